@@ -1,0 +1,68 @@
+"""Image classifiers from small labelled sets.
+
+Names are imported on first use, so that `import mahavec` and `mahavec --help` are instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from mahavec._version import __version__
+
+if TYPE_CHECKING:
+    from mahavec.classify.classifier import ImageClassifier
+    from mahavec.classify.model_file import load, save
+    from mahavec.encoders.bag_of_words import BagOfWords
+    from mahavec.encoders.fisher import FisherVector
+    from mahavec.encoders.llc import LLC
+    from mahavec.encoders.super_vector import SuperVector
+    from mahavec.encoders.vlad import VLAD
+    from mahavec.features.color import LocalColor
+    from mahavec.features.descriptors import Descriptors
+    from mahavec.features.sift import DenseSIFT
+    from mahavec.images.dataset import Dataset, load_images
+    from mahavec.images.decoding import read_image
+
+_HOMES = {
+    "BagOfWords": "encoders.bag_of_words",
+    "Dataset": "images.dataset",
+    "DenseSIFT": "features.sift",
+    "Descriptors": "features.descriptors",
+    "FisherVector": "encoders.fisher",
+    "ImageClassifier": "classify.classifier",
+    "LLC": "encoders.llc",
+    "LocalColor": "features.color",
+    "SuperVector": "encoders.super_vector",
+    "VLAD": "encoders.vlad",
+    "load": "classify.model_file",
+    "load_images": "images.dataset",
+    "read_image": "images.decoding",
+    "save": "classify.model_file",
+}
+
+__all__ = [
+    "LLC",
+    "VLAD",
+    "BagOfWords",
+    "Dataset",
+    "DenseSIFT",
+    "Descriptors",
+    "FisherVector",
+    "ImageClassifier",
+    "LocalColor",
+    "SuperVector",
+    "__version__",
+    "load",
+    "load_images",
+    "read_image",
+    "save",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mahavec' has no attribute {name!r}")
+    return getattr(import_module(f"mahavec.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from mahavec.cli import main
+
+main()
