@@ -1,0 +1,141 @@
+"""Assignment rules: which words a descriptor chooses, and with what weights."""
+
+import math
+
+import numpy as np
+
+from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.codebook import Codebook
+from mahavec.core.jit import kernel
+from mahavec.core.tiles import Tile, Words, lay_out
+
+# VLFeat's cut-off too. About two words a descriptor pass it.
+_SMALLEST_POSTERIOR = 1e-6
+_RECONSTRUCTION_RIDGE = 1e-4
+
+
+class Posteriors:
+    """γₖ ∝ πₖ · √det(WWᵀ) · Πσₖ⁻¹ · exp(−‖z‖²/2). A tile's `fit` is the log-likelihood."""
+
+    n_best = 1
+    margin = -math.log(_SMALLEST_POSTERIOR)
+
+    def __init__(self, codebook: Codebook) -> None:
+        # √det(WWᵀ) from the QR factor: forming WWᵀ would square the condition number.
+        diagonals = np.diagonal(np.linalg.qr(codebook.whitening.mT, mode="r"), axis1=1, axis2=2)
+        log_volumes = np.log(np.abs(diagonals)).sum(axis=1)[codebook.part]
+        log_norms = np.log(2 * np.pi * codebook.variances).sum(axis=1) / 2
+        self.words = lay_out(codebook, np.log(codebook.priors) + log_volumes - log_norms)
+
+    def weigh(self, tile: Tile) -> None:
+        _posteriors(tile)
+
+
+class Nearest:
+    """Weights ∝ exp(−β‖z‖²) over the n nearest words. A tile's `fit` is the nearest's −‖z‖²/2."""
+
+    margin = 0.0
+
+    def __init__(self, codebook: Codebook, n_best: int = 1, beta: float = 0.0) -> None:
+        self.words = lay_out(codebook, np.zeros(len(codebook.part)))
+        self.n_best, self.beta = int(n_best), float(beta)
+
+    def weigh(self, tile: Tile) -> None:
+        _nearest(tile, self.n_best, self.beta)
+
+
+class Reconstruction(Nearest):
+    """Weights, summing to 1, that rebuild x from its n nearest words, in the nearest's metric."""
+
+    def __init__(self, codebook: Codebook, n_best: int) -> None:
+        super().__init__(codebook, n_best)
+        unwhiten = np.linalg.pinv(codebook.whitening)
+        places = np.concatenate(
+            [codebook.means[codebook.part == m] @ back.T for m, back in enumerate(unwhiten)]
+        )
+        self._seen_from = (places @ codebook.whitening.mT).astype(np.float32)  # (M, K, r)
+
+    def weigh(self, tile: Tile) -> None:
+        super().weigh(tile)
+        _reconstruct(tile, self.words, self._seen_from, self.n_best)
+
+
+@kernel
+def _posteriors(tile: Tile) -> None:
+    counts, words, weights = tile.counts, tile.words, tile.weights
+    for t in range(len(counts)):
+        best, mass = weights[0, t], np.float32(0)
+        for slot in range(1, counts[t]):
+            best = max(best, weights[slot, t])
+        for slot in range(counts[t]):
+            weights[slot, t] = np.exp(weights[slot, t] - best)
+            mass += weights[slot, t]
+        kept = 0
+        for slot in range(counts[t]):
+            if weights[slot, t] >= _SMALLEST_POSTERIOR * mass:
+                words[kept, t], weights[kept, t] = words[slot, t], weights[slot, t] / mass
+                kept += 1
+        counts[t], tile.fit[t] = kept, best + np.log(mass)
+
+
+@kernel
+def _nearest(tile: Tile, n_best: int, beta: float) -> None:
+    counts, words, weights = tile.counts, tile.words, tile.weights
+    for t in range(len(counts)):
+        # An insertion sort of the best n. It is stable, so a tie goes to the earlier word.
+        for slot in range(1, counts[t]):
+            word, score, place = words[slot, t], weights[slot, t], min(slot, n_best)
+            while place > 0 and weights[place - 1, t] < score:
+                words[place, t], weights[place, t] = words[place - 1, t], weights[place - 1, t]
+                place -= 1
+            words[place, t], weights[place, t] = word, score
+        best, mass = weights[0, t], np.float32(1)
+        counts[t], tile.fit[t], weights[0, t] = n_best, best, 1
+        for slot in range(1, n_best):
+            weights[slot, t] = np.exp(np.float32(2 * beta * (weights[slot, t] - best)))
+            mass += weights[slot, t]
+        for slot in range(n_best):
+            weights[slot, t] /= mass
+
+
+@kernel
+def _reconstruct(tile: Tile, words: Words, seen_from: Singles, n_best: int) -> None:
+    """Solve (G + 1e-4·tr G·I)w = 1, with G the Gram matrix of the residuals, and rescale."""
+    rank = seen_from.shape[2]
+    residuals = np.empty((n_best, rank), np.float32)
+    gram, solution = np.empty((n_best, n_best)), np.empty(n_best)
+    for t in range(len(tile.counts)):
+        m, trace = words.part[tile.words[0, t]], 0.0
+        for a in range(n_best):
+            k = tile.words[a, t]
+            for j in range(rank):
+                residuals[a, j] = tile.whitened[m, t, j] - seen_from[m, k, j]
+            for b in range(a + 1):
+                product = 0.0
+                for j in range(rank):
+                    product += np.float64(residuals[a, j]) * residuals[b, j]
+                gram[a, b] = gram[b, a] = product
+            trace += gram[a, a]
+        for a in range(n_best):
+            gram[a, a] += _RECONSTRUCTION_RIDGE * trace if trace > 0 else 1.0
+            solution[a] = 1.0
+        _solve(gram, solution)
+        mass = solution.sum()
+        for a in range(n_best):
+            tile.weights[a, t] = solution[a] / mass
+
+
+@kernel
+def _solve(matrix: Doubles, vector: Doubles) -> None:
+    """Gaussian elimination in place, for a positive definite matrix too small to hand to LAPACK."""
+    n = len(vector)
+    for a in range(n):
+        for b in range(a + 1, n):
+            factor = matrix[b, a] / matrix[a, a]
+            for c in range(a, n):
+                matrix[b, c] -= factor * matrix[a, c]
+            vector[b] -= factor * vector[a]
+    for a in range(n - 1, -1, -1):
+        for b in range(a + 1, n):
+            vector[a] -= matrix[a, b] * vector[b]
+        vector[a] /= matrix[a, a]

@@ -1,0 +1,34 @@
+"""Checks of settings, with messages that say what is allowed."""
+
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+import numpy as np
+
+
+def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    choices = tuple(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def is_count(value: object, least: int = 1) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if not is_count(value, least):
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+
+def check_number(name: str, value: object, *, positive: bool = False) -> None:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not 0 <= number < math.inf or (positive and number == 0):
+        allowed = "above 0" if positive else "that is 0 or more"
+        raise ValueError(f"{name} must be a number {allowed}; got {value!r}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")

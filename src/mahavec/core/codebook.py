@@ -1,0 +1,97 @@
+"""The codebook: parts, each a whitening matrix and some words in that whitened space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Doubles, Indices
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Codebook:
+    """K words in M parts, for descriptors of d numbers that are whitened to r.
+
+    Word k sees a descriptor x as z = (whitening[part[k]] @ (x − center) − means[k]) / σ,
+    with σ² = variances[k].
+
+    Attributes
+    ----------
+    center : (d,)
+    whitening : (M, r, d)
+    part : (K,), each word's index into `whitening`, ascending
+    means, variances : (K, r); the variances of k-means words are 1
+    priors : (K,)
+    """
+
+    center: Doubles
+    whitening: Doubles
+    part: Indices
+    means: Doubles
+    variances: Doubles
+    priors: Doubles
+
+    def __post_init__(self) -> None:
+        # Kernels index these arrays unchecked, and they may come from a file.
+        for field in fields(self):
+            dtype = np.int64 if field.name == "part" else np.float64
+            array = np.ascontiguousarray(getattr(self, field.name), dtype)
+            if not np.isfinite(array).all():
+                raise ValueError(f"the codebook has NaN or infinity in its {field.name}.")
+            object.__setattr__(self, field.name, array)
+        if self.whitening.ndim != 3 or 0 in self.whitening.shape or self.part.ndim != 1:
+            raise ValueError(
+                "a codebook needs whitening of shape (M, r, d) and part of shape (K,)."
+            )
+        (n_parts, rank, length), n_words = self.whitening.shape, len(self.part)
+        expected = {
+            "center": (length,),
+            "means": (n_words, rank),
+            "variances": (n_words, rank),
+            "priors": (n_words,),
+        }
+        for name, shape in expected.items():
+            if (found := getattr(self, name).shape) != shape:
+                raise ValueError(f"the codebook's {name} must have shape {shape}, not {found}.")
+        ascending = (np.diff(self.part) >= 0).all()
+        if not ascending or not np.array_equal(np.unique(self.part), np.arange(n_parts)):
+            raise ValueError("the codebook's words must be sorted by part, with some in each.")
+        if (self.variances <= 0).any() or (self.priors <= 0).any():
+            raise ValueError("the codebook's variances and priors must be positive.")
+
+    def __repr__(self) -> str:
+        n_parts, rank, length = self.whitening.shape
+        return f"<Codebook: {len(self.part)} words, {n_parts} part(s), {length} → {rank} numbers>"
+
+    def arrays(self) -> dict[str, Array]:
+        """The arguments that would construct this codebook."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def euclidean_codebook(
+    means: Array, variances: Array | None = None, priors: Array | None = None
+) -> Codebook:
+    """One part with W = I and center 0; unit variances and equal priors unless given."""
+    n_words, length = means.shape
+    return Codebook(
+        center=np.zeros(length),
+        whitening=np.eye(length)[None],
+        part=np.zeros(n_words, np.int64),
+        means=means,
+        variances=np.ones_like(means) if variances is None else variances,
+        priors=np.full(n_words, 1 / n_words) if priors is None else priors,
+    )
+
+
+def join(center: Doubles, whitenings: Sequence[Doubles], parts: Sequence[Codebook]) -> Codebook:
+    """Concatenate codebooks, each fitted to whitenings[m] @ (x − center), into one for x."""
+    offsets = np.cumsum([0, *(len(part.whitening) for part in parts[:-1])])
+    n_words = sum(len(part.part) for part in parts)
+    return Codebook(
+        center=center,
+        whitening=np.concatenate([p.whitening @ w for p, w in zip(parts, whitenings, strict=True)]),
+        part=np.concatenate([p.part + offset for p, offset in zip(parts, offsets, strict=True)]),
+        means=np.concatenate([part.means for part in parts]),
+        variances=np.concatenate([part.variances for part in parts]),
+        priors=np.concatenate([part.priors * len(part.part) / n_words for part in parts]),
+    )

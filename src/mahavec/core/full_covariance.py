@@ -1,0 +1,92 @@
+"""EM for mixtures with a full or block-diagonal covariance.
+
+Each word is a part of its own that whitens its covariance, so the tile loop scores these
+mixtures as it does any other.
+"""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.assignment import Nearest, Posteriors
+from mahavec.core.codebook import Codebook
+from mahavec.core.fitting import Clusters, Map, Schedule, Step, iterate, restart_empty, shares
+from mahavec.core.tiles import Rule, assign
+from mahavec.core.whitening import covariance, whitening
+
+# Of the whole sample's λmax, not the word's own, which is 0 for a word with one descriptor.
+COVARIANCE_RIDGE = 1e-3
+# Smaller than the diagonal loop's blocks: these cost far more a row.
+_BLOCK_ROWS = 1024
+
+
+def gaussian_codebook(
+    priors: Doubles, means: Doubles, covariances: Doubles, block_size: int
+) -> Codebook:
+    """A part for each Gaussian, in the eigenbases of its covariance's diagonal blocks."""
+    n_words, length = means.shape
+    blocks = [slice(first, first + block_size) for first in range(0, length, block_size)]
+    whitenings = np.stack(
+        [linalg.block_diag(*(whitening(c[b, b], 0) for b in blocks)) for c in covariances]
+    )
+    whitened_means = np.einsum("krd,kd->kr", whitenings, means)
+    return Codebook(
+        np.zeros(length),
+        whitenings,
+        np.arange(n_words),
+        whitened_means,
+        np.ones_like(means),
+        priors,
+    )
+
+
+def full_em(
+    values: Singles, words: Codebook, block_size: int, schedule: Schedule
+) -> tuple[Codebook, int]:
+    """Start from the descriptors nearest to each of `words`, and iterate."""
+    length = values.shape[1]
+    ridge = COVARIANCE_RIDGE * np.linalg.eigvalsh(covariance(values))[-1] * np.eye(length)
+
+    def refit(rule: Rule) -> Step:
+        weights, fit = _weights(values, rule, schedule.run)
+        moments = schedule.run(lambda k: _moments(values, weights, k), range(weights.shape[0]))
+        mass, means, covariances = (np.array(column) for column in zip(*moments, strict=True))
+        variances = np.diagonal(covariances, axis1=1, axis2=2).copy()
+        donors = restart_empty(Clusters(mass, means, variances))
+        for word, donor in donors.items():
+            covariances[word] = covariances[donor]
+        codebook = gaussian_codebook(shares(mass), means, covariances + ridge, block_size)
+        return Step(codebook, fit, bool(donors))
+
+    start = refit(Nearest(words)).codebook
+    return iterate(start, lambda codebook: refit(Posteriors(codebook)), schedule)
+
+
+def _weights(values: Singles, rule: Rule, run: Map) -> tuple[sparse.csr_array, float]:
+    """The sparse K×T matrix of the rule's weights, and the mean of its `fit`."""
+    n_words = len(rule.words.part)
+
+    def block_weights(first: int) -> tuple[sparse.csc_array, float]:
+        columns, fit = [], 0.0
+        for tile in assign(values[first : first + _BLOCK_ROWS], rule):
+            t, slot = np.nonzero(np.arange(tile.counts.max()) < tile.counts[:, None])
+            entries = (tile.weights[slot, t], (tile.words[slot, t], t))
+            columns.append(sparse.csc_array(entries, shape=(n_words, len(tile.counts))))
+            fit += float(tile.fit.sum(dtype=np.float64))
+        return sparse.hstack(columns), fit
+
+    blocks, fits = zip(*run(block_weights, range(0, len(values), _BLOCK_ROWS)), strict=True)
+    return sparse.hstack(blocks).tocsr(), sum(fits) / len(values)
+
+
+def _moments(
+    values: Singles, weights: sparse.csr_array, word: int
+) -> tuple[float, Doubles, Doubles]:
+    """One word's mass, mean and covariance; zeros if nothing chose it."""
+    span = slice(weights.indptr[word], weights.indptr[word + 1])
+    members, gamma = values[weights.indices[span]], weights.data[span].astype(np.float64)
+    mass = float(gamma.sum())
+    gamma /= mass or 1.0
+    mean = gamma @ members
+    spread = (members - mean) * np.sqrt(gamma)[:, None]
+    return mass, mean, spread.T @ spread

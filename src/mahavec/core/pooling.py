@@ -1,0 +1,139 @@
+"""Pooling: gather the weighted moments of z, for each word, over the cells of an image."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.jit import kernel
+from mahavec.core.tiles import Rule, Tile, Words, assign
+
+
+class Totals(NamedTuple):
+    """What the descriptors in each of C cells add up to, with γ the rule's weights."""
+
+    sizes: Indices  # (C): descriptors
+    mass: Doubles  # (C, K): Σγ
+    lowest: Doubles  # (C, K): min γ and max γ, counting 0 for those that chose other words
+    highest: Doubles
+    moments: Doubles  # (C, order, K, r): γz and γ(z² − 1), summed or of largest magnitude
+    fit: float  # The sum of the tiles' `fit`.
+
+
+def pool(
+    values: Array,
+    rule: Rule,
+    order: int,
+    maximum: bool = False,
+    cells: Indices | None = None,
+    n_cells: int = 1,
+) -> Totals:
+    """Run the tile loop and keep `order` moments. `cells` (T×grids) places each descriptor."""
+    n_words, rank = rule.words.means.shape
+    if cells is None:
+        cells = np.zeros((len(values), 1), np.int64)
+    picks, mass = np.zeros((2, n_cells, n_words))
+    lowest, highest = np.full_like(mass, np.inf), np.full_like(mass, -np.inf)
+    moments = np.zeros((n_cells, order, n_words, rank))
+    fit = 0.0
+    for tile in assign(values, rule):
+        fit += _add_weights(tile, cells, picks, mass, lowest, highest)
+        if order:
+            _add_moments(tile, rule.words, cells, maximum, moments)
+    sizes = np.bincount(cells.ravel(), minlength=n_cells)
+    unanimous = (picks == sizes[:, None]) & (picks > 0)
+    lowest = np.where(unanimous, lowest, np.minimum(lowest, 0))
+    highest = np.where(unanimous, highest, np.maximum(highest, 0))
+    return Totals(sizes, mass, lowest, highest, moments, fit)
+
+
+def pyramid_cells(fractions: Array, grids: Sequence[tuple[int, int]]) -> Indices:
+    """For positions (x, y) in [0, 1], the cell in each grid; cells count on from grid to grid."""
+    cells = np.empty((len(fractions), len(grids)), np.int64)
+    first = 0
+    for level, (rows, columns) in enumerate(grids):
+        column = np.clip(fractions[:, 0] * columns, 0, columns - 1).astype(np.int64)
+        row = np.clip(fractions[:, 1] * rows, 0, rows - 1).astype(np.int64)
+        cells[:, level] = first + row * columns + column
+        first += rows * columns
+    return cells
+
+
+@kernel
+def _add_weights(
+    tile: Tile, cells: Indices, picks: Doubles, mass: Doubles, lowest: Doubles, highest: Doubles
+) -> float:
+    fit = 0.0
+    for t in range(len(tile.counts)):
+        fit += tile.fit[t]
+        for slot in range(tile.counts[t]):
+            k, weight = tile.words[slot, t], tile.weights[slot, t]
+            for level in range(cells.shape[1]):
+                cell = cells[tile.first + t, level]
+                picks[cell, k] += 1
+                mass[cell, k] += weight
+                lowest[cell, k] = min(lowest[cell, k], weight)
+                highest[cell, k] = max(highest[cell, k], weight)
+    return fit
+
+
+@kernel
+def _add_moments(tile: Tile, words: Words, cells: Indices, maximum: bool, out: Doubles) -> None:
+    """Moments of z about the word itself, so that nothing cancels later.
+
+    Word by word, runs of descriptors in the same cells are pooled in float32 in the nearest
+    cache, and only each run's result goes to the large float64 totals.
+    """
+    whitened, means, precisions = tile.whitened, words.means, words.precisions
+    order, n_words, rank = out.shape[1:]
+    ends, choosers, weights = _by_word(tile, n_words)
+    run = np.zeros((2, rank), np.float32)
+    start = 0
+    for k in range(n_words):
+        m = words.part[k]
+        for pair in range(start, ends[k]):
+            t, weight = choosers[pair], weights[pair]
+            for j in range(rank):
+                z = (whitened[m, t, j] - means[k, j]) * precisions[k, j]
+                run[0, j] = _combine(run[0, j], weight * z, maximum)
+                run[1, j] = _combine(run[1, j], weight * (z * z - np.float32(1)), maximum)
+            here, run_ends = tile.first + t, pair + 1 == ends[k]
+            if not run_ends:
+                for level in range(cells.shape[1]):
+                    run_ends |= cells[here, level] != cells[tile.first + choosers[pair + 1], level]
+            if run_ends:
+                for level in range(cells.shape[1]):
+                    cell = cells[here, level]
+                    for moment in range(order):
+                        for j in range(rank):
+                            old, new = out[cell, moment, k, j], np.float64(run[moment, j])
+                            out[cell, moment, k, j] = _combine(old, new, maximum)
+                for j in range(rank):
+                    run[0, j] = run[1, j] = 0
+        start = ends[k]
+
+
+@kernel
+def _combine(old: float, new: float, maximum: bool) -> float:
+    if maximum:
+        return new if abs(new) > abs(old) else old
+    return old + new
+
+
+@kernel
+def _by_word(tile: Tile, n_words: int) -> tuple[Indices, Indices, Singles]:
+    """Sort the tile's choices by word: where each word's end, their descriptors and weights."""
+    places = np.zeros(n_words + 1, np.int64)
+    for t in range(len(tile.counts)):
+        for slot in range(tile.counts[t]):
+            places[tile.words[slot, t] + 1] += 1
+    for k in range(n_words):
+        places[k + 1] += places[k]
+    choosers, weights = np.empty(places[n_words], np.int64), np.empty(places[n_words], np.float32)
+    for t in range(len(tile.counts)):
+        for slot in range(tile.counts[t]):
+            k = tile.words[slot, t]
+            choosers[places[k]], weights[places[k]] = t, tile.weights[slot, t]
+            places[k] += 1
+    return places, choosers, weights

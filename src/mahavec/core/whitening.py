@@ -1,0 +1,40 @@
+"""Covariances and the matrices that whiten them."""
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Doubles
+
+# Without a ridge, an axis along which nothing varies would magnify rounding noise without bound.
+_SMALLEST_RIDGE = 1e-10
+_ROWS = 4096
+
+
+def covariance(values: Array) -> Doubles:
+    """The covariance of the rows, summed in float64 without a float64 copy of them all."""
+    mean = values.mean(axis=0, dtype=np.float64)
+    scatter = np.zeros((len(mean), len(mean)))
+    for first in range(0, len(values), _ROWS):
+        centred = values[first : first + _ROWS] - mean
+        scatter += centred.T @ centred
+    return scatter / len(values)
+
+
+def principal_axes(covariance: Doubles) -> tuple[Doubles, Doubles]:
+    """The variances along the principal axes, and the axes as rows, strongest first.
+
+    Each axis has its largest entry positive, so that the result does not depend on the LAPACK.
+    """
+    variances, columns = np.linalg.eigh(covariance)
+    axes = columns.T[::-1]
+    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    return np.maximum(variances[::-1], 0), axes * signs[:, None]
+
+
+def whitening(covariance: Doubles, ridge: float) -> Doubles:
+    """Return W with WᵀW = (C + ridge·λmax·I)⁻¹, strongest axis first.
+
+    The eigen factor, not Cholesky or ZCA: diagonal Gaussians are fitted along these axes.
+    """
+    variances, axes = principal_axes(covariance)
+    ridged = np.maximum(variances + ridge * variances[0], _SMALLEST_RIDGE * variances[0])
+    return np.asarray(axes / np.sqrt(ridged)[:, None])

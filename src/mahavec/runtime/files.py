@@ -1,0 +1,71 @@
+"""Outputs that are whole or absent."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike, inputs: Iterable[Path] = ()) -> None:
+    """Fail now, not after the work, if `path` could not be written or is one of the `inputs`."""
+    path = Path(path)
+    if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder. Give a file name.")
+    if not path.resolve().parent.is_dir():
+        raise FileNotFoundError(
+            f"cannot write {path}: there is no folder {path.parent}. Create it first."
+        )
+    if not _is_stream(path):
+        with _explained(path):
+            probe = _beside(path)
+            probe.touch(exist_ok=False)
+            probe.unlink()
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """Write a new file beside `path`, and put it in place only once it is whole and on disk."""
+    check_writable(path)
+    path = Path(path)
+    if _is_stream(path):
+        with path.open("wb") as stream:
+            yield stream
+        return
+    draft = _beside(path)
+    try:
+        with _explained(path):
+            with draft.open("xb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path.resolve())
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, such as /dev/stdout, which must not be replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _beside(path: Path) -> Path:
+    return path.resolve().with_name(f".mahavec-{secrets.token_hex(8)}.part")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise type(error)(
+            f"cannot write {path}: {error.strerror or error}. Choose another place, or make room."
+        ) from error

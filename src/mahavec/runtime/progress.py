@@ -1,0 +1,34 @@
+"""Progress of long steps. The library is silent; the command line installs a display."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Advance = Callable[[float], None]
+Display = Callable[[str, float], AbstractContextManager[Advance]]
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def displayed_by(display: Display | None) -> Iterator[None]:
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
+def task(description: str, total: float = 1.0) -> AbstractContextManager[Advance]:
+    """A step of `total` units. The function that it gives takes each amount as it is done."""
+    display = _display.get()
+    return display(description, total) if display else nullcontext(lambda amount: None)
+
+
+def tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    with task(description, total) as advance:
+        for item in items:
+            yield item
+            advance(1)

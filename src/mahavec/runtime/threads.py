@@ -1,0 +1,79 @@
+"""Threads over images or blocks, each with one BLAS thread."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from mahavec.core.checks import is_count
+from mahavec.core.fitting import Map
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and −1 mean every core, −2 all but one, and so on."""
+    if n_jobs is None:
+        n_jobs = -1
+    if not is_count(n_jobs, least=-(2**31)) or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs (--jobs) must be a number of cores, or -1 for all of them; got {n_jobs!r}."
+        )
+    return int(n_jobs) if n_jobs > 0 else max(1, int(joblib.cpu_count() + 1 + n_jobs))
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[Map]:
+    """Give a `map` that runs on `n_jobs` threads, in order and only a little ahead of its reader.
+
+    BLAS keeps to one thread meanwhile: its own threading changes the order of sums, and with it
+    the model that a seed gives.
+    """
+    count = thread_count(n_jobs)
+
+    def run(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        pending: deque[Future[Any]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    pool = ThreadPoolExecutor(count)
+    with _ONE_BLAS_THREAD:
+        try:
+            yield run if count > 1 else map
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class _OneBlasThread:
+    """The limit is the whole process's, so overlapping users share it and the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.close()
+
+
+@cache
+def _controller() -> Any:
+    return ThreadpoolController()  # Finding the libraries takes milliseconds.
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
