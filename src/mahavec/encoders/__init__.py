@@ -1,0 +1,1 @@
+"""Sets of descriptors to vectors: one small file an encoding, on one base."""

@@ -1,0 +1,109 @@
+"""The Fisher vector."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mahavec.core.arrays import Singles
+from mahavec.core.assignment import Posteriors
+from mahavec.core.checks import check_choice, check_count, check_flag
+from mahavec.core.codebook import euclidean_codebook
+from mahavec.core.full_covariance import gaussian_codebook
+from mahavec.core.learning import COVARIANCES, Plan
+from mahavec.core.pooling import Totals
+from mahavec.core.tiles import Rule
+from mahavec.encoders.base import Encoder
+
+
+@dataclass(repr=False, eq=False)
+class FisherVector(Encoder):
+    """The gradient of a Gaussian mixture's log-likelihood: 2·K·r numbers.
+
+    All K blocks Σγz/√(Tπ) come first, then all K blocks Σγ(z² − 1)/√(2Tπ), as in VLFeat.
+    Average pooling divides by T in place of √T, as VLFeat and scikit-image do.
+
+    Parameters
+    ----------
+    covariance : {"diag", "block", "full"}, default="diag"
+        Each word's covariance. The last two need `metric="euclidean"`, and cost far more.
+    block_size : int, default=8
+        The side of a block; 8 is one SIFT cell. The last block may be shorter.
+    weight_terms : bool, default=False
+        Put the K numbers Σ(γ − π)/√(Tπ) in front.
+    {shared}
+    """
+
+    _: KW_ONLY
+    covariance: str = "diag"
+    block_size: int = 8
+    weight_terms: bool = False
+
+    _order = 2
+
+    @classmethod
+    def from_mixture(cls, priors: Any, means: Any, variances: Any, **settings: Any) -> Self:
+        """Return a fitted encoder on someone else's mixture, which `clone` and `fit` keep.
+
+        The arguments are scikit-learn's `weights_` (K), `means_` (K×d) and `covariances_` (K×d;
+        or K if spherical, K×d×d if full). Transpose VLFeat's MATLAB results. `settings` go to the
+        constructor.
+        """
+        priors, means, variances = (np.array(a, np.float64) for a in (priors, means, variances))
+        priors = priors.ravel()
+        shapes = (means.shape[:1], means.shape, means.shape + means.shape[1:])
+        if (
+            means.ndim != 2
+            or not means.size
+            or priors.shape != shapes[0]
+            or variances.shape not in shapes
+        ):
+            raise ValueError(
+                "expected K priors, K×d means and K×d variances (or K, or K×d×d); got shapes "
+                f"{priors.shape}, {means.shape} and {variances.shape}.\n"
+                "Transpose MATLAB's d×K arrays, and repeat a tied covariance for each word."
+            )
+        center = means.mean(axis=0)
+        if variances.ndim == 3:
+            if not np.isfinite(variances).all() or np.linalg.eigvalsh(variances).min() <= 0:
+                raise ValueError("the covariances must be positive definite. Add a ridge to them.")
+            codebook = gaussian_codebook(priors, means - center, variances, means.shape[1])
+            settings = {"covariance": "full", **settings}
+        else:
+            variances = np.broadcast_to(variances.reshape(len(means), -1), means.shape)
+            codebook = euclidean_codebook(means - center, variances, priors)
+        return cls._from_codebook(replace(codebook, center=center), settings)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("covariance", self.covariance, COVARIANCES)
+        check_count("block_size", self.block_size)
+        check_flag("weight_terms", self.weight_terms)
+        if self.covariance != "diag" and self.metric != "euclidean":
+            raise ValueError(
+                f"a {self.covariance} covariance gives each word a metric of its own, so the "
+                f"{self.metric} metric has no meaning with it.\nThe choices are covariance diag "
+                "with the metric euclidean, global or local; and block or full with euclidean."
+            )
+
+    def _plan(self) -> Plan:
+        return replace(super()._plan(), covariance=self.covariance, block_size=self.block_size)
+
+    def _rule(self) -> Rule:
+        return Posteriors(self.codebook_)
+
+    def _cell_length(self) -> int:
+        return 2 * self.codebook_.means.size + self.weight_terms * len(self.codebook_.part)
+
+    def _write(self, totals: Totals, out: Singles) -> None:
+        priors, sizes = self.codebook_.priors, totals.sizes[:, None]
+        divisors = self._divisors(totals) if self.pooling == "average" else np.sqrt(sizes)
+        scales = (sizes > 0) / (np.maximum(divisors, 1) * np.sqrt(priors))
+        n_terms = len(priors) if self.weight_terms else 0
+        if self.weight_terms:
+            above, below = totals.highest - priors, totals.lowest - priors
+            extreme = np.where(above >= -below, above, below)
+            excess = extreme if self.pooling == "max" else totals.mass - sizes * priors
+            out[:, :n_terms] = excess * scales
+        per_moment = scales[:, None, :, None] * np.sqrt([1, 0.5])[:, None, None]
+        np.multiply(totals.moments, per_moment, out=out[:, n_terms:].reshape(totals.moments.shape))

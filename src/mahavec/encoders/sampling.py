@@ -1,0 +1,83 @@
+"""A bounded, seeded sample of descriptors, drawn evenly over images."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Indices
+from mahavec.core.fitting import Map
+from mahavec.runtime.progress import tracked
+
+# Small images cannot fill their share. Under this fill, the larger ones are read again for more.
+_FULL_ENOUGH = 0.9
+
+
+class Sample(NamedTuple):
+    values: Array
+    owners: Indices  # The image that each row came from.
+
+    def of(self, images: Indices) -> "Sample":
+        rows = np.isin(self.owners, images)
+        return self if rows.all() else Sample(self.values[rows], self.owners[rows])
+
+
+def draw_samples(
+    describe: Callable[[int], Sequence[Array]],
+    names: Sequence[str],
+    limits: Sequence[int],
+    seed: int,
+    run: Map,
+) -> list[Sample]:
+    """One sample for each of the arrays that `describe(image)` returns, of at most `limits` rows.
+
+    Only the drawn rows are kept. An image's draw depends on the seed and its index alone.
+    """
+    n_images = len(names)
+    order = np.random.default_rng(seed).permutation(n_images)
+    sizes = np.full((len(limits), n_images), max(limits))
+    pieces: list[Sequence[Array]] = [()] * n_images
+
+    def quotas() -> Indices:
+        return np.stack([_even_shares(s, n, order) for s, n in zip(sizes, limits, strict=True)])
+
+    def visit(images: Sequence[int], wanted: Indices) -> None:
+        def draw(image: int) -> None:
+            rng, arrays = np.random.default_rng([seed, image]), describe(image)
+            sizes[:, image] = [len(array) for array in arrays]
+            pieces[image] = [
+                array[np.sort(rng.choice(len(array), min(quota, len(array)), replace=False))]
+                for array, quota in zip(arrays, wanted[:, image], strict=True)
+            ]
+
+        for _ in tracked(run(draw, images), "Sampling descriptors", len(images)):
+            pass
+
+    first = quotas()
+    visit(range(n_images), first)
+    drawn, possible = np.minimum(first, sizes), quotas()
+    if (drawn.sum(axis=1) < _FULL_ENOUGH * possible.sum(axis=1)).any():
+        visit(np.flatnonzero((possible != drawn).any(axis=0)).tolist(), possible)
+    return [_concatenate(column, names) for column in zip(*pieces, strict=True)]
+
+
+def _even_shares(sizes: Indices, limit: int, order: Indices) -> Indices:
+    """Share `limit` as evenly as `sizes` allow; a remainder goes to the first in `order`."""
+    shares = np.zeros_like(sizes)
+    while (left := limit - shares.sum()) and len(hungry := order[shares[order] < sizes[order]]):
+        hungry = hungry[:left]
+        shares[hungry] = np.minimum(sizes[hungry], shares[hungry] + left // len(hungry))
+    return shares
+
+
+def _concatenate(pieces: Sequence[Array], names: Sequence[str]) -> Sample:
+    filled = [index for index, piece in enumerate(pieces) if len(piece)]
+    for index in filled:
+        if (length := pieces[index].shape[1]) != (expected := pieces[filled[0]].shape[1]):
+            raise ValueError(
+                f"the descriptors of {names[index]} have {length} numbers each, but those of "
+                f"{names[filled[0]]} have {expected}. Give every image the same channels and "
+                "the same extractor."
+            )
+    values = np.concatenate([pieces[index] for index in filled] or [np.empty((0, 0))])
+    return Sample(values, np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces]))

@@ -1,0 +1,55 @@
+"""The super vector."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Singles
+from mahavec.core.checks import check_number
+from mahavec.core.codebook import Codebook
+from mahavec.core.pooling import Totals
+from mahavec.encoders.words import WordEncoder, typical_distances
+
+
+@dataclass(repr=False, eq=False)
+class SuperVector(WordEncoder):
+    """For each word s·√p and Σz/(T√p), with p its share of the descriptors: K·(1 + r) numbers.
+
+    That is √p times [s, the mean z]. Maximum pooling puts the largest z in place of the mean, and
+    the sum is T times the average.
+
+    Parameters
+    ----------
+    scale : float or None, default=None
+        s. None takes the mean ‖z‖ to the nearest word, kept as `scale_`.
+    {shared}
+    """
+
+    _: KW_ONLY
+    pooling: str = "average"
+    scale: float | None = None
+
+    _order = 1
+    _fitted_numbers = ("n_iter_", "scale_")
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.scale is not None:
+            check_number("scale", self.scale)
+
+    def _adopt(self, codebook: Codebook, n_iter: int = 0, sample: Array | None = None) -> Self:
+        self.scale_ = float(typical_distances(codebook, sample).mean())
+        return super()._adopt(codebook, n_iter)
+
+    def _cell_length(self) -> int:
+        return self.codebook_.means.size + len(self.codebook_.part)
+
+    def _write(self, totals: Totals, out: Singles) -> None:
+        sizes = np.maximum(totals.sizes, 1)[:, None]
+        weights = np.sqrt(totals.mass / sizes) * (sizes if self.pooling == "sum" else 1)
+        blocks = out.reshape(*weights.shape, -1)
+        blocks[..., 0] = weights * (self.scale_ if self.scale is None else self.scale)
+        if self.pooling != "max":
+            weights /= np.maximum(totals.mass, 1)
+        np.multiply(totals.moments[:, 0], weights[..., None], out=blocks[..., 1:])

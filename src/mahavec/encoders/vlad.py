@@ -1,0 +1,42 @@
+"""The vector of locally aggregated descriptors."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from mahavec.core.arrays import Singles
+from mahavec.core.checks import check_flag
+from mahavec.core.pooling import Totals
+from mahavec.encoders.words import WordEncoder
+
+
+@dataclass(repr=False, eq=False)
+class VLAD(WordEncoder):
+    """Σz over the descriptors nearest to each word: K·r numbers.
+
+    Parameters
+    ----------
+    normalize_words : bool, default=False
+        Scale each word's block to unit length, after the power, as VLFeat does. One texture that
+        fills the image then cannot drown the others.
+    {shared}
+    """
+
+    _: KW_ONLY
+    normalize_words: bool = False
+
+    _order = 1
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_flag("normalize_words", self.normalize_words)
+
+    def _cell_length(self) -> int:
+        return self.codebook_.means.size
+
+    def _write(self, totals: Totals, out: Singles) -> None:
+        residuals, divisors = totals.moments[:, 0], self._divisors(totals)
+        if self.normalize_words:  # The length that each block will have once the power is taken.
+            divisors = (np.abs(residuals) ** (2 * self.power)).sum(axis=2) ** (0.5 / self.power)
+        scales = 1 / np.where(divisors > 0, divisors, 1)
+        np.multiply(residuals, scales[..., None], out=out.reshape(residuals.shape))

@@ -1,0 +1,79 @@
+"""What the encodings on k-means words share."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.assignment import Nearest
+from mahavec.core.checks import check_count
+from mahavec.core.codebook import Codebook, euclidean_codebook
+from mahavec.core.pooling import Totals
+from mahavec.core.tiles import Rule, assign
+from mahavec.encoders.base import Encoder
+
+_ROWS_FOR_DISTANCES = 20_000
+
+
+@dataclass(repr=False, eq=False)
+class WordEncoder(Encoder):
+    """An encoding that assigns descriptors to their nearest words."""
+
+    @classmethod
+    def from_words(cls, centers: Any, **settings: Any) -> Self:
+        """Return a fitted encoder on someone else's words, which `clone` and `fit` keep.
+
+        `centers` is K×d: scikit-learn's `cluster_centers_`, faiss's `centroids`, or the transpose
+        of VLFeat's MATLAB result. `settings` go to the constructor.
+        """
+        centers = np.array(centers, np.float64)
+        if centers.ndim != 2 or not centers.size:
+            raise ValueError(f"centers must be a K×d array; got shape {centers.shape}.")
+        center = centers.mean(axis=0)
+        codebook = replace(euclidean_codebook(centers - center), center=center)
+        return cls._from_codebook(codebook, settings)
+
+    def _rule(self) -> Rule:
+        return Nearest(self.codebook_)
+
+    def _check_neighbors(self, n_neighbors: int) -> None:
+        check_count("n_neighbors", n_neighbors)
+        n_words = self.n_words if self.codebook is None else len(self.codebook.part)
+        if n_neighbors > n_words:
+            raise ValueError(
+                f"n_neighbors is {n_neighbors}, but there are only {n_words} words. "
+                "Lower it, or raise n_words (--words)."
+            )
+
+
+@dataclass(repr=False, eq=False)
+class HistogramEncoder(WordEncoder):
+    """An encoding with one number a word: its pooled weight."""
+
+    n_words: int = 1024
+
+    _order = 0
+
+    def _cell_length(self) -> int:
+        return len(self.codebook_.part)
+
+    def _write(self, totals: Totals, out: Singles) -> None:
+        out[:] = totals.highest if self.pooling == "max" else totals.mass / self._divisors(totals)
+
+
+def typical_distances(codebook: Codebook, sample: Array | None) -> Doubles:
+    """‖z‖ to the nearest word, over the sample: the scale of an encoding's defaults.
+
+    An imported codebook has no sample. Each word's distance to its own nearest stands in.
+    """
+    if sample is not None:
+        rows = np.ascontiguousarray(sample[:: -(-len(sample) // _ROWS_FOR_DISTANCES)])
+        found = [np.sqrt(-2.0 * tile.fit) for tile in assign(rows, Nearest(codebook))]
+    else:
+        parts = (codebook.means[codebook.part == m] for m in range(len(codebook.whitening)))
+        search = NearestNeighbors(n_neighbors=1)
+        found = [search.fit(words).kneighbors()[0].ravel() for words in parts if len(words) > 1]
+    distances = np.concatenate([np.zeros(0), *found])
+    return distances if distances.any() else np.ones(1)

@@ -1,0 +1,1 @@
+"""Pixels to sets of local descriptors."""

@@ -1,0 +1,1 @@
+"""Files to pixels: decoding, folders and label tables."""

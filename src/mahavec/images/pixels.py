@@ -1,0 +1,87 @@
+"""Images as the extractors take them, from paths or arrays."""
+
+import hashlib
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Singles
+from mahavec.images.decoding import read_image, to_unit_range
+from mahavec.runtime.files import PathLike
+
+ImageLike: TypeAlias = PathLike | Array
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as JPEG and OpenCV use.
+
+
+def is_path(image: object) -> bool:
+    return isinstance(image, str | os.PathLike)
+
+
+def image_list(images: Any) -> list[ImageLike]:
+    """The images of any collection, refusing a lone image, whose rows would pass for images."""
+    lone_array = isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.ndim < 3
+    if is_path(images) or (lone_array and images.size) or not np.iterable(images):
+        raise ValueError(
+            "expected a list of images (paths or arrays). Put a single image in a list, "
+            "and read a folder or a table with load_images."
+        )
+    return list(images)
+
+
+def name_of(image: ImageLike, index: int) -> str:
+    """What to call an image in a message."""
+    return str(image) if is_path(image) else f"image {index}"
+
+
+def load_pixels(image: ImageLike) -> Singles:
+    """float32, H×W or H×W×C with C > 1."""
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    array = np.asarray(image)
+    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
+        raise ValueError(
+            "an image must be a path, or an array of H×W or H×W×C numbers; "
+            f"got shape {array.shape} and type {array.dtype}."
+        )
+    if array.dtype.kind in "iu" and array.dtype.itemsize > 2:
+        raise ValueError(
+            f"an image of type {array.dtype} does not say which value is white. "
+            "Convert it to uint8, uint16, or floats from 0 to 1."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError("an image contains NaN or infinity. Replace those pixels.")
+    pixels = to_unit_range(array)
+    return np.ascontiguousarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def to_grey(pixels: Singles) -> Singles:
+    """Luma for three channels, and the mean for any other number."""
+    if pixels.ndim == 2:
+        return pixels
+    if pixels.shape[2] != 3:
+        return np.asarray(pixels.mean(axis=2))
+    return np.asarray(sum(pixels[..., channel] * _LUMA[channel] for channel in range(3)))
+
+
+def shrink(pixels: Singles, max_side: int | None) -> Singles:
+    """Scale down, with anti-aliasing, so that no side exceeds `max_side`."""
+    height, width = pixels.shape[:2]
+    if max_side is None or max(height, width) <= max_side:
+        return pixels
+    from PIL import Image
+
+    factor = max_side / max(height, width)
+    size = (max(1, round(width * factor)), max(1, round(height * factor)))
+    planes = [
+        np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))
+        for plane in np.moveaxis(np.atleast_3d(pixels), -1, 0)
+    ]
+    return planes[0] if pixels.ndim == 2 else np.stack(planes, axis=-1)
+
+
+def fingerprint(pixels: Singles) -> str:
+    """The same text for the same pixels, whatever the file's name or format."""
+    digest = hashlib.sha256(repr(pixels.shape).encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()[:32]

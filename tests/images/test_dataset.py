@@ -1,0 +1,85 @@
+import pytest
+
+import mahavec as mv
+from mahavec.images.dataset import find_images
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def relative(images, root):
+    return [image.relative_to(root).as_posix() for image in images]
+
+
+def test_class_folders(tmp_path):
+    touch(tmp_path, "b/2.JPG", "b/1.png", "ä x/deep/3.tif", "b/notes.txt", "b/._1.png", "loose.png")
+    touch(tmp_path, "__MACOSX/b/1.png", ".ipynb_checkpoints/1.png", "b/Thumbs.db")
+    (tmp_path / "b" / "loop").symlink_to(tmp_path / "b")
+    data = mv.load_images(tmp_path)
+    assert relative(data.images, tmp_path) == ["b/1.png", "b/2.JPG", "ä x/deep/3.tif"]
+    assert data.labels.tolist() == ["b", "b", "ä x"]
+    assert len(set(data.groups)) == len(data) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label,group\nx/1.png,NA,007\nx/2.png,007,b\n",
+        "\ufeffImage;Label;Group\r\nx\\1.png;NA;007\r\n;;\r\nx\\2.png;007;b\r\n",
+        "My specimens\n\ngroup\tnote\t label \timage\n007\t\tNA\tx/1.png\nb\ta,b\t007 \tx/2.png",
+        'image, label, group\n"x/1.png", "NA", 007\nx/2.png, 007, b,\n',
+    ],
+)
+def test_tables(tmp_path, text):
+    touch(tmp_path, "x/1.png", "x/2.png")
+    (tmp_path / "labels.csv").write_bytes(text.encode())
+    data = mv.load_images(tmp_path / "labels.csv")
+    assert relative(data.images, tmp_path) == ["x/1.png", "x/2.png"]
+    assert (data.labels.tolist(), data.groups.tolist()) == (["NA", "007"], ["007", "b"])
+
+
+def test_the_defungi_table(data):
+    table, folders = (mv.load_images(data / "defungi" / name) for name in ("labels.csv", ""))
+    assert dict(zip(table.images, table.labels, strict=True)) == dict(
+        zip(folders.images, folders.labels, strict=True)
+    )
+    assert len(set(table.groups)) < len(table) == 800
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1.png,x\n", "no header with the columns image and label"),
+        ("image,label\n", "no rows"),
+        ("image,label\n1.png,x\n\n2.png,y\n", r"row 4: there is no file .*2\.png"),
+        ("image,label\n1.png\n", "row 2: the label is empty"),
+        ("image,label,group\n1.png,x,\n", "row 2: the group is empty"),
+        ("image,label\n1.png,big, red\n", "row 2 has more cells"),
+        ("image,label,label\n1.png,x,y\n", "two columns named label"),
+    ],
+)
+def test_a_bad_table_names_its_row(tmp_path, text, message):
+    touch(tmp_path, "1.png")
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        mv.load_images(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["1.png"], "no class folders"), (["train/a/1.png", "test/a/2.png"], "not classes")],
+)
+def test_a_bad_folder(tmp_path, names, message):
+    touch(tmp_path, *names)
+    with pytest.raises(ValueError, match=message):
+        mv.load_images(tmp_path)
+
+
+def test_files_folders_and_tables_keep_their_order(tmp_path):
+    touch(tmp_path, "z.png", "d/b.png", "d/a/c.png")
+    (tmp_path / "list.csv").write_text("image\nd/b.png\n")
+    found = find_images(tmp_path / name for name in ("z.png", "d", "list.csv"))
+    assert relative(found, tmp_path) == ["z.png", "d/a/c.png", "d/b.png", "d/b.png"]

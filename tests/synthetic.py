@@ -1,0 +1,49 @@
+"""Seeded images and descriptor sets whose classes are known."""
+
+import numpy as np
+from PIL import Image
+
+import mahavec as mv
+
+ANGLES = {"across": 0.0, "down": np.pi / 2, "slanted": np.pi / 4}
+
+
+def stripes(angle, rng, shape=(76, 100), noise=0.4):
+    """Noisy enough for classes to share words: a word of one class alone has no mean gradient."""
+    y, x = np.indices(shape)
+    phase = (x * np.sin(angle) + y * np.cos(angle)) * rng.uniform(0.6, 0.9) + rng.uniform(0, 6)
+    return np.clip(0.5 + 0.25 * np.sin(phase) + rng.normal(0, noise, shape), 0, 1).astype("f")
+
+
+def textures(per_class=6, seed=0, classes=tuple(ANGLES), **options):
+    rng = np.random.default_rng(seed)
+    labels = np.repeat(classes, per_class)
+    return [stripes(ANGLES[label], rng, **options) for label in labels], labels
+
+
+def write_image(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.round(pixels * 255).astype(np.uint8)).save(path)
+    return path
+
+
+def write_folders(root, **options):
+    for index, (pixels, label) in enumerate(zip(*textures(**options), strict=True)):
+        write_image(root / label / f"{index:02}.png", pixels)
+    return root
+
+
+def descriptor_sets(n_sets=9, rows=150, length=11, seed=0):
+    """Correlated blobs away from the origin, with positions; three classes of their own shape."""
+    rng = np.random.default_rng(seed)
+    shapes = np.random.default_rng(99)
+    mixing = shapes.normal(size=(3, length, length)) * np.geomspace(1, 0.2, length)[:, None]
+    blobs = shapes.normal(3, 1.5, (3, 4, length))
+    labels = np.arange(n_sets) % 3
+    sets = []
+    for label in labels:
+        values = blobs[label, rng.integers(4, size=rows)]
+        values = values + 0.5 * rng.normal(size=(rows, length)) @ mixing[label]
+        xy = rng.integers(0, (80, 60), (rows, 2))
+        sets.append(mv.Descriptors(values.astype(np.float32), xy, (60, 80)))
+    return sets, labels
