@@ -1,0 +1,50 @@
+"""Scores to probabilities, by one temperature learned on held-out images.
+
+Holding images out of the SVM alone is not enough. A codebook encodes the images that it was
+fitted on differently from new ones, under the local metric very much so. Each fold therefore has
+a codebook of its own.
+"""
+
+import numpy as np
+from scipy import optimize, special
+
+from mahavec.classify.groups import grouped_folds
+from mahavec.core.arrays import Doubles, Indices
+
+# About what the folds find on sets where they can be made.
+DEFAULT_TEMPERATURE = 0.15
+_N_FOLDS = 3
+# One number is well determined by this many images, and each further fold is a whole training.
+_ENOUGH_IMAGES = 200
+
+
+def held_out_folds(codes: Indices, groups: Indices, seed: int) -> list[Indices]:
+    """Images to hold out in turn. Each fold leaves every class something to train on."""
+    n_folds = min(_N_FOLDS, int(np.bincount(codes).max()), len(np.unique(groups)))
+    folds: list[Indices] = []
+    for held in grouped_folds(codes, groups, n_folds, seed) if n_folds > 1 else []:
+        emptied = np.setdiff1d(codes, np.delete(codes, held))
+        held = held[~np.isin(groups[held], groups[np.isin(codes, emptied)])]
+        if len(held) and sum(map(len, folds)) < _ENOUGH_IMAGES:
+            folds.append(held)
+    return folds
+
+
+def fit_temperature(scores: Doubles, codes: Indices) -> float:
+    """The temperature under which softmax(scores / temperature) best predicts `codes`.
+
+    As in Platt's method, n images support a certainty of only (n + 1)/(n + 2), which keeps the
+    temperature above zero when every image is right.
+    """
+    n_images, n_classes = scores.shape
+    targets = np.full(scores.shape, 1 / (n_images + 2) / (n_classes - 1))
+    targets[np.arange(n_images), codes] = (n_images + 1) / (n_images + 2)
+
+    def loss(log_temperature: float) -> float:
+        return -float((targets * special.log_softmax(scores / np.exp(log_temperature), 1)).sum())
+
+    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-8, 5), method="bounded").x))
+
+
+def probabilities(scores: Doubles, temperature: float) -> Doubles:
+    return np.asarray(special.softmax(scores / temperature, axis=1))

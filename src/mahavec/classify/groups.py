@@ -1,0 +1,28 @@
+"""Groups of images that must stay on one side of every split."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import StratifiedGroupKFold
+
+from mahavec.core.arrays import Array, Indices
+
+
+def merge_copies(groups: Array, fingerprints: Sequence[str]) -> Indices:
+    """Number the groups, joining any that hold images with identical pixels."""
+    given = np.unique(groups.astype(str), return_inverse=True)[1]
+    pictures = np.unique(fingerprints, return_inverse=True)[1]
+    holds = sparse.csr_array((np.ones(len(given)), (given, pictures)))
+    joined = sparse.csgraph.connected_components(holds @ holds.T, directed=False)[1]
+    return np.asarray(joined[given], np.int64)
+
+
+def grouped_folds(codes: Indices, groups: Indices, n_folds: int, seed: int) -> list[Indices]:
+    """The test images of stratified folds that keep groups whole."""
+    # Renumbering does the shuffling: some versions of scikit-learn's own lose the stratification.
+    shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # Callers see to those.
+        return [test for _, test in StratifiedGroupKFold(n_folds).split(codes, codes, shuffled)]

@@ -1,0 +1,101 @@
+"""What every command shows: progress, warnings and errors on standard error, results on output."""
+
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import typer
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
+from rich.table import Table
+from rich.text import Text
+
+from mahavec.runtime.progress import Advance, displayed_by
+
+# Control characters, the marks that reverse the direction of text, and undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """Users' text with anything that a terminal would act on spelled out."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(*lines: str) -> None:
+    """Print results."""
+    for line in lines:
+        typer.echo(printable(line))
+
+
+def tell(kind: str, message: object) -> None:
+    """Print an error or a warning, its further lines aligned under the first."""
+    lines = [printable(line) for line in str(message).split("\n")]
+    label = typer.style(f"{kind}:", fg="red" if kind == "error" else "yellow", bold=True)
+    typer.echo(f"{label} " + ("\n" + " " * (len(kind) + 2)).join(lines), err=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table with its first column to the left and the others to the right."""
+    table = Table(box=None, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(Text(title), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+@contextmanager
+def command(quiet: bool) -> Iterator[None]:
+    """Run a command's body: show its progress, and turn what goes wrong into one message."""
+    try:
+        with warnings.catch_warnings(), displayed_by(None if quiet else _Bars().task):
+            warnings.showwarning = lambda message, *_, **__: tell("warning", message)
+            yield
+    except BrokenPipeError:  # The reader left, as `head` does. Typer ends quietly.
+        raise
+    except (OSError, ValueError) as error:
+        tell("error", error)
+        raise typer.Exit(1) from None
+    except MemoryError:
+        tell("error", "out of memory. Use fewer --words, a smaller --pyramid, or fewer images.")
+        raise typer.Exit(1) from None
+
+
+class _Bars:
+    """A bar for each task under way. Those inside another vanish when they are done."""
+
+    def __init__(self) -> None:
+        self._progress: Progress | None = None
+
+    @contextmanager
+    def task(self, description: str, total: float) -> Iterator[Advance]:
+        outermost = self._progress is None
+        self._progress = progress = self._progress or Progress(
+            TextColumn("{task.description:22}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(elapsed_when_finished=True),
+            TextColumn("{task.fields[note]}"),
+            console=Console(stderr=True),
+            redirect_stdout=False,
+            speed_estimate_period=600,
+        )
+        bar = progress.add_task(printable(description), total=total, note="left")
+        progress.start()
+        try:
+            yield lambda amount: progress.advance(bar, amount)
+            progress.update(bar, completed=total, note="")
+        finally:
+            if outermost:
+                progress.stop()
+                self._progress = None
+            else:
+                progress.remove_task(bar)
