@@ -28,6 +28,13 @@ def pytest_make_collect_report():
     return report
 
 
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """An empty cache for each test, and never the user's."""
+    monkeypatch.setenv("MAHAVEC_CACHE", str(path := tmp_path_factory.mktemp("cache")))
+    return path
+
+
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():

@@ -21,6 +21,11 @@ def textures(per_class=6, seed=0, classes=tuple(ANGLES), **options):
     return [stripes(ANGLES[label], rng, **options) for label in labels], labels
 
 
+def quick(method="EucFV", **settings):
+    """A classifier that is small enough for many fits."""
+    return mv.ImageClassifier(method, **{"n_words": 6, "random_state": 0} | settings)
+
+
 def write_image(path, pixels):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(np.round(pixels * 255).astype(np.uint8)).save(path)

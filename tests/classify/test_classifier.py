@@ -14,7 +14,7 @@ from sklearn.utils import estimator_checks
 import mahavec as mv
 from mahavec.classify.methods import PAPER_METHODS
 from mahavec.images import pixels
-from tests.synthetic import textures
+from tests.synthetic import quick, textures
 
 IMAGES, LABELS = textures()
 NEW, NEW_LABELS = textures(3, seed=1)
@@ -30,13 +30,9 @@ ESTIMATORS = [
 ]
 
 
-def small(method="EucFV", **settings):
-    return mv.ImageClassifier(method, **{"n_words": 6, "random_state": 0} | settings)
-
-
 @pytest.mark.parametrize("method", ["fast", *PAPER_METHODS])
 def test_every_method_learns(method):
-    model = small(method.upper()).fit(IMAGES, LABELS)
+    model = quick(method.upper()).fit(IMAGES, LABELS)
     assert_array_equal(model.predict(NEW), NEW_LABELS)
     chances = model.predict_proba(NEW)
     assert_allclose(chances.sum(axis=1), 1)
@@ -47,7 +43,7 @@ def test_every_method_learns(method):
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"down": 0.1}])
 def test_scores_are_those_of_scikit_learns_linear_svm(n_classes, class_weight):
     images, labels = (part[3 : 6 * n_classes] for part in textures(noise=1.0))
-    model = small(C=0.5, class_weight=class_weight).fit(images, labels)
+    model = quick(C=0.5, class_weight=class_weight).fit(images, labels)
     vectors, new = model.encode(images), model.encode(NEW)
     if class_weight is None:
         expected = OneVsRestClassifier(SVC(kernel="linear", C=0.5, tol=1e-6)).fit(vectors, labels)
@@ -71,14 +67,14 @@ def test_scores_are_those_of_scikit_learns_linear_svm(n_classes, class_weight):
 )
 def test_labels_keep_their_type(names):
     labels = np.repeat(names, 6)
-    predicted = small().fit(IMAGES, labels).predict(NEW)
+    predicted = quick().fit(IMAGES, labels).predict(NEW)
     assert predicted.dtype == labels.dtype
     assert_array_equal(predicted, np.repeat(names, 3))
 
 
 def test_the_seed_decides_and_calibration_changes_no_score():
     first, second, third = (
-        small("LMahaFV", **settings).fit(IMAGES, LABELS).decision_function(NEW)
+        quick("LMahaFV", **settings).fit(IMAGES, LABELS).decision_function(NEW)
         for settings in ({"n_jobs": 1}, {"n_jobs": 3, "calibrate": False}, {"random_state": 1})
     )
     assert_array_equal(first, second)
@@ -112,7 +108,7 @@ def test_varying_a_method_keeps_its_other_settings():
 
 
 def test_large_images_are_scaled_as_they_were_in_training():
-    model = small(max_side=100).fit(IMAGES, LABELS)
+    model = quick(max_side=100).fit(IMAGES, LABELS)
     large = [np.kron(image, np.ones((4, 4), "f")) for image in NEW]
     assert_array_equal(model.encode(large), model.encode([pixels.shrink(i, 100) for i in large]))
     assert_array_equal(model.predict(large), NEW_LABELS)
@@ -121,7 +117,7 @@ def test_large_images_are_scaled_as_they_were_in_training():
 def test_grey_colour_blank_and_tiny_images_mix():
     images = [np.dstack([image] * 3) if n % 2 else image for n, image in enumerate(IMAGES)]
     odd = [np.zeros((30, 30)), np.ones((4, 4, 3))]
-    model = small("fast").fit([*images, *odd], [*LABELS, "down", "down"])
+    model = quick("fast").fit([*images, *odd], [*LABELS, "down", "down"])
     assert np.isfinite(model.predict_proba(odd)).all()
     assert model.score(NEW, NEW_LABELS) == 1
 
@@ -129,18 +125,18 @@ def test_grey_colour_blank_and_tiny_images_mix():
 @pytest.mark.parametrize(
     ("model", "labels", "message"),
     [
-        (small(), ["a"] * 18, "every image has the label 'a'"),
-        (small(), LABELS[1:], "one label for each of the 18"),
-        (small(), np.linspace(0, 1, 18), "all text or all whole numbers"),
-        (small(), [None, *LABELS[1:]], "none missing"),
-        (small("best"), LABELS, "Choose one of fast, EucBoVW"),
-        (small([mv.DenseSIFT(), mv.VLAD()]), LABELS, r"list of \(extractor, encoder\)"),
-        (small([(mv.DenseSIFT(), mv.VLAD(), 0)]), LABELS, "weight must be"),
-        (small(encoding="sparse"), LABELS, "one of bow, soft, llc, vlad, super, fisher"),
-        (small("FCFV", metric="local"), LABELS, "The choices are"),
-        (small("LMahaFV", n_words=4), LABELS, "3 classes need 6"),
-        (small(class_weight={"up": 2}), LABELS, "not among the labels"),
-        (small(C=0), LABELS, "C must be"),
+        (quick(), ["a"] * 18, "every image has the label 'a'"),
+        (quick(), LABELS[1:], "one label for each of the 18"),
+        (quick(), np.linspace(0, 1, 18), "all text or all whole numbers"),
+        (quick(), [None, *LABELS[1:]], "none missing"),
+        (quick("best"), LABELS, "Choose one of fast, EucBoVW"),
+        (quick([mv.DenseSIFT(), mv.VLAD()]), LABELS, r"list of \(extractor, encoder\)"),
+        (quick([(mv.DenseSIFT(), mv.VLAD(), 0)]), LABELS, "weight must be"),
+        (quick(encoding="sparse"), LABELS, "one of bow, soft, llc, vlad, super, fisher"),
+        (quick("FCFV", metric="local"), LABELS, "The choices are"),
+        (quick("LMahaFV", n_words=4), LABELS, "3 classes need 6"),
+        (quick(class_weight={"up": 2}), LABELS, "not among the labels"),
+        (quick(C=0), LABELS, "C must be"),
     ],
 )
 def test_mistakes_are_refused_before_any_image_is_read(model, labels, message):
@@ -150,7 +146,7 @@ def test_mistakes_are_refused_before_any_image_is_read(model, labels, message):
 
 def test_predict_before_fit():
     with pytest.raises(NotFittedError):
-        small().predict(NEW)
+        quick().predict(NEW)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
@@ -191,7 +187,7 @@ def test_pipelines_search_and_pickle(folder, kind):
 def test_the_classifier_searches_clones_and_pickles(folder):
     data = mv.load_images(folder)
     grid = {"method": ["LMahaFV", [(mv.DenseSIFT(), mv.VLAD())]], "C": [1, 10]}
-    search = GridSearchCV(small(), grid, cv=2, scoring="neg_log_loss", error_score="raise")
+    search = GridSearchCV(quick(), grid, cv=2, scoring="neg_log_loss", error_score="raise")
     best = search.fit(data.images, data.labels).best_estimator_
     assert_array_equal(pickle.loads(pickle.dumps(best)).predict_proba(NEW), best.predict_proba(NEW))
     folds = StratifiedGroupKFold(2)

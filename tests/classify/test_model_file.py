@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import mahavec as mv
-from mahavec.classify import model_file
 from mahavec.classify.methods import ENCODINGS
+from mahavec.classify.packing import checksum
 from tests.synthetic import textures
 
 IMAGES, LABELS = textures(3)
@@ -84,7 +84,7 @@ def rewrite(path, change, sign):
     change(description, tensors)
     if sign:
         del description["sha256"]
-        description["sha256"] = model_file._checksum(description, tensors)
+        description["sha256"] = checksum(description, tensors)
     safetensors.numpy.save_file(tensors, path, {"mahavec": json.dumps(description)})
 
 

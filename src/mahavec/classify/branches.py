@@ -15,6 +15,7 @@ from mahavec.features.base import Extractor
 from mahavec.features.descriptors import Descriptors
 from mahavec.images.pixels import ImageLike, fingerprint, load_pixels, name_of, shrink
 from mahavec.runtime.progress import Advance
+from mahavec.runtime.text import one_line
 
 
 class Branch(NamedTuple):
@@ -23,6 +24,9 @@ class Branch(NamedTuple):
     extractor: Extractor
     encoder: Encoder
     weight: float = 1.0
+
+    def __str__(self) -> str:
+        return f"{one_line(self.extractor)} → {one_line(self.encoder)}, weight {self.weight:g}"
 
 
 def describe(branches: Sequence[Branch], pixels: Singles) -> list[Descriptors]:
@@ -85,16 +89,20 @@ def spans_and_scales(branches: Sequence[Branch]) -> list[tuple[slice, float]]:
     return found
 
 
-def vectorizer(branches: Sequence[Branch]) -> Callable[[Sequence[Descriptors]], Singles]:
-    """A thread-safe function from an image's descriptors, a set a branch, to its joined vector."""
-    encoders = [branch.encoder._prepare() for branch in branches]
-    layout, length = spans_and_scales(branches), vector_length(branches)
+def vectorizer(branches: Sequence[Branch]) -> Callable[[Sequence[Descriptors], Singles], Singles]:
+    """A thread-safe function of an image's descriptors, a set a branch, and a vector to fill.
 
-    def vectorize(sets: Sequence[Descriptors]) -> Singles:
-        vector = np.empty(length, np.float32)
+    It returns the image's profile (see `novelty`).
+    """
+    encoders = [branch.encoder._prepare() for branch in branches]
+    layout = spans_and_scales(branches)
+
+    def vectorize(sets: Sequence[Descriptors], vector: Singles) -> Singles:
+        profile = []
         for encode, descriptors, (span, scale) in zip(encoders, sets, layout, strict=True):
-            encode(descriptors, vector[span])
+            mass = np.maximum(encode(descriptors, vector[span]), 0)  # LLC's may be negative.
+            profile.append(scale * np.sqrt(mass / (mass.sum() or 1)))
             vector[span] *= np.float32(scale)
-        return vector
+        return np.concatenate(profile, dtype=np.float32)
 
     return vectorize

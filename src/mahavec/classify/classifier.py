@@ -1,6 +1,6 @@
 """The classifier: from images and labels to predictions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -9,10 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from mahavec.classify import calibration, methods
+from mahavec.classify import calibration, evidence, methods
 from mahavec.classify.branches import Branch, describe, vector_length, vectorizer
+from mahavec.classify.evidence import Explanation
 from mahavec.classify.svm import class_scores
-from mahavec.classify.training import Trained, Training
+from mahavec.classify.trained import Predictions, Trained
+from mahavec.classify.training import Fold, Training
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.checks import check_choice, check_count, check_flag, check_number
 from mahavec.encoders.base import Pyramid, draw_seed
@@ -80,49 +82,55 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
         `groups` names each image's specimen, so that calibration holds out whole specimens.
         """
-        images = image_list(images)
-        labels = checked_labels(y, len(images))
-        groups = np.arange(len(images)) if groups is None else np.asarray(groups)
-        if groups.shape != labels.shape:
-            raise ValueError(f"groups must name one group for each of the {len(images)} images.")
-        branches = self._checked_branches(images, labels)
-        with threads(self.n_jobs) as run:
-            self._trained = Training(
-                images=images,
-                labels=labels,
-                groups=groups,
-                branches=branches,
-                max_side=self.max_side,
-                cost=self.C,
-                class_weight=self._checked_class_weight(labels),
-                calibrate=self.calibrate,
-                seed=draw_seed(self.random_state),
-                run=run,
-            ).finish()
+        self._fit(images, y, groups)
         return self
 
     def predict(self, images: Any) -> Array:
         """The label of each image."""
-        best = class_scores(self._scores(images)).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+        return self.assess(images).labels
 
     def predict_proba(self, images: Any) -> Doubles:
         """The probability of each class in `classes_`, for each image."""
-        scores = class_scores(self._scores(images))
-        return calibration.probabilities(scores, self._trained.temperature)
+        return self.assess(images).probabilities
+
+    def assess(self, images: Any) -> Predictions:
+        """Each image's label, confidence and probabilities, and whether it is `unusual`.
+
+        An unusual image is unlike every training image, and its confidence means little. About
+        one ordinary image in twenty is marked too.
+        """
+        scores, unusual = self._scores(images)
+        scores = class_scores(scores)
+        chances = calibration.probabilities(scores, self._trained.temperature)
+        return Predictions(
+            self.classes_[scores.argmax(axis=1)], chances.max(axis=1), chances, unusual
+        )
 
     def decision_function(self, images: Any) -> Doubles:
         """The SVMs' scores: a column a class, or for two classes the second's score alone."""
-        scores = self._scores(images)
+        scores, _ = self._scores(images)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def encode(self, images: Any) -> Singles:
         """The vector that the SVM sees, for each image."""
         images, length = image_list(images), vector_length(self.branches_)
         vectors = np.empty((len(images), length), np.float32)
-        for index, vector in enumerate(self._map_vectors(images, "Encoding", lambda v: v)):
-            vectors[index] = vector
+        self._each_vector(
+            images, "Encoding", lambda index, vector, _: np.copyto(vectors[index], vector)
+        )
         return vectors
+
+    def explain(self, image: ImageLike, label: Any = None) -> Explanation:
+        """Which regions of an image speak for and against `label`, or the predicted label."""
+        trained = self._state()
+        names = [str(name) for name in trained.classes]
+        if label is not None and str(label) not in names:
+            raise ValueError(
+                f"the model has no class {str(label)!r}. Choose one of {', '.join(names)}."
+            )
+        code = None if label is None else names.index(str(label))
+        with threads(1):
+            return evidence.explain(trained, shrink(load_pixels(image), trained.max_side), code)
 
     @property
     def classes_(self) -> Array:
@@ -144,29 +152,67 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self._trained
 
-    def _scores(self, images: Any) -> Doubles:
-        coef, intercept = self.coef_, self.intercept_
-        products = list(self._map_vectors(image_list(images), "Classifying", coef.dot))
-        return np.asarray(np.reshape(products, (-1, len(coef))) + intercept)
+    def _name(self) -> str:
+        return methods.method_name(self.method) if isinstance(self.method, str) else "custom"
 
-    def _map_vectors(
-        self, images: list[ImageLike], description: str, use: Callable[[Singles], Array]
-    ) -> Iterator[Array]:
+    def _fit(self, images: Any, y: Any, groups: Any) -> list[Fold]:
+        images = image_list(images)
+        labels = checked_labels(y, len(images))
+        groups = np.arange(len(images)) if groups is None else np.asarray(groups)
+        if groups.shape != labels.shape:
+            raise ValueError(f"groups must name one group for each of the {len(images)} images.")
+        branches, class_weight = self._check(images, labels)
+        with threads(self.n_jobs) as run:
+            self._trained, folds = Training(
+                images=images,
+                labels=labels,
+                groups=groups,
+                branches=branches,
+                max_side=self.max_side,
+                cost=self.C,
+                class_weight=class_weight,
+                calibrate=self.calibrate,
+                seed=draw_seed(self.random_state),
+                run=run,
+            ).finish()
+        return folds
+
+    def _scores(self, images: Any) -> tuple[Doubles, Array]:
+        """Each machine's scores, and which images are unusual."""
+        trained, images = self._state(), image_list(images)
+        scores, unusual = np.empty((len(images), len(trained.coef))), np.empty(len(images), bool)
+
+        def judge(index: int, vector: Singles, profile: Singles) -> None:
+            scores[index] = trained.coef @ vector + trained.intercept
+            unusual[index] = trained.familiar.is_unusual(profile)
+
+        self._each_vector(images, "Classifying", judge)
+        return scores, unusual
+
+    def _each_vector(
+        self,
+        images: list[ImageLike],
+        description: str,
+        use: Callable[[int, Singles, Singles], None],
+    ) -> None:
+        """Call `use` with each image's index, vector and profile, and keep none of them."""
         trained = self._state()
 
-        def one(index: int) -> Array:
+        def one(index: int) -> None:
             sets = describe(trained.branches, shrink(load_pixels(images[index]), trained.max_side))
+            vector = np.empty(trained.coef.shape[1], np.float32)
             try:
-                return use(vectorize(sets))
+                use(index, vector, vectorize(sets, vector))
             except ValueError as error:
                 raise ValueError(f"{name_of(images[index], index)}: {error}") from error
 
         with threads(self.n_jobs) as run:
             vectorize = vectorizer(trained.branches)
-            yield from tracked(run(one, range(len(images))), description, len(images))
+            for _ in tracked(run(one, range(len(images))), description, len(images)):
+                pass
 
-    def _checked_branches(self, images: list[ImageLike], labels: Array) -> list[Branch]:
-        """Everything that can be refused before the work starts."""
+    def _check(self, images: list[ImageLike], labels: Array) -> tuple[list[Branch], Any]:
+        """Refuse what can be refused before the work starts. Returns branches and class weights."""
         check_number("C", self.C, positive=True)
         check_flag("calibrate", self.calibrate)
         if self.max_side is not None:
@@ -187,7 +233,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         for extractor, encoder, _ in branches:
             extractor._check_settings()
             encoder._check_before_fit(len(images), labels)
-        return branches
+        return branches, self._checked_class_weight(labels)
 
     def _checked_class_weight(self, labels: Array) -> Any:
         weights = self.class_weight

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,9 @@ from mahavec.classify.branches import (
     vectorizer,
 )
 from mahavec.classify.groups import merge_copies
+from mahavec.classify.novelty import learn_familiar
 from mahavec.classify.svm import class_scores, fit_svms, gram_matrix
+from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.fitting import Map
 from mahavec.images.pixels import ImageLike, load_pixels, shrink
@@ -27,30 +30,24 @@ from mahavec.runtime.progress import Advance, task
 
 # Models share a pass over the images as long as all their vectors fit in this much memory.
 _BYTES_A_PASS = 600 * 2**20
+_SVM_SHARE = 0.05  # Of the time of encoding, for the progress bar.
 
 
-@dataclass(frozen=True, eq=False)
-class Trained:
-    """All that prediction needs, and all that a model file holds beside the settings."""
+class Fold(NamedTuple):
+    """A model trained without the images `held`, and what it said of them."""
 
-    classes: Array
-    class_counts: Indices
+    model: Trained
+    held: Indices
+    scores: Doubles
+    unusual: Array
+
+
+class _Codebooks(NamedTuple):
     branches: list[Branch]
-    max_side: int | None
-    coef: Singles
-    intercept: Doubles
-    temperature: float
-    held_out: int  # How many images the temperature rests on; 0 if it is the default.
-    fingerprints: list[str]
-    seed: int
+    held: Indices  # The images that they have not seen.
 
 
-class _Model(NamedTuple):
-    branches: list[Branch]
-    training: Indices
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Training:
     """One training run."""
 
@@ -65,93 +62,96 @@ class Training:
     seed: int
     run: Map
 
-    def finish(self) -> Trained:
-        classes, codes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
-        models, fingerprints = self._fit_codebooks(codes)
-        held_scores, held_codes = [], []
-        for model, vectors in self._encode(models):
-            coef, intercept = self._fit_svm(vectors, codes, model.training)
-            if model is models[0]:
-                final = coef, intercept
-            else:
-                held = np.setdiff1d(np.arange(len(codes)), model.training)
-                held_scores.append(class_scores((vectors @ coef.T)[held] + intercept))
-                held_codes.append(codes[held])
-        temperature = calibration.DEFAULT_TEMPERATURE
-        if held_scores:
-            temperature = calibration.fit_temperature(np.vstack(held_scores), np.hstack(held_codes))
-        elif self.calibrate:
-            warnings.warn(
-                "there are too few images or groups to hold any out, so the confidences are not "
-                "calibrated. Give every class at least three of each.",
-                stacklevel=3,
-            )
-        held_out = sum(map(len, held_codes))
-        return Trained(
-            classes,
-            counts,
-            models[0].branches,
-            self.max_side,
-            *final,
-            temperature,
-            held_out,
-            fingerprints,
-            self.seed,
-        )
+    def finish(self) -> tuple[Trained, list[Fold]]:
+        """The final model, and the folds that calibrated it."""
+        final, *folds = (self._fit_svm(*encoded) for encoded in self._encode(self._fit_codebooks()))
+        if not folds:
+            if self.calibrate:
+                warnings.warn(
+                    "there are too few images or groups to hold any out, so the confidences are "
+                    "not calibrated. Give every class at least three of each.",
+                    stacklevel=4,
+                )
+            return final.model, []
+        held = np.concatenate([fold.held for fold in folds])
+        scores = np.vstack([fold.scores for fold in folds])
+        temperature = calibration.fit_temperature(scores, self._codes[held])
+        return replace(final.model, temperature=temperature, held_out=len(held)), folds
 
-    def _fit_codebooks(self, codes: Indices) -> tuple[list[_Model], list[str]]:
-        """The final model's first, then one for each calibration fold."""
-        samples, fingerprints = sample_images(
+    @cached_property
+    def _codes(self) -> Indices:
+        return np.unique(self.labels, return_inverse=True)[1]
+
+    def _fit_codebooks(self) -> list[_Codebooks]:
+        """The final model's first, then those of each calibration fold."""
+        samples, self._fingerprints = sample_images(
             self.branches, self.images, self.max_side, self.seed, self.run
         )
+        self._merged = merge_copies(self.groups, self._fingerprints)
         folds = []
         if self.calibrate:
-            groups = merge_copies(self.groups, fingerprints)
-            folds = calibration.held_out_folds(codes, groups, self.seed)
-        everything = np.arange(len(codes))
+            folds = calibration.held_out_folds(self._codes, self._merged, self.seed)
         with task("Fitting codebooks", (1 + len(folds)) * len(self.branches)) as advance:
 
-            def fit(training: Indices) -> _Model:
+            def fit(held: Indices) -> _Codebooks:
+                training = np.delete(np.arange(len(self.images)), held)
                 arguments = (samples, self.labels, training, self.seed, self.run, advance)
-                return _Model(fit_branches(self.branches, *arguments), training)
+                return _Codebooks(fit_branches(self.branches, *arguments), held)
 
-            models = [fit(everything)]
+            fitted = [fit(np.empty(0, np.int64))]
             for held in folds:
                 with suppress(ValueError):  # All the images sufficed, but this fold's may not.
-                    models.append(fit(np.delete(everything, held)))
-        return models, fingerprints
+                    fitted.append(fit(held))
+        return fitted
 
-    def _encode(self, models: list[_Model]) -> Iterator[tuple[_Model, Singles]]:
-        """Each model with its vectors of all the images."""
-        shape = (len(self.images), vector_length(models[0].branches))
-        together = max(1, _BYTES_A_PASS // (4 * shape[0] * shape[1]))
-        # A twentieth more than the images, for the SVM that the reader fits on each model's.
-        with task("Encoding and training", len(models) * shape[0] * 1.05) as advance:
-            for first in range(0, len(models), together):
-                batch = models[first : first + together]
-                for pair in zip(batch, self._encode_together(batch, shape, advance), strict=True):
-                    yield pair
-                    advance(shape[0] * 0.05)
+    def _encode(self, fitted: list[_Codebooks]) -> Iterator[tuple[_Codebooks, Singles, Singles]]:
+        """Each set of codebooks, with its vectors and its profiles of all the images."""
+        n_images, length = len(self.images), vector_length(fitted[0].branches)
+        together = max(1, _BYTES_A_PASS // (4 * n_images * length))
+        with task("Encoding and training", len(fitted) * n_images * (1 + _SVM_SHARE)) as advance:
+            for first in range(0, len(fitted), together):
+                for encoded in self._encode_together(fitted[first : first + together], advance):
+                    yield encoded
+                    advance(n_images * _SVM_SHARE)
 
     def _encode_together(
-        self, models: list[_Model], shape: tuple[int, int], advance: Advance
-    ) -> list[Singles]:
-        vectorizers = [vectorizer(model.branches) for model in models]
-        vectors = [np.empty(shape, np.float32) for _ in models]
+        self, batch: list[_Codebooks], advance: Advance
+    ) -> Iterator[tuple[_Codebooks, Singles, Singles]]:
+        shape = (len(self.images), vector_length(batch[0].branches))
+        vectorizers = [vectorizer(codebooks.branches) for codebooks in batch]
+        vectors = [np.empty(shape, np.float32) for _ in batch]
 
-        def encode(index: int) -> None:
+        def encode(index: int) -> list[Singles]:
             sets = describe(self.branches, shrink(load_pixels(self.images[index]), self.max_side))
-            for vectorize, out in zip(vectorizers, vectors, strict=True):
-                out[index] = vectorize(sets)
+            return [f(sets, out[index]) for f, out in zip(vectorizers, vectors, strict=True)]
 
-        for _ in self.run(encode, range(shape[0])):
-            advance(len(models))
-        return vectors
+        profiles = []
+        for found in self.run(encode, range(len(self.images))):
+            profiles.append(found)
+            advance(len(batch))
+        return zip(batch, vectors, np.stack(profiles, axis=1), strict=True)
 
-    def _fit_svm(self, vectors: Singles, codes: Indices, rows: Indices) -> tuple[Singles, Doubles]:
-        gram = gram_matrix(vectors, self.run)[np.ix_(rows, rows)]
+    def _fit_svm(self, codebooks: _Codebooks, vectors: Singles, profiles: Singles) -> Fold:
+        held, rows = codebooks.held, np.delete(np.arange(len(vectors)), codebooks.held)
+        classes, counts = np.unique(self.labels[rows], return_counts=True)
+        gram = gram_matrix(vectors, self.run)
         costs = self.cost * compute_sample_weight(self.class_weight, self.labels[rows])
-        duals, intercept = fit_svms(gram, codes[rows], codes.max() + 1, costs, self.run)
-        spread = np.zeros((len(duals), len(vectors)), np.float32)  # Spares a copy of the vectors.
-        spread[:, rows] = duals
-        return spread @ vectors, intercept
+        duals = np.zeros((len(classes) if len(classes) > 2 else 1, len(vectors)))
+        duals[:, rows], intercept = fit_svms(
+            gram[np.ix_(rows, rows)], self._codes[rows], len(classes), costs, self.run
+        )
+        model = Trained(
+            classes=classes,
+            class_counts=counts,
+            branches=codebooks.branches,
+            max_side=self.max_side,
+            coef=duals.astype(np.float32) @ vectors,
+            intercept=intercept,
+            temperature=calibration.DEFAULT_TEMPERATURE,
+            held_out=0,
+            familiar=learn_familiar(profiles[rows], self._merged[rows]),
+            fingerprints=[self._fingerprints[row] for row in rows],
+            seed=self.seed,
+        )
+        scores = class_scores(gram[held] @ duals.T + intercept)
+        return Fold(model, held, scores, model.familiar.is_unusual(profiles[held]))

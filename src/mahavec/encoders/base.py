@@ -10,9 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.checks import check_choice, check_count, check_flag, check_number, is_count
 from mahavec.core.codebook import Codebook
+from mahavec.core.evidence import per_unit, share_back
 from mahavec.core.fitting import Map
 from mahavec.core.learning import METRICS, Plan, learn_codebook, words_per_class
 from mahavec.core.normalization import normalize_cells
@@ -141,12 +142,32 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         """How a descriptor chooses among the words of `codebook_`."""
 
     @abstractmethod
-    def _cell_length(self) -> int:
-        """The length of the vector without a pyramid."""
-
-    @abstractmethod
     def _write(self, totals: Totals, out: Singles) -> None:
         """Fill a row of `out` for each cell, before the power and the normalisation."""
+
+    def _has_weights(self) -> bool:
+        """Whether the vector holds a number for each word's pooled weight, beside the moments."""
+        return False
+
+    def _blocks(self, rows: Array) -> tuple[Array, Array]:
+        """Views of the cells' rows: the weights (C, 0 or 1, K) and the moments (C, order, K, r)."""
+        n_words, rank = self.codebook_.means.shape
+        weights, moments = np.split(rows, [self._has_weights() * n_words], axis=1)
+        return (
+            weights.reshape(len(rows), int(self._has_weights()), n_words),
+            moments.reshape(len(rows), self._order, n_words, rank),
+        )
+
+    def _cell_length(self) -> int:
+        n_words, rank = self.codebook_.means.shape
+        return int(n_words * (self._has_weights() + self._order * rank))
+
+    def _pooled_weights(self, totals: Totals) -> Doubles:
+        """The sum, or under maximum pooling the extreme, of γ less `_expected_weights`."""
+        return totals.highest if self.pooling == "max" else totals.mass
+
+    def _expected_weights(self) -> Doubles:
+        return np.zeros(len(self.codebook_.part))
 
     def _check_settings(self) -> None:
         for name in ("n_words", "max_samples", "max_iter"):
@@ -252,27 +273,47 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             relative_positions(descriptors)
         return descriptors
 
-    def _prepare(self) -> Callable[[Any, Singles], None]:
-        """Return a thread-safe function that writes one set's vector into a given row."""
+    def _prepare(self) -> Callable[[Any, Singles], Doubles]:
+        """A thread-safe function that writes a set's vector into a row, and returns Σγ by word."""
         self._check_settings()
-        rule, grids = self._rule(), self._grids()
-        n_cells = sum(map(math.prod, grids))
+        rule = self._rule()
 
-        def encode(item: Any, out: Singles) -> None:
+        def encode(item: Any, out: Singles) -> Doubles:
             descriptors = as_descriptors(item)
             if not len(descriptors):
                 out[:] = 0
-                return
-            cells = None
-            if self.pyramid is not None:
-                cells = pyramid_cells(relative_positions(descriptors), grids)
-            maximum = self.pooling == "max"
-            totals = pool(descriptors.values, rule, self._order, maximum, cells, n_cells)
-            rows = out.reshape(n_cells, -1)
+                return np.zeros(len(self.codebook_.part))
+            rows = self._cell_rows(out)
+            totals = self._pool(descriptors, rule, self._cells(descriptors), len(rows))
             self._write(totals, rows)
             normalize_cells(rows, self.power, self.normalize)
+            return np.asarray(totals.mass.sum(axis=0))
 
         return encode
+
+    def _contributions(self, descriptors: Descriptors, credits: Doubles) -> Doubles:
+        """Share each number's credit among the descriptors, by what each added to that number."""
+        if not len(descriptors):
+            return np.zeros(0)
+        rule, cells, rows = self._rule(), self._cells(descriptors), self._cell_rows(credits)
+        totals = self._pool(descriptors, rule, cells, len(rows))
+        of_mass, of_moments = self._blocks(rows)
+        expected = self._expected_weights()
+        mass_gains = per_unit(of_mass.sum(axis=1), self._pooled_weights(totals))
+        moment_gains = per_unit(of_moments, totals.moments)
+        earned = share_back(descriptors.values, rule, cells, mass_gains, moment_gains)
+        return np.asarray(earned - (mass_gains @ expected)[cells].sum(axis=1))
+
+    def _cell_rows(self, vector: Array) -> Array:
+        return vector.reshape(-1, self._cell_length())
+
+    def _cells(self, descriptors: Descriptors) -> Indices:
+        if self.pyramid is None:
+            return np.zeros((len(descriptors), 1), np.int64)
+        return pyramid_cells(relative_positions(descriptors), self._grids())
+
+    def _pool(self, descriptors: Descriptors, rule: Rule, cells: Indices, n_cells: int) -> Totals:
+        return pool(descriptors.values, rule, self._order, self.pooling == "max", cells, n_cells)
 
     def _divisors(self, totals: Totals) -> Doubles:
         """A column: each cell's number of descriptors under average pooling, otherwise 1."""

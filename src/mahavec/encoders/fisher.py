@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Doubles, Singles
 from mahavec.core.assignment import Posteriors
 from mahavec.core.checks import check_choice, check_count, check_flag
 from mahavec.core.codebook import euclidean_codebook
@@ -92,18 +92,24 @@ class FisherVector(Encoder):
     def _rule(self) -> Rule:
         return Posteriors(self.codebook_)
 
-    def _cell_length(self) -> int:
-        return 2 * self.codebook_.means.size + self.weight_terms * len(self.codebook_.part)
+    def _has_weights(self) -> bool:
+        return bool(self.weight_terms)
+
+    def _expected_weights(self) -> Doubles:
+        return self.codebook_.priors
+
+    def _pooled_weights(self, totals: Totals) -> Doubles:
+        priors = self.codebook_.priors
+        if self.pooling != "max":
+            return totals.mass - totals.sizes[:, None] * priors
+        above, below = totals.highest - priors, totals.lowest - priors
+        return np.where(above >= -below, above, below)
 
     def _write(self, totals: Totals, out: Singles) -> None:
-        priors, sizes = self.codebook_.priors, totals.sizes[:, None]
-        divisors = self._divisors(totals) if self.pooling == "average" else np.sqrt(sizes)
-        scales = (sizes > 0) / (np.maximum(divisors, 1) * np.sqrt(priors))
-        n_terms = len(priors) if self.weight_terms else 0
-        if self.weight_terms:
-            above, below = totals.highest - priors, totals.lowest - priors
-            extreme = np.where(above >= -below, above, below)
-            excess = extreme if self.pooling == "max" else totals.mass - sizes * priors
-            out[:, :n_terms] = excess * scales
+        sizes = totals.sizes[:, None]
+        divisors = np.maximum(sizes if self.pooling == "average" else np.sqrt(sizes), 1)
+        scales = (sizes > 0) / (divisors * np.sqrt(self.codebook_.priors))
+        weights, moments = self._blocks(out)
+        weights[:] = (self._pooled_weights(totals) * scales)[:, None]
         per_moment = scales[:, None, :, None] * np.sqrt([1, 0.5])[:, None, None]
-        np.multiply(totals.moments, per_moment, out=out[:, n_terms:].reshape(totals.moments.shape))
+        np.multiply(totals.moments, per_moment, out=moments)

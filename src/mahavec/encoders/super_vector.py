@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.checks import check_number
 from mahavec.core.codebook import Codebook
 from mahavec.core.pooling import Totals
@@ -42,14 +42,21 @@ class SuperVector(WordEncoder):
         self.scale_ = float(typical_distances(codebook, sample).mean())
         return super()._adopt(codebook, n_iter)
 
-    def _cell_length(self) -> int:
-        return self.codebook_.means.size + len(self.codebook_.part)
+    def _has_weights(self) -> bool:
+        return True
+
+    def _blocks(self, rows: Array) -> tuple[Array, Array]:
+        by_word = rows.reshape(len(rows), 1, len(self.codebook_.part), -1)
+        return by_word[..., 0], by_word[..., 1:]
+
+    def _pooled_weights(self, totals: Totals) -> Doubles:
+        return totals.mass  # The share p is a count under every pooling.
 
     def _write(self, totals: Totals, out: Singles) -> None:
         sizes = np.maximum(totals.sizes, 1)[:, None]
         weights = np.sqrt(totals.mass / sizes) * (sizes if self.pooling == "sum" else 1)
-        blocks = out.reshape(*weights.shape, -1)
-        blocks[..., 0] = weights * (self.scale_ if self.scale is None else self.scale)
+        constants, residuals = self._blocks(out)
+        constants[:, 0] = weights * (self.scale_ if self.scale is None else self.scale)
         if self.pooling != "max":
             weights /= np.maximum(totals.mass, 1)
-        np.multiply(totals.moments[:, 0], weights[..., None], out=blocks[..., 1:])
+        np.multiply(totals.moments[:, 0], weights[..., None], out=residuals[:, 0])

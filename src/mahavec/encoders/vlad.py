@@ -31,9 +31,6 @@ class VLAD(WordEncoder):
         super()._check_settings()
         check_flag("normalize_words", self.normalize_words)
 
-    def _cell_length(self) -> int:
-        return self.codebook_.means.size
-
     def _write(self, totals: Totals, out: Singles) -> None:
         residuals, divisors = totals.moments[:, 0], self._divisors(totals)
         if self.normalize_words:  # The length that each block will have once the power is taken.

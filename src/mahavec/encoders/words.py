@@ -56,11 +56,11 @@ class HistogramEncoder(WordEncoder):
 
     _order = 0
 
-    def _cell_length(self) -> int:
-        return len(self.codebook_.part)
+    def _has_weights(self) -> bool:
+        return True
 
     def _write(self, totals: Totals, out: Singles) -> None:
-        out[:] = totals.highest if self.pooling == "max" else totals.mass / self._divisors(totals)
+        out[:] = self._pooled_weights(totals) / self._divisors(totals)
 
 
 def typical_distances(codebook: Codebook, sample: Array | None) -> Doubles:

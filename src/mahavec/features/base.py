@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Indices, Singles
 from mahavec.core.checks import check_count, check_flag, is_count
 from mahavec.features.descriptors import Descriptors
 from mahavec.images.pixels import ImageLike, image_list, load_pixels
@@ -73,6 +73,7 @@ class GridExtractor(Extractor):
     step: int
     sizes: Sequence[int]
     position: bool
+    _cells: ClassVar[int]  # Along the side of a patch.
 
     @abstractmethod
     def _grid(self, side: int, size: int) -> tuple[int, float]:
@@ -86,6 +87,13 @@ class GridExtractor(Extractor):
             raise ValueError(
                 f"sizes must list cell sizes in pixels, such as (4,) or (4, 6); got {self.sizes!r}."
             )
+
+    def _patch_sides(self, shape: tuple[int, ...]) -> Indices:
+        """The side, in pixels, of each descriptor's patch."""
+        counts = [
+            self._grid(shape[0], size)[0] * self._grid(shape[1], size)[0] for size in self.sizes
+        ]
+        return np.repeat(self._cells * np.asarray(self.sizes), counts)
 
     def _allocate(
         self, shape: tuple[int, ...], length: int

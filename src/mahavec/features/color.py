@@ -34,6 +34,8 @@ class LocalColor(GridExtractor):
     _: KW_ONLY
     position: bool = False
 
+    _cells = color.CELLS
+
     def _grid(self, side: int, size: int) -> tuple[int, float]:
         return color.patch_count(side, size, self.step), (color.CELLS * size - 1) / 2
 

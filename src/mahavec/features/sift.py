@@ -44,6 +44,8 @@ class DenseSIFT(GridExtractor):
     root: bool = False
     position: bool = False
 
+    _cells = sift.CELLS
+
     def _check_settings(self) -> None:
         super()._check_settings()
         check_flag("smooth", self.smooth)

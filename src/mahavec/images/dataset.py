@@ -1,30 +1,37 @@
 """Labelled sets of images, from class folders or a label table."""
 
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.images import decoding, tables
+from mahavec.images.pixels import image_list, is_path
 from mahavec.runtime.files import PathLike
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Three arrays of one length.
+    """Labelled images. `load_images` makes one from files; arrays can be given here.
 
     Attributes
     ----------
-    images : the files, as `pathlib.Path`s
-    labels : each image's class, as text
-    groups : each image's specimen, patient or photograph; without any, a number of its own
+    images : an array of the images, each a `pathlib.Path` or an array of pixels
+    labels : an array of each image's class
+    groups : an array of each image's specimen, patient or photograph; by default, each its own
     """
 
-    images: Array
-    labels: Array
-    groups: Array
+    def __init__(self, images: Any, labels: Any, groups: Any = None) -> None:
+        images = image_list(images)
+        self.images: Array = np.fromiter(images, object, len(images))
+        self.labels: Array = np.asarray(labels)
+        self.groups: Array = np.arange(len(images)) if groups is None else np.asarray(groups)
+        if not self.images.shape == self.labels.shape == self.groups.shape:
+            raise ValueError(
+                f"give one label, and one group, for each of the {len(images)} images."
+            )
 
     def __len__(self) -> int:
         return len(self.images)
@@ -36,22 +43,52 @@ class Dataset:
         )
 
 
-def load_images(source: PathLike) -> Dataset:
+def load_images(source: PathLike, *, group_pattern: str | None = None) -> Dataset:
     """List the images of a folder of class folders, or of a label table. No image is read yet.
 
     A table has the columns `image` and `label`, and optionally `group`. Its paths count from the
-    table's own folder.
+    table's own folder. Labels and groups are text.
+
+    `group_pattern` is a regular expression that finds the group in each file's name: what its
+    parentheses capture, or without any, all that it matches. `^[^_]+` takes `p07` from `p07_3.png`.
     """
     source = _existing(source)
     if source.suffix.lower() in decoding.SUFFIXES and not source.is_dir():
         raise ValueError(f"{source} is one image. Give a folder of class folders, or a table.")
     rows = _class_folders(source) if source.is_dir() else tables.read_table(source)
     images, labels, groups = zip(*rows, strict=True)
-    return Dataset(
-        images=np.array(images, dtype=object),
-        labels=np.array(labels),
-        groups=np.arange(len(rows)) if groups[0] is None else np.array(groups),
-    )
+    if group_pattern is None:
+        return Dataset(images, labels, None if groups[0] is None else groups)
+    if groups[0] is not None:
+        raise ValueError(f"{source} has a group column already. Leave out the group pattern.")
+    return Dataset(images, labels, _groups_in_names(images, group_pattern))
+
+
+def as_dataset(data: Dataset | PathLike) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    if not is_path(data):
+        raise ValueError("data must be a folder, a table, or mahavec.Dataset(images, labels).")
+    return load_images(data)
+
+
+def _groups_in_names(images: Iterable[Path], pattern: str) -> list[str]:
+    try:
+        search = re.compile(pattern).search
+    except re.error as error:
+        raise ValueError(
+            f"the group pattern {pattern} is no regular expression: {error}."
+        ) from None
+    groups = []
+    for image in images:
+        found = search(image.name)
+        if not (group := found and "/".join(filter(None, found.groups() or [found[0]]))):
+            raise ValueError(
+                f"the group pattern {pattern} finds nothing in the name of {image}.\n"
+                "It must find a group in every name, as ^[^_]+ finds p07 in p07_3.png."
+            )
+        groups.append(group)
+    return groups
 
 
 def find_images(sources: Iterable[PathLike]) -> list[Path]:

@@ -82,6 +82,10 @@ def shrink(pixels: Singles, max_side: int | None) -> Singles:
 
 def fingerprint(pixels: Singles) -> str:
     """The same text for the same pixels, whatever the file's name or format."""
+    if pixels.shape[2:] == (3,) and all(
+        (p[..., 1:] == p[..., :1]).all() for p in (pixels[::16], pixels)
+    ):
+        pixels = pixels[..., 0]  # Grey, saved as colour.
     digest = hashlib.sha256(repr(pixels.shape).encode())
     digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()[:32]

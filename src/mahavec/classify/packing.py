@@ -1,0 +1,81 @@
+"""Settings as JSON and tensors. Unpacking builds only the classes listed here."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+from mahavec.core.arrays import Array
+from mahavec.core.codebook import Codebook
+from mahavec.encoders.bag_of_words import BagOfWords
+from mahavec.encoders.fisher import FisherVector
+from mahavec.encoders.llc import LLC
+from mahavec.encoders.super_vector import SuperVector
+from mahavec.encoders.vlad import VLAD
+from mahavec.features.color import LocalColor
+from mahavec.features.sift import DenseSIFT
+
+_STEPS = {
+    kind.__name__: kind
+    for kind in (DenseSIFT, LocalColor, BagOfWords, FisherVector, LLC, SuperVector, VLAD)
+}
+Tensors = dict[str, Array]
+
+
+def pack_settings(estimator: Any, name: str, tensors: Tensors) -> dict[str, Any]:
+    settings = estimator.get_params(deep=False)
+    settings.pop("n_jobs", None)  # It belongs to the machine, not to the model.
+    if isinstance(settings.get("random_state"), np.random.RandomState):
+        settings["random_state"] = None
+    return {key: pack(value, f"{name}.{key}", tensors) for key, value in settings.items()}
+
+
+def unpack_settings(packed: dict[str, Any], tensors: Tensors) -> dict[str, Any]:
+    return {key: unpack(value, tensors) for key, value in packed.items()}
+
+
+def pack(value: Any, name: str, tensors: Tensors) -> Any:
+    """A setting as JSON. What JSON lacks becomes an object whose `type` says what it is."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple | range):
+        items = [pack(item, f"{name}.{index}", tensors) for index, item in enumerate(value)]
+        return items if isinstance(value, list) else {"type": "tuple", "items": items}
+    if isinstance(value, dict):
+        return {"type": "dict", "items": pack([[*pair] for pair in value.items()], name, tensors)}
+    if isinstance(value, Codebook):
+        tensors.update({f"{name}.{key}": array for key, array in value.arrays().items()})
+        return {"type": "codebook", "tensors": {key: f"{name}.{key}" for key in value.arrays()}}
+    if type(value) in _STEPS.values():
+        return {"type": type(value).__name__, "settings": pack_settings(value, name, tensors)}
+    raise TypeError(
+        f"a model file cannot hold a {type(value).__name__} (in {name}), because loading runs no "
+        "code. Use mahavec's own extractors and encoders, and text or numbers as labels."
+    )
+
+
+def unpack(packed: Any, tensors: Tensors) -> Any:
+    if isinstance(packed, list):
+        return [unpack(item, tensors) for item in packed]
+    if not isinstance(packed, dict):
+        return packed
+    match packed["type"]:
+        case "tuple":
+            return tuple(unpack(packed["items"], tensors))
+        case "dict":
+            return dict(unpack(packed["items"], tensors))
+        case "codebook":
+            return Codebook(**{key: tensors[name] for key, name in packed["tensors"].items()})
+        case kind:
+            return _STEPS[kind](**unpack_settings(packed["settings"], tensors))
+
+
+def checksum(description: dict[str, Any], tensors: Tensors) -> str:
+    layout = {name: [tensor.dtype.name, tensor.shape] for name, tensor in tensors.items()}
+    digest = hashlib.sha256(json.dumps([description, layout], sort_keys=True).encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,41 @@
+"""Text for people: counts, lists, and users' own text made harmless."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+# Control characters, the marks that reverse the direction of text, and undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NAMED = 5
+
+
+def printable(text: object) -> str:
+    """The text with anything that a terminal or a page would act on spelled out."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def some_of(items: Iterable[str]) -> str:
+    items = list(items)
+    rest = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
+    return ", ".join(items[:_NAMED]) + rest
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def duration(seconds: float | None) -> str:
+    return "–" if seconds is None else f"{seconds:.1f} s" if seconds < 10 else f"{seconds:,.0f} s"
+
+
+def p_value(p: float | None) -> str:
+    return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def one_line(estimator: Any) -> str:
+    """A scikit-learn estimator's `repr`, unabridged and without its line breaks."""
+    return " ".join(estimator.__repr__(N_CHAR_MAX=10**6).split())

@@ -1,0 +1,70 @@
+"""Calibration, and the flag for unusual images."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import mahavec as mv
+from mahavec.classify import calibration
+from mahavec.encoders.base import Encoder
+from mahavec.images.pixels import shrink
+from tests.synthetic import quick, textures
+
+
+def test_the_temperature_of_known_probabilities_is_recovered():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(5000, 4))
+    codes = rng.multinomial(1, softmax(scores / 0.4, axis=1)).argmax(axis=1)
+    assert calibration.fit_temperature(scores, codes) == pytest.approx(0.4, rel=0.05)
+
+
+def test_a_few_right_answers_do_not_make_certainty():
+    scores = np.array([[1.0, -1.0], [-1.0, 1.0]] * 4)
+    temperature = calibration.fit_temperature(scores, np.arange(8) % 2)
+    assert calibration.probabilities(scores, temperature).max() == pytest.approx(0.9, abs=1e-3)
+
+
+def test_held_out_images_their_groups_and_their_copies_fit_neither_codebook_nor_svm(monkeypatch):
+    images, labels = textures(12, shape=(30, 30))
+    images[5], groups = images[0], np.arange(36) // 2
+    owners, fit = [], Encoder._fit_sample
+    monkeypatch.setattr(
+        Encoder, "_fit_sample", lambda e, s, *a: owners.append(set(s.owners)) or fit(e, s, *a)
+    )
+    folds = quick("LMahaFV")._fit(images, labels, groups)
+    assert owners[0] == set(range(36))
+    assert sorted(np.concatenate([fold.held for fold in folds])) == list(range(36))
+    for fold, seen in zip(folds, owners[1:], strict=True):
+        assert not set(groups[fold.held]) & set(groups[list(seen)])
+        assert (0 in seen) == (5 in seen)
+        assert fold.model.class_counts.sum() == len(seen)
+
+
+def test_a_class_with_one_image_is_never_held_out():
+    images, labels = (part[5:] for part in textures())
+    model = quick().fit(images, labels)
+    assert model._state().held_out == 12
+    with pytest.warns(UserWarning, match="not calibrated"):
+        quick().fit(images[:2], labels[:2])
+
+
+def test_confidences_hold_on_small_tiles_under_the_local_metric(data):
+    scenes = mv.load_images(data / "scene15")
+    tiles = mv.Dataset(
+        [shrink(mv.read_image(i), 64) for i in scenes.images[::2]], scenes.labels[::2]
+    )
+    model = mv.ImageClassifier([(mv.DenseSIFT(), mv.FisherVector(60, metric="local", max_iter=5))])
+    result = mv.evaluate(tiles, model, train_per_class=20, repeats=1).methods["custom"]
+    assert result.calibration_error <= 0.08
+    assert result.brier_score < result.accuracy * (1 - result.accuracy)
+
+
+@pytest.mark.parametrize("method", ["fast", "LMahaFV", "EucBoVW"])
+def test_a_class_left_out_is_unusual_and_known_ones_mostly_are_not(method):
+    known = {"classes": ("across", "down"), "noise": 0.2}
+    model = quick(method, n_words=32, calibrate=False).fit(*textures(20, **known))
+    assert model.assess(textures(30, seed=1, **known)[0]).unusual.mean() <= 0.15
+    assert (
+        model.assess(textures(20, seed=2, classes=("slanted",), noise=0.2)[0]).unusual.mean() >= 0.9
+    )
+    assert model.assess([np.zeros((70, 70)), np.zeros((3, 3))]).unusual.all()
