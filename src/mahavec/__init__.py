@@ -16,11 +16,14 @@ if TYPE_CHECKING:
     from mahavec.encoders.llc import LLC
     from mahavec.encoders.super_vector import SuperVector
     from mahavec.encoders.vlad import VLAD
+    from mahavec.evaluation.comparing import evaluate
+    from mahavec.evaluation.scoring import score
     from mahavec.features.color import LocalColor
     from mahavec.features.descriptors import Descriptors
     from mahavec.features.sift import DenseSIFT
     from mahavec.images.dataset import Dataset, load_images
     from mahavec.images.decoding import read_image
+    from mahavec.report.page import write_report
 
 _HOMES = {
     "BagOfWords": "encoders.bag_of_words",
@@ -33,10 +36,13 @@ _HOMES = {
     "LocalColor": "features.color",
     "SuperVector": "encoders.super_vector",
     "VLAD": "encoders.vlad",
+    "evaluate": "evaluation.comparing",
     "load": "classify.model_file",
     "load_images": "images.dataset",
     "read_image": "images.decoding",
     "save": "classify.model_file",
+    "score": "evaluation.scoring",
+    "write_report": "report.page",
 }
 
 __all__ = [
@@ -51,10 +57,13 @@ __all__ = [
     "LocalColor",
     "SuperVector",
     "__version__",
+    "evaluate",
     "load",
     "load_images",
     "read_image",
     "save",
+    "score",
+    "write_report",
 ]
 
 

@@ -73,6 +73,17 @@ def test_options_choose_the_encoding_metric_pooling_and_pyramid(run, folder, tmp
         ("train good -o out --metric cosine", "one of euclidean, global, local"),
         ("train broken -o nowhere/out", "there is no folder nowhere"),
         ("train broken -o good", "it is a folder"),
+        ("train good -o out --report out", "two outputs are both called out"),
+        ("train good -o out --report r --no-calibrate", "Drop --no-calibrate"),
+        ("train good -o out --group-pattern x", "finds nothing in the name of good/across/00.png"),
+        ("evaluate good --folds 7 --json out", "class 'across' has 6 images, too few for 7 folds"),
+        ("evaluate good --train-per-class 6", "class 'across' has 6 images, too few to train on 6"),
+        ("evaluate good --folds 3 --train-per-class 3", "not both"),
+        ("evaluate good --method fast --method FAST", "two methods are called fast"),
+        ("evaluate broken --report nowhere/out", "there is no folder nowhere"),
+        ("explain model good/down/06.png -o out --label up", "Choose one of across, down, slanted"),
+        ("inspect nowhere", "there is no file or folder nowhere"),
+        ("fetch imagenet -o out", "one of fmd, caltech101, defungi"),
         ("predict nowhere good", "there is no model file nowhere"),
         ("predict good/down/06.png good", "is not a mahavec model"),
         ("predict model nowhere -o out", "there is no file or folder nowhere"),
@@ -128,10 +139,10 @@ def test_help_imports_nothing_heavy():
 
 def test_demo(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = run("demo").stdout
+    text = run("demo", "--report", "demo.html").stdout
     assert float(re.search(r"Accuracy: ([\d.]+)%", text)[1]) > 85
     assert "mahavec train" in text
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["demo.html"]
 
 
 def test_the_demos_training_and_test_crops_share_no_pixel(monkeypatch):

@@ -1,12 +1,18 @@
 """`mahavec demo`: tell from a small crop which photograph it came from."""
 
+from dataclasses import replace
 from importlib.resources import as_file, files
+from pathlib import Path
 
 import numpy as np
 
 from mahavec.classify.classifier import ImageClassifier
+from mahavec.cli.results import write_outputs
 from mahavec.cli.terminal import say, show_table
 from mahavec.core.arrays import Singles
+from mahavec.evaluation.scoring import score
+from mahavec.evaluation.summary import classes_table
+from mahavec.images.dataset import Dataset
 from mahavec.images.decoding import read_image
 
 # Read by file name: these lie inside scikit-image's wheel, whereas its loaders may download.
@@ -23,6 +29,12 @@ _PHOTOGRAPHS = {
 _SIDE = 64
 _TRAINING_CROPS, _TEST_CROPS = 30, 15
 _TRAINING_WIDTH = 0.6
+_WORDS = 16  # Plenty for this task, and quick.
+_PROTOCOL = "a model trained on crops from other regions of the same photographs"
+_CAVEAT = (
+    "This is a demonstration. Each class is one photograph, and its crops overlap, so the result "
+    "holds for those photographs only and the interval is too narrow."
+)
 
 Crops = tuple[list[Singles], list[str]]
 
@@ -46,29 +58,30 @@ def demo_crops(seed: int) -> tuple[Crops, Crops]:
     return training, test
 
 
-def run_demo(seed: int, jobs: int | None) -> None:
-    training, (images, labels) = demo_crops(seed)
+def run_demo(seed: int, jobs: int | None, report: Path | None) -> None:
+    training, test = demo_crops(seed)
     say(
         f"Which of {len(_PHOTOGRAPHS)} sample photographs is a {_SIDE}×{_SIDE} crop from?",
         f"Training on {len(training[0])} crops from their left parts, "
-        f"testing on {len(images)} from their right parts.",
+        f"testing on {len(test[0])} from their right parts.",
         "The first run also compiles the kernels.",
         "",
     )
-    model = ImageClassifier(calibrate=False, random_state=seed, n_jobs=jobs).fit(*training)
-    truth = np.array(labels)
-    right = model.predict(images) == truth
+    model = ImageClassifier(n_words=_WORDS, random_state=seed, n_jobs=jobs).fit(*training)
+    evaluation = replace(score(model, Dataset(*test)), warnings=[_CAVEAT], _protocol=_PROTOCOL)
+    (result,) = evaluation.methods.values()
     say("")
-    show_table(
-        ("photograph", "right"),
-        [(label, f"{right[truth == label].sum()} of {_TEST_CROPS}") for label in model.classes_],
-    )
+    show_table(*classes_table(evaluation, result))
     say(
         "",
-        f"Accuracy: {right.mean():.1%} ({right.sum()} of {len(right)}); "
-        f"guessing gives {1 / len(model.classes_):.1%}.",
+        f"Accuracy: {result.accuracy:.1%} ({result.confusion.trace()} of {len(test[0])}); "
+        f"guessing gives {1 / len(_PHOTOGRAPHS):.1%}.",
+    )
+    write_outputs(evaluation, report, None)
+    say(
         "",
         "Next, put your own images in a folder for each class, and run:",
+        "  mahavec evaluate photos/ --report report.html",
         "  mahavec train photos/ -o model.safetensors",
         "  mahavec predict model.safetensors new_photos/ -o predictions.csv",
     )

@@ -1,10 +1,17 @@
 """What `mahavec inspect` prints."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from mahavec.classify.branches import vector_length
 from mahavec.classify.model_file import load_with_description
-from mahavec.cli.terminal import say, show_table
+from mahavec.cli.terminal import say, show_table, tell
+from mahavec.evaluation.survey import groups_per_class, survey
+from mahavec.images.dataset import Dataset
+from mahavec.runtime.text import counted, some_of
 
 
 def show_model(path: Path) -> None:
@@ -14,24 +21,52 @@ def show_model(path: Path) -> None:
     calibration = f"calibrated on {trained.held_out} held-out images"
     facts = [
         ("format", f"{description['format_version']}, by mahavec {description['written_by']}"),
-        ("method", model.method if isinstance(model.method, str) else "own branches"),
+        ("method", model._name()),
         ("seed", model.random_state),
         ("images", scaling if trained.max_side else "never scaled"),
     ]
-    for number, (extractor, encoder, weight) in enumerate(trained.branches, 1):
-        n_parts, rank, _ = encoder.codebook_.whitening.shape
-        words = f"{len(encoder.codebook_.part)} words of {rank} numbers in {n_parts} part"
-        facts += [
-            (f"branch {number}", " ".join(repr(extractor).split())),
-            ("", " ".join(repr(encoder).split())),
-            ("", f"{words}{'s' * (n_parts > 1)}, weight {weight:g}"),
-        ]
+    for number, branch in enumerate(trained.branches, 1):
+        book = branch.encoder.codebook_
+        n_parts, rank, _ = book.whitening.shape
+        words = f"{counted(len(book.part), 'word')} of {rank} numbers in {counted(n_parts, 'part')}"
+        facts += [(f"branch {number}", str(branch)), ("", words)]
     facts += [
         ("vector", f"{vector_length(trained.branches):,} numbers"),
         ("SVM", f"linear, one against the rest, C = {model.C:g}"),
         ("confidence", calibration if trained.held_out else "not calibrated"),
     ]
-    say(*(f"{name:12}{value}" for name, value in facts), "")
+    _show_facts(facts)
     show_table(
         ("class", "training images"), zip(trained.classes, trained.class_counts, strict=True)
     )
+
+
+def show_data(data: Dataset, n_jobs: int | None) -> None:
+    found = survey(data, n_jobs)
+    classes, codes, counts = np.unique(data.labels, return_inverse=True, return_counts=True)
+    sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in found.shapes)
+    kinds = Counter(_kind(shape) for shape in found.shapes)
+    sides = [side for shape in found.shapes for side in shape[:2]]
+    facts = [
+        ("images", f"{len(data):,} in {counted(len(classes), 'class')}"),
+        ("groups", f"{len(set(data.groups)):,}" if found.has_groups else "none given"),
+        ("sizes", some_of(f"{size} ({n})" for size, n in sizes.most_common())),
+        ("sides", f"{min(sides)} to {max(sides)} pixels"),
+        ("channels", ", ".join(f"{kind} ({n})" for kind, n in kinds.most_common())),
+        ("copies", counted(len(found.copies), "set") + " of images with identical pixels"),
+        *(("", found.describe(same)) for same in found.copies),
+    ]
+    _show_facts(facts)
+    given = np.unique(data.groups, return_inverse=True)[1]
+    rows = zip(classes, counts, groups_per_class(codes, given), strict=True)
+    show_table(("class", "images", "groups"), rows)
+    for warning in found.warnings():
+        tell("warning", warning)
+
+
+def _kind(shape: tuple[int, ...]) -> str:
+    return "grey" if len(shape) == 2 else "colour" if shape[2] == 3 else f"{shape[2]} channels"
+
+
+def _show_facts(facts: Sequence[tuple[str, object]]) -> None:
+    say(*(f"{name:12}{value}" for name, value in facts), "")

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,6 +20,20 @@ Data = Annotated[
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that 'mahavec train' wrote.")]
 Images = Annotated[
     list[Path], Argument(metavar="IMAGES...", help="Image files, folders or tables.")
+]
+GroupPattern = Annotated[
+    str | None,
+    Option(
+        metavar="REGEX",
+        help="Find each image's group in its file name: '^(.+)_' takes p07 from p07_3.png.",
+    ),
+]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Write a report that opens offline.")
+]
+Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write every score as JSON.")]
+TopN = Annotated[
+    int | None, Option("--top", min=1, metavar="N", help="Give the top-N accuracy for this N too.")
 ]
 Seed = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
@@ -74,7 +88,7 @@ def classifier_settings(
     pyramid: str | None,
     max_side: int,
     calibrate: bool,
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """The options that vary a method, as arguments of `ImageClassifier`."""
     return {
         "n_words": words,

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mahavec.cli.terminal import printable
 from mahavec.runtime.files import atomic_write
+from mahavec.runtime.text import printable
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")

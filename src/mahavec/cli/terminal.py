@@ -1,7 +1,5 @@
 """What every command shows: progress, warnings and errors on standard error, results on output."""
 
-import re
-import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,14 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mahavec.runtime.progress import Advance, displayed_by
-
-# Control characters, the marks that reverse the direction of text, and undecodable bytes.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: object) -> str:
-    """Users' text with anything that a terminal would act on spelled out."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+from mahavec.runtime.text import printable
 
 
 def say(*lines: str) -> None:
@@ -44,12 +35,12 @@ def tell(kind: str, message: object) -> None:
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table with its first column to the left and the others to the right."""
-    table = Table(box=None, pad_edge=False)
+    table = Table(box=None, padding=(0, 0, 0, 2 if len(header) < 12 else 1), pad_edge=False)
     for index, title in enumerate(header):
-        table.add_column(Text(title), justify="right" if index else "left", overflow="fold")
+        table.add_column(Text(title), justify="right" if index else "left")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    Console(width=10_000).print(table)  # Never cut a figure short to fit the window.
 
 
 @contextmanager

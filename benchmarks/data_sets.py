@@ -1,0 +1,30 @@
+"""The public sets, as the accuracy benchmarks use them."""
+
+import sys
+
+import numpy as np
+
+import mahavec as mv
+from tests.shared_data import DATA
+
+
+def subset(data, rows):
+    return mv.Dataset(data.images[rows], data.labels[rows], data.groups[rows])
+
+
+def public_sets():
+    caltech = mv.load_images(DATA / "caltech50")
+    return {
+        "FMD": mv.load_images(DATA / "fmd"),
+        "15 Scenes": mv.load_images(DATA / "scene15"),
+        "Caltech, 10": subset(caltech, np.isin(caltech.labels, np.unique(caltech.labels)[:10])),
+        "DeFungi": mv.load_images(DATA / "defungi" / "labels.csv"),
+    }
+
+
+def run_tables(tables):
+    """Print the tables named on the command line, or all of them."""
+    if not set(sys.argv[1:]) <= set(tables):
+        sys.exit(f"The tables are: {', '.join(tables)}")
+    for name in sys.argv[1:] or tables:
+        tables[name](public_sets())

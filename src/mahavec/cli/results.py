@@ -1,0 +1,54 @@
+"""An evaluation on the terminal and in the files asked for."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+from mahavec.cli.terminal import say, show_table, tell
+from mahavec.evaluation import summary
+from mahavec.evaluation.results import Evaluation
+from mahavec.runtime.files import atomic_write
+
+# A larger confusion matrix is no use on a terminal; the report and the JSON hold it.
+_MOST_COLUMNS = 15
+
+
+def show_headline(evaluation: Evaluation) -> None:
+    for warning in evaluation.warnings:
+        tell("warning", warning)
+    say(summary.headline(evaluation), *summary.context(evaluation))
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    show_headline(evaluation)
+    say("")
+    show_table(*summary.methods_table(evaluation))
+    if evaluation.comparisons:
+        say("")
+        show_table(*summary.comparisons_table(evaluation))
+    name = evaluation._best()
+    result = evaluation.methods[name]
+    header, rows = summary.classes_table(evaluation, result)
+    if len(rows) <= _MOST_COLUMNS:
+        say("", f"Each class under {name}, and how often it was taken for class 1, 2, …")
+        header += [str(number) for number in range(1, len(rows) + 1)]
+        for number, (row, counts) in enumerate(zip(rows, result.confusion, strict=True), 1):
+            row[0] = f"{number:>{len(str(len(rows)))}} {row[0]}"
+            row += [str(count or "·") for count in counts]
+    else:
+        say("", f"Each class under {name}:")
+    show_table(header, rows)
+
+
+def write_outputs(evaluation: Evaluation, report: Path | None, json_file: Path | None) -> None:
+    if json_file:
+        with atomic_write(json_file) as stream:
+            stream.write(
+                json.dumps(evaluation.to_dict(), indent=1, allow_nan=False).encode() + b"\n"
+            )
+    if report:
+        from mahavec.report.page import write_report
+
+        write_report(evaluation, report, command=shlex.join(["mahavec", *sys.argv[1:]]))
+        say("", f"The report is in {report}")

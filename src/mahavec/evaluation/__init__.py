@@ -1,0 +1,1 @@
+"""Honest accuracy: splits that do not leak, scores, intervals and paired tests."""

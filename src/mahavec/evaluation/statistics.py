@@ -1,0 +1,73 @@
+"""Intervals, paired tests and measures of calibration."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from mahavec.core.arrays import Array, Doubles, Indices
+
+LEVEL = 0.95
+_CALIBRATION_BINS = 5
+
+
+def accuracy_interval(right: Array, groups: Indices, n_images: int) -> tuple[float, float]:
+    """Clopper and Pearson's interval, on as many independent images as the groups are worth.
+
+    That number comes from the variance between groups, and shrinks further where groups are few
+    (Korn and Graubard's method). `n_images` counts an image that was tested repeatedly once.
+    """
+    members = np.unique(groups, return_inverse=True)[1]
+    sizes, hits = np.bincount(members), np.bincount(members, right)
+    if len(sizes) < 2:
+        return 0.0, 1.0
+    # Half a group that is all right and half a group all wrong are added. Without them, a few
+    # groups that happen to agree would pass for many independent images.
+    weights = np.append(np.ones(len(sizes)), [0.5, 0.5])
+    typical = (sizes**2).sum() / sizes.sum()
+    sizes, hits = np.append(sizes, [typical, typical]), np.append(hits, [typical, 0])
+    rate = weights @ hits / (weights @ sizes)
+    design_effect = weights @ (hits - rate * sizes) ** 2 / (weights @ sizes * rate * (1 - rate))
+    tail = (1 - LEVEL) / 2
+    few_groups = stats.t.isf(tail, n_images - 1) / stats.t.isf(tail, members.max())
+    worth = min(len(right) / design_effect, n_images) * few_groups**2
+    good, bad = worth * right.mean(), worth * (1 - right.mean())
+    return (
+        float(stats.beta.ppf(tail, good, bad + 1)) if good else 0.0,
+        float(stats.beta.isf(tail, good + 1, bad)) if bad else 1.0,
+    )
+
+
+class PairedTest(NamedTuple):
+    t: float | None
+    p: float | None
+
+
+def paired_test(differences: Doubles, test_to_train: float = 0.0) -> PairedTest:
+    """Student's two-sided test that the differences, one a split, have mean zero.
+
+    Splits share training images, so the plain test is too eager. Nadeau and Bengio add the ratio
+    of test to training images to the variance's factor 1/n. None means that there is no variance
+    to judge by.
+    """
+    n = len(differences)
+    if n < 2 or np.ptp(differences) < 1e-12:
+        return PairedTest(None, None)
+    t = differences.mean() / np.sqrt((1 / n + test_to_train) * differences.var(ddof=1))
+    return PairedTest(float(t), float(2 * stats.t.sf(abs(t), n - 1)))
+
+
+def calibration_bins(confidences: Doubles, right: Array) -> list[tuple[int, float, float]]:
+    """The size, mean confidence and accuracy of five bins of equal count."""
+    bins = np.array_split(np.argsort(confidences, kind="stable"), _CALIBRATION_BINS)
+    return [(len(b), float(confidences[b].mean()), float(right[b].mean())) for b in bins if len(b)]
+
+
+def calibration_error(confidences: Doubles, right: Array) -> float:
+    gaps = (size * abs(said - found) for size, said, found in calibration_bins(confidences, right))
+    return sum(gaps) / len(right)
+
+
+def brier_score(confidences: Doubles, right: Array) -> float:
+    """Of the confidence in the given label. The best constant scores accuracy × (1 − accuracy)."""
+    return float(np.mean((confidences - right) ** 2))

@@ -1,0 +1,89 @@
+"""An evaluation in words and tables, the same for the terminal and the report."""
+
+from typing import NamedTuple
+
+from mahavec.evaluation.results import Comparison, Evaluation, MethodResult
+from mahavec.runtime.text import counted, duration, p_value, percent
+
+_SIGNIFICANT = 0.05
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def headline(evaluation: Evaluation) -> str:
+    name = evaluation._best()
+    result = evaluation.methods[name]
+    low, high = result.interval
+    return (
+        f"{name} labelled {percent(result.accuracy)} of the test images correctly. On new images "
+        f"of the same kind, expect between {percent(low)} and {percent(high)} (95% interval)."
+    )
+
+
+def context(evaluation: Evaluation) -> list[str]:
+    """How the result was measured, and what to hold it against."""
+    survey, best = evaluation._survey, evaluation.methods[evaluation._best()]
+    grouped = f" in {counted(len(set(survey.groups)), 'group')}" if survey.has_groups else ""
+    classes = counted(len(set(survey.labels)), "class")
+    tested, sizes = len(set(best._images)), best.confusion.sum(axis=1)
+    baseline = sizes.max() / sizes.sum()
+    verdict = "" if best.interval[0] > baseline else " The result is not clearly better than that."
+    sentences = [
+        f"Of {counted(len(survey.labels), 'image')} of {classes}{grouped}, "
+        f"{'all' if tested == len(survey.labels) else f'{tested:,}'} were tested, "
+        f"by {evaluation._protocol}.",
+        f"Always answering the commonest class would score {percent(baseline)}.{verdict}",
+    ]
+    if len(evaluation.methods) > 1:
+        sentences.append(
+            f"This is the best of {len(evaluation.methods)} methods on these same images, which "
+            "flatters it a little."
+        )
+    return sentences
+
+
+def methods_table(evaluation: Evaluation) -> Table:
+    def row(result: MethodResult) -> dict[str, str]:
+        error = result.calibration_error
+        return {
+            "accuracy": percent(result.accuracy),
+            "95% interval": " to ".join(map(percent, result.interval)),
+            "balanced": percent(result.balanced_accuracy),
+            **{f"top {n}": percent(share) for n, share in result.top_n.items()},
+            "calibration error": "–" if error is None else f"{error:.3f}",
+            "train": duration(result.train_seconds),
+            "predict": duration(result.predict_seconds),
+        }
+
+    rows = {name: row(result) for name, result in evaluation.methods.items()}
+    columns = [c for c in next(iter(rows.values())) if any(r[c] != "–" for r in rows.values())]
+    return Table(
+        ["method", *columns], [[name, *map(r.__getitem__, columns)] for name, r in rows.items()]
+    )
+
+
+def comparisons_table(evaluation: Evaluation) -> Table:
+    def row(pair: Comparison) -> list[str]:
+        leader = pair.first if pair.difference > 0 else pair.second
+        clear = pair.corrected_p is not None and pair.corrected_p < _SIGNIFICANT
+        return [
+            f"{pair.first} − {pair.second}",
+            f"{100 * pair.difference:+.1f} points",
+            p_value(pair.p),
+            p_value(pair.corrected_p),
+            f"{leader} is better" if clear else "no clear difference",
+        ]
+
+    header = ["pair", "difference", "p, paired t", "p, corrected", "verdict"]
+    return Table(header, list(map(row, evaluation.comparisons)))
+
+
+def classes_table(evaluation: Evaluation, result: MethodResult) -> Table:
+    rows = [
+        [label, str(tested), percent(result.recall[label]), percent(result.precision[label])]
+        for label, tested in zip(evaluation.classes, result.confusion.sum(axis=1), strict=True)
+    ]
+    return Table(["class", "tested", "recall", "precision"], rows)

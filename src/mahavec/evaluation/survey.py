@@ -1,0 +1,107 @@
+"""A look at every image before any training: sizes, copies, and what would weaken a result."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mahavec.classify.groups import merge_copies
+from mahavec.core.arrays import Indices
+from mahavec.images.dataset import Dataset
+from mahavec.images.pixels import ImageLike, fingerprint, load_pixels, name_of
+from mahavec.runtime.progress import tracked
+from mahavec.runtime.text import counted, some_of
+from mahavec.runtime.threads import threads
+
+_TINY_CLASS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    data: Dataset
+    fingerprints: list[str]
+    shapes: Sequence[tuple[int, ...]] = ()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name_of(image, index) for index, image in enumerate(self.data.images)]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(map(str, self.data.labels))
+
+    @cached_property
+    def groups(self) -> Indices:
+        """The given groups, joined wherever they share a picture."""
+        return merge_copies(self.data.groups, self.fingerprints)
+
+    @property
+    def digest(self) -> str:
+        """Tells whether two results come from the same data."""
+        content = (self.fingerprints, self.labels, self.groups.tolist())
+        return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+
+    @property
+    def has_groups(self) -> bool:
+        return len(set(self.data.groups)) < len(self.data)
+
+    @cached_property
+    def copies(self) -> list[list[int]]:
+        """The sets of images with identical pixels."""
+        members = defaultdict(list)
+        for index, key in enumerate(self.fingerprints):
+            members[key].append(index)
+        return [indices for indices in members.values() if len(indices) > 1]
+
+    @property
+    def conflicts(self) -> list[list[int]]:
+        """The sets of copies that disagree on their label."""
+        return [same for same in self.copies if len({self.labels[i] for i in same}) > 1]
+
+    def describe(self, same: Sequence[int]) -> str:
+        return " = ".join(f"{self.names[index]} ({self.labels[index]})" for index in same)
+
+    def warnings(self, splitting: bool = True) -> list[str]:
+        found = []
+        if self.copies:
+            found.append(
+                f"{sum(map(len, self.copies))} images are copies of one another, in "
+                f"{counted(len(self.copies), 'set')} with identical pixels. Each set counts as one "
+                f"group{', and stays on one side of every split' * splitting}."
+            )
+        if self.conflicts:
+            found.append(
+                "Identical images have different labels: "
+                f"{'; '.join(map(self.describe, self.conflicts))}. Correct or remove them."
+            )
+        tiny = [f"{label} ({n})" for label, n in Counter(self.labels).items() if n < _TINY_CLASS]
+        if tiny:
+            found.append(
+                f"Some classes have under {_TINY_CLASS} images, so their figures say little: "
+                f"{some_of(tiny)}."
+            )
+        if not self.has_groups:
+            effect = "the result will look better" if splitting else "the interval will be narrower"
+            found.append(
+                "No groups were given, so every image counts as independent. If several come from "
+                f"one specimen, patient or photograph, {effect} than it should. Give a table with "
+                "a group column, or --group-pattern."
+            )
+        return found
+
+
+def survey(data: Dataset, n_jobs: int | None) -> Survey:
+    def look(image: ImageLike) -> tuple[str, tuple[int, ...]]:
+        pixels = load_pixels(image)
+        return fingerprint(pixels), pixels.shape
+
+    with threads(n_jobs) as run:
+        seen = list(tracked(run(look, data.images), "Reading images", len(data)))
+    return Survey(data, [key for key, _ in seen], [shape for _, shape in seen])
+
+
+def groups_per_class(codes: Indices, groups: Indices) -> Indices:
+    return np.bincount(np.unique([codes, groups], axis=1)[0])

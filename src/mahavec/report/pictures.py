@@ -1,0 +1,41 @@
+"""Pixels and evidence as pictures."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from mahavec.classify.evidence import Explanation
+from mahavec.core.arrays import Array, Singles
+from mahavec.images.pixels import to_grey
+
+# Orange and blue, which colour-blind readers can tell apart too.
+FOR, AGAINST = (0.90, 0.38, 0.00), (0.05, 0.42, 0.85)
+_OPACITY = 0.75
+
+
+def displayable(pixels: Singles) -> Singles:
+    """RGB in [0, 1]. A dim image, such as 12 bits in a 16-bit file, is stretched to be seen."""
+    rgb = pixels if pixels.shape[2:] == (3,) else np.dstack([to_grey(pixels)] * 3)
+    low, high = float(rgb.min()), float(rgb.max())
+    if high > low and not (low >= 0 and 0.25 < high <= 1):
+        rgb = (rgb - low) / (high - low)
+    return np.clip(rgb, 0, 1)
+
+
+def evidence_overlay(explanation: Explanation) -> Array:
+    """The image in grey, tinted where it speaks for or against, relative to the strongest place."""
+    heatmap = explanation.heatmap[..., None]
+    strength = _OPACITY * np.abs(heatmap) / (np.abs(heatmap).max() or 1)
+    grey = 0.25 + 0.7 * to_grey(displayable(explanation.pixels))[..., None]
+    return np.asarray(grey * (1 - strength) + np.where(heatmap > 0, FOR, AGAINST) * strength)
+
+
+def data_uri(rgb: Array, side: int) -> str:
+    """A JPEG of at most `side` pixels a side, or for a small picture a PNG, to embed in a page."""
+    picture = Image.fromarray(np.round(rgb * 255).astype(np.uint8))
+    picture.thumbnail((side, side))
+    kind, stream = "png" if max(picture.size) <= 64 else "jpeg", io.BytesIO()
+    picture.save(stream, kind, quality=82)
+    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
