@@ -41,6 +41,16 @@ def test_tables(tmp_path, text):
     assert (data.labels.tolist(), data.groups.tolist()) == (["NA", "007"], ["007", "b"])
 
 
+def test_an_accent_is_the_same_however_it_is_composed(tmp_path):
+    one, two = "\u00e9", "e\u0301"
+    touch(tmp_path, f"{one}/1.png", f"{two}x/2.png")
+    (tmp_path / "t.csv").write_text(
+        f"image,label\n{two}/1.png,{one}\n{one}x/2.png,{two}\n", "utf-8"
+    )
+    assert mv.load_images(tmp_path / "t.csv").labels.tolist() == [one, one]
+    assert set(mv.load_images(tmp_path).labels) == {one, f"{one}x"}
+
+
 def test_the_defungi_table(data):
     table, folders = (mv.load_images(data / "defungi" / name) for name in ("labels.csv", ""))
     assert dict(zip(table.images, table.labels, strict=True)) == dict(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -119,7 +120,11 @@ def _class_folders(root: Path) -> list[tables.Row]:
             f"{root} holds the folders train and test, which are not classes. "
             "Give the training folder itself."
         )
-    rows = [tables.Row(image, folder.name, None) for folder in classes for image in _walk(folder)]
+    rows = [
+        tables.Row(image, normalize("NFC", folder.name), None)
+        for folder in classes
+        for image in _walk(folder)
+    ]
     if not rows:
         raise ValueError(
             f"{root} has no class folders with images. Put each class's images in a folder of its "

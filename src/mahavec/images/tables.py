@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 _COLUMNS = ("image", "label", "group")
@@ -37,7 +38,8 @@ def read_table(path: Path, need_labels: bool = True) -> list[Row]:
             if record.get(name) == "":
                 raise ValueError(f"{where}: the {name} is empty. Fill it in, or remove the row.")
         image = _locate(record["image"], path.parent, where)
-        rows.append(Row(image, record.get("label", ""), record.get("group")))
+        label, group = normalize("NFC", record.get("label", "")), record.get("group")
+        rows.append(Row(image, label, group and normalize("NFC", group)))
     if not rows:
         raise ValueError(f"{path} has no rows under its header. Add a row for each image.")
     return rows
@@ -72,9 +74,11 @@ def _find_header(
 
 
 def _locate(cell: str, folder: Path, where: str) -> Path:
-    for spelling in (cell, cell.replace("\\", "/")):
-        if (folder / spelling).is_file():
-            return folder / spelling
+    # macOS stores é as two characters, and other systems as one.
+    for name in (cell, cell.replace("\\", "/")):
+        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
+            if (folder / spelling).is_file():
+                return folder / spelling
     raise FileNotFoundError(
         f"{where}: there is no file {folder / cell}.\n"
         "Correct the row; its path counts from the table's folder."
