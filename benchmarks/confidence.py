@@ -42,7 +42,7 @@ def unusual(sets):
     print("| set | known classes | the class left out | the other sets | noise, blank, checks |")
     print("|---|--:|--:|--:|--:|")
     rng = np.random.default_rng(0)
-    patterns = [rng.random((256, 256)), *(np.full((256, 256), level) for level in (0, 0.5, 1))]
+    patterns = [rng.random((256, 256)), *(np.full((256, 256), level) for level in (0.0, 0.5, 1.0))]
     patterns += [np.indices((256, 256)).sum(axis=0) // size % 2 == 0 for size in (2, 8, 20)]
     for name, data in sets.items():
         groups = survey(data, None).groups

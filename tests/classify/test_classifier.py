@@ -117,7 +117,8 @@ def test_large_images_are_scaled_as_they_were_in_training():
 def test_grey_colour_blank_and_tiny_images_mix():
     images = [np.dstack([image] * 3) if n % 2 else image for n, image in enumerate(IMAGES)]
     odd = [np.zeros((30, 30)), np.ones((4, 4, 3))]
-    model = quick("fast").fit([*images, *odd], [*LABELS, "down", "down"])
+    with pytest.warns(UserWarning, match="too small for a single descriptor.*image 19"):
+        model = quick("fast").fit([*images, *odd], [*LABELS, "down", "down"])
     assert np.isfinite(model.predict_proba(odd)).all()
     assert model.score(NEW, NEW_LABELS) == 1
 
@@ -128,7 +129,8 @@ def test_grey_colour_blank_and_tiny_images_mix():
         (quick(), ["a"] * 18, "every image has the label 'a'"),
         (quick(), LABELS[1:], "one label for each of the 18"),
         (quick(), np.linspace(0, 1, 18), "all text or all whole numbers"),
-        (quick(), [None, *LABELS[1:]], "none missing"),
+        (quick(), [None, *LABELS[1:]], "label of image 0 is missing"),
+        (quick(), [*LABELS[1:], np.nan], "label of image 17 is missing"),
         (quick("best"), LABELS, "Choose one of fast, EucBoVW"),
         (quick([mv.DenseSIFT(), mv.VLAD()]), LABELS, r"list of \(extractor, encoder\)"),
         (quick([(mv.DenseSIFT(), mv.VLAD(), 0)]), LABELS, "weight must be"),

@@ -48,6 +48,11 @@ def test_a_class_with_one_image_is_never_held_out():
         quick().fit(images[:2], labels[:2])
 
 
+def test_folds_too_small_for_the_codebook_are_named_as_the_cause():
+    with pytest.warns(UserWarning, match="not calibrated: with some images held out, 60 words"):
+        quick(n_words=60).fit(*textures(shape=(16, 16)))
+
+
 def test_confidences_hold_on_small_tiles_under_the_local_metric(data):
     scenes = mv.load_images(data / "scene15")
     tiles = mv.Dataset(

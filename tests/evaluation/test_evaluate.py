@@ -9,6 +9,7 @@ from sklearn import metrics
 from sklearn.base import clone
 
 import mahavec as mv
+from mahavec.evaluation import summary
 from tests.synthetic import quick, textures, write_folders
 
 
@@ -88,6 +89,20 @@ def test_copies_in_any_format_stay_together_and_conflicts_are_named(tmp_path):
     assert "3 images are copies" in copies
     assert "wrong.tif (across)" in conflict
     assert "06.png (down)" in conflict
+
+
+def test_a_brought_codebook_draws_a_warning_and_a_varied_method_says_so():
+    brought = [(mv.DenseSIFT(), mv.VLAD.from_words(np.eye(128)[:3]))]
+    data = mv.Dataset(*textures(), groups=np.arange(18))
+    methods = [quick("LMahaFV", encoding="vlad"), quick(brought, n_words=None)]
+    evaluation = mv.evaluate(data, methods, train_per_class=4, repeats=1)
+    assert "custom brings a codebook" in evaluation.warnings[0]
+    assert not any("No groups" in warning for warning in evaluation.warnings)
+    alone = mv.evaluate(data, methods[0], train_per_class=4, repeats=1)
+    assert summary.headline(alone).startswith("LMahaFV (encoding=vlad, n_words=6) labelled")
+    assert summary.comparisons_table(evaluation).rows[0][-1] == "one split: no test"
+    with pytest.raises(ValueError, match="the group of image 1 is missing"):
+        mv.Dataset(data.images[:2], [0, 1], [7, np.nan])
 
 
 def test_score_warns_of_training_images_and_unknown_classes():

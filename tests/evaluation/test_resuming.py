@@ -6,6 +6,7 @@ import time
 import pytest
 
 import mahavec as mv
+from mahavec.evaluation.runs import load_kernels
 from mahavec.runtime import cache as cache_module
 from tests.synthetic import quick, textures
 
@@ -15,6 +16,7 @@ IMAGES, LABELS = textures(4, noise=1.2, shape=(40, 40))
 @pytest.fixture
 def fits(monkeypatch):
     """Grows by one entry for each training."""
+    load_kernels()
     calls, fit = [], mv.ImageClassifier.fit
     monkeypatch.setattr(mv.ImageClassifier, "fit", lambda *a: calls.append(1) or fit(*a))
     return calls
@@ -49,6 +51,15 @@ def test_nothing_stale_is_used(fits, change):
     assert len(fits) == 4
 
 
+def test_a_users_own_class_is_never_cached(fits):
+    class Mine(mv.ImageClassifier):
+        pass
+
+    for _ in range(2):
+        mv.evaluate(mv.Dataset(IMAGES, LABELS), Mine("EucFV", n_words=2, calibrate=False), folds=2)
+    assert len(fits) == 4
+
+
 def test_another_version_starts_afresh(fits, monkeypatch):
     evaluate()
     monkeypatch.setattr(cache_module, "__version__", "99")
@@ -75,15 +86,15 @@ def test_an_unwritable_cache_is_only_a_warning(tmp_path):
         assert len(evaluate(cache=tmp_path / "file" / "cache").splits) == 2
 
 
-def test_the_cache_drops_its_oldest_entries_and_nothing_else(cache, monkeypatch):
+def test_the_cache_drops_its_oldest_models_and_nothing_else(cache, monkeypatch):
     store = cache_module.Cache(cache)
-    (cache / "mine.txt").write_bytes(bytes(999))
+    store.path("m", "result").write_bytes(bytes(999))
     for key in "abc":
         store.path(key, "model").write_bytes(bytes(100))
         time.sleep(0.02)
     store.path("a", "model")
     monkeypatch.setattr(cache_module, "_LIMIT_BYTES", 200)
-    store.trim()
+    store.trim("model")
     assert sorted(path.name[0] for path in cache.iterdir()) == ["a", "c", "m"]
 
 

@@ -46,6 +46,15 @@ def test_no_group_straddles_a_split(seed, mixed, drawn):
             assert (len(train), len(test)) == (36, 15)
 
 
+def test_large_equal_groups_are_drawn_whenever_they_can_be():
+    labels, groups = np.arange(200) // 100, np.arange(200) // 25
+    for train, test in splits(labels, groups, train=30):
+        assert (len(train), len(test)) == (60, 100)
+    protocol = Protocol.checked(None, 20, None, 1)
+    (warning,) = protocol.warnings(labels, groups, protocol.splits(labels, groups, 0))
+    assert "came from one group: 0, 1" in warning
+
+
 def test_defungis_groups_and_copies_stay_on_one_side(data):
     fungi = mv.load_images(data / "defungi" / "labels.csv")
     found = survey(fungi, None)

@@ -45,7 +45,7 @@ def test_later_settings_do_not_reach_an_earlier_sequence():
     assert_array_equal(sets[0].values, before)
 
 
-@pytest.mark.parametrize("lone", ["photo.jpg", np.zeros((30, 30))])
+@pytest.mark.parametrize("lone", ["photo.jpg", np.zeros((30, 30)), np.zeros((30, 30, 3))])
 def test_a_lone_image_is_refused(lone):
     with pytest.raises(ValueError, match="Put a single image in a list"):
         mv.DenseSIFT().transform(lone)

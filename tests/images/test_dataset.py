@@ -18,7 +18,12 @@ def test_class_folders(tmp_path):
     touch(tmp_path, "b/2.JPG", "b/1.png", "ä x/deep/3.tif", "b/notes.txt", "b/._1.png", "loose.png")
     touch(tmp_path, "__MACOSX/b/1.png", ".ipynb_checkpoints/1.png", "b/Thumbs.db")
     (tmp_path / "b" / "loop").symlink_to(tmp_path / "b")
-    data = mv.load_images(tmp_path)
+    touch(tmp_path, "phone/1.heic")
+    with (
+        pytest.warns(UserWarning, match="left out: loose.png"),
+        pytest.warns(UserWarning, match="no classes: phone"),
+    ):
+        data = mv.load_images(tmp_path)
     assert relative(data.images, tmp_path) == ["b/1.png", "b/2.JPG", "ä x/deep/3.tif"]
     assert data.labels.tolist() == ["b", "b", "ä x"]
     assert len(set(data.groups)) == len(data) == 3
@@ -80,7 +85,11 @@ def test_a_bad_table_names_its_row(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     ("names", "message"),
-    [(["1.png"], "no class folders"), (["train/a/1.png", "test/a/2.png"], "not classes")],
+    [
+        (["1.png"], "no class folders"),
+        (["train/a/1.png", "test/a/2.png"], "not classes"),
+        (["Train/a/1.png", "val/a/2.png"], "not classes"),
+    ],
 )
 def test_a_bad_folder(tmp_path, names, message):
     touch(tmp_path, *names)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import mahavec as mv
-from mahavec.images.pixels import shrink
+from mahavec.images.pixels import load_pixels, shrink
 
 RGB16 = np.random.default_rng(0).integers(0, 2**16, (9, 14, 3), np.uint16)
 RGB8 = (RGB16 >> 8).astype(np.uint8)
@@ -43,6 +43,21 @@ def test_the_declared_depth_sets_white(tmp_path):
     values = RGB16[..., 0] >> 4
     tifffile.imwrite(tmp_path / "a.tif", values, bitspersample=12)
     assert_allclose(mv.read_image(tmp_path / "a.tif"), values / 4095, atol=1e-7)
+
+
+def test_signed_values_are_black_if_faintly_negative_and_otherwise_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[-9, 0, 32767]], np.int16))
+    assert_array_equal(mv.read_image(tmp_path / "a.tif"), [[0, 0, 1]])
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[-1000, 0, 3000]], np.int16))
+    with pytest.raises(ValueError, match="from -1000 to 3000"):
+        mv.read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("mode", ["P", "RGBA", "1"])
+def test_a_pillow_image_gives_the_pixels_of_its_file(tmp_path, mode):
+    image = Image.fromarray(RGB8).convert(mode)
+    image.save(tmp_path / "a.png")
+    assert_array_equal(load_pixels(image), mv.read_image(tmp_path / "a.png"))
 
 
 def test_the_png_suite_agrees_with_pillow_laid_over_white(data):

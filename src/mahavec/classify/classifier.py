@@ -16,9 +16,9 @@ from mahavec.classify.svm import class_scores
 from mahavec.classify.trained import Predictions, Trained
 from mahavec.classify.training import Fold, Training
 from mahavec.core.arrays import Array, Doubles, Singles
-from mahavec.core.checks import check_choice, check_count, check_flag, check_number
+from mahavec.core.checks import check_choice, check_count, check_flag, check_number, names_array
 from mahavec.encoders.base import Pyramid, draw_seed
-from mahavec.images.pixels import ImageLike, image_list, load_pixels, name_of, shrink
+from mahavec.images.pixels import ImageLike, image_list, load_pixels, name_of
 from mahavec.runtime.progress import tracked
 from mahavec.runtime.threads import threads
 
@@ -130,7 +130,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             )
         code = None if label is None else names.index(str(label))
         with threads(1):
-            return evidence.explain(trained, shrink(load_pixels(image), trained.max_side), code)
+            return evidence.explain(trained, load_pixels(image, trained.max_side), code)
 
     @property
     def classes_(self) -> Array:
@@ -155,10 +155,15 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def _name(self) -> str:
         return methods.method_name(self.method) if isinstance(self.method, str) else "custom"
 
+    def _variations(self) -> dict[str, Any]:
+        """The settings that depart from the method's own."""
+        names = ("encoding", "n_words", "metric", "pooling", "pyramid")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
     def _fit(self, images: Any, y: Any, groups: Any) -> list[Fold]:
         images = image_list(images)
         labels = checked_labels(y, len(images))
-        groups = np.arange(len(images)) if groups is None else np.asarray(groups)
+        groups = np.arange(len(images)) if groups is None else names_array(groups, "group")
         if groups.shape != labels.shape:
             raise ValueError(f"groups must name one group for each of the {len(images)} images.")
         branches, class_weight = self._check(images, labels)
@@ -199,7 +204,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         trained = self._state()
 
         def one(index: int) -> None:
-            sets = describe(trained.branches, shrink(load_pixels(images[index]), trained.max_side))
+            sets = describe(trained.branches, load_pixels(images[index], trained.max_side))
             vector = np.empty(trained.coef.shape[1], np.float32)
             try:
                 use(index, vector, vectorize(sets, vector))
@@ -220,14 +225,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
         def areas() -> list[int]:
             some = images[:: -(-len(images) // _IMAGES_TO_MEASURE)]
-            shapes = (shrink(load_pixels(image), self.max_side).shape for image in some)
+            shapes = (load_pixels(image, self.max_side).shape for image in some)
             return [shape[0] * shape[1] for shape in shapes]
 
-        settings = {
-            name: getattr(self, name) for name in ("n_words", "metric", "pooling", "pyramid")
-        }
         branches = [
-            methods.vary(branch, self.encoding, **settings)
+            methods.vary(branch, **self._variations())
             for branch in methods.make_branches(self.method, areas)
         ]
         for extractor, encoder, _ in branches:
@@ -265,10 +267,10 @@ def checked_labels(y: Any, n_images: int) -> Array:
         raise ValueError(f"give one label for each of the {n_images} images.")
     if not n_images:
         raise ValueError("there are no images to train on.")
-    labels: Array = column_or_1d(y, warn=True)
+    labels: Array = column_or_1d(names_array(y, "label"), warn=True)
     textual = labels.dtype.kind == "U" or all(isinstance(label, str) for label in labels)
     if not textual and (labels.dtype == object or type_of_target(labels) == "continuous"):
-        raise ValueError("labels must be all text or all whole numbers, with none missing.")
+        raise ValueError("labels must be all text or all whole numbers.")
     if len(np.unique(labels)) < 2:
         raise ValueError(
             f"every image has the label {str(labels[0])!r}, and a classifier needs at least two "

@@ -88,24 +88,21 @@ def make_branches(method: Any, areas: Callable[[], Sequence[int]]) -> list[Branc
     return branches
 
 
-def vary(branch: Branch, encoding: str | None, **settings: Any) -> Branch:
-    """The branch with another encoding, and with those encoder settings that are not None."""
+def vary(branch: Branch, encoding: str | None = None, **settings: Any) -> Branch:
+    """The branch with another encoding, and other encoder settings."""
     encoder = clone(branch.encoder)
     if encoding is not None:
         check_choice("encoding", encoding, ENCODINGS)
         old, new = encoder, clone(ENCODINGS[encoding])
-        if type(new) is type(old):
-            encoder.set_params(
-                **{"n_neighbors": new.n_neighbors} if isinstance(new, BagOfWords) else {}
-            )
-        else:
+        if type(new) is not type(old):
             shared = {field.name: getattr(old, field.name) for field in fields(Encoder)}
             # Histograms want four times the words of residuals, and each has its own pooling.
             if old.codebook is None:
                 shared["n_words"] = max(1, old.n_words * new.n_words // type(old).n_words)
             encoder = new.set_params(**shared | {"pooling": new.pooling})
-    encoder.set_params(**{name: value for name, value in settings.items() if value is not None})
-    return branch._replace(encoder=encoder)
+        elif isinstance(new, BagOfWords):  # Hard to soft, or back.
+            encoder.set_params(n_neighbors=new.n_neighbors)
+    return branch._replace(encoder=encoder.set_params(**settings))
 
 
 def _is_branch(item: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -25,8 +24,9 @@ from mahavec.classify.svm import class_scores, fit_svms, gram_matrix
 from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.fitting import Map
-from mahavec.images.pixels import ImageLike, load_pixels, shrink
+from mahavec.images.pixels import ImageLike, load_pixels, name_of
 from mahavec.runtime.progress import Advance, task
+from mahavec.runtime.text import some_of
 
 # Models share a pass over the images as long as all their vectors fit in this much memory.
 _BYTES_A_PASS = 600 * 2**20
@@ -62,21 +62,30 @@ class Training:
     seed: int
     run: Map
 
+    _obstacle = (
+        "there are too few images or groups to hold any out. Give every class at least three."
+    )
+
     def finish(self) -> tuple[Trained, list[Fold]]:
         """The final model, and the folds that calibrated it."""
         final, *folds = (self._fit_svm(*encoded) for encoded in self._encode(self._fit_codebooks()))
+        self._warn_of_tiny_images(final.model.familiar.profiles)
         if not folds:
             if self.calibrate:
-                warnings.warn(
-                    "there are too few images or groups to hold any out, so the confidences are "
-                    "not calibrated. Give every class at least three of each.",
-                    stacklevel=4,
-                )
+                warnings.warn(f"the confidences are not calibrated: {self._obstacle}", stacklevel=4)
             return final.model, []
         held = np.concatenate([fold.held for fold in folds])
         scores = np.vstack([fold.scores for fold in folds])
         temperature = calibration.fit_temperature(scores, self._codes[held])
         return replace(final.model, temperature=temperature, held_out=len(held)), folds
+
+    def _warn_of_tiny_images(self, profiles: Singles) -> None:
+        if tiny := [name_of(im, i) for i, im in enumerate(self.images) if not profiles[i].any()]:
+            warnings.warn(
+                f"these images are too small for a single descriptor, and teach nothing: "
+                f"{some_of(tiny)}. Enlarge or remove them.",
+                stacklevel=5,
+            )
 
     @cached_property
     def _codes(self) -> Indices:
@@ -100,8 +109,10 @@ class Training:
 
             fitted = [fit(np.empty(0, np.int64))]
             for held in folds:
-                with suppress(ValueError):  # All the images sufficed, but this fold's may not.
+                try:
                     fitted.append(fit(held))
+                except ValueError as error:  # All the images sufficed, but this fold's may not.
+                    self._obstacle = f"with some images held out, {error}"
         return fitted
 
     def _encode(self, fitted: list[_Codebooks]) -> Iterator[tuple[_Codebooks, Singles, Singles]]:
@@ -122,7 +133,7 @@ class Training:
         vectors = [np.empty(shape, np.float32) for _ in batch]
 
         def encode(index: int) -> list[Singles]:
-            sets = describe(self.branches, shrink(load_pixels(self.images[index]), self.max_side))
+            sets = describe(self.branches, load_pixels(self.images[index], self.max_side))
             return [f(sets, out[index]) for f, out in zip(vectorizers, vectors, strict=True)]
 
         profiles = []

@@ -3,8 +3,11 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+
+from mahavec.core.arrays import Array
 
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
@@ -32,3 +35,16 @@ def check_number(name: str, value: object, *, positive: bool = False) -> None:
 def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def names_array(values: Any, noun: str) -> Array:
+    """Labels or groups as an array. NumPy alone would turn a missing one into the text 'nan'."""
+    for index, value in enumerate(np.asarray(values, object).ravel()):
+        if value is None or (isinstance(value, Real) and math.isnan(value)):
+            raise ValueError(
+                f"the {noun} of image {index} is missing. Fill it in, or leave the image out."
+            )
+    array = np.asarray(values)
+    if array.dtype == object and array.size and all(isinstance(v, Integral) for v in array.flat):
+        return np.array(array.tolist())
+    return array

@@ -108,7 +108,7 @@ def assign(values: Array, rule: Rule) -> Iterator[Tile]:
     if values.shape[1] != len(words.center):
         raise ValueError(
             f"these descriptors have {values.shape[1]} numbers each, but the codebook is for "
-            f"{len(words.center)}. Use the extractor and settings that it was fitted with."
+            f"{len(words.center)}. Use the extractor, and the number of channels, of its training."
         )
     rows, full = 0, tile_rows(n_words + (n_parts + 1) * rank)
     for first in range(0, len(values), full):

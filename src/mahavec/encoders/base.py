@@ -125,7 +125,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             with task("Fitting the codebook") as advance:
                 return self._fit_sample(sample, labels, seed, run, advance)
 
-    def transform(self, sets: Any) -> Singles:
+    def transform(self, sets: Any, /) -> Singles:
         """Return one float32 vector for each set. An empty set gives zeros."""
         check_is_fitted(self)
         sets = _indexable(sets)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
+from scipy.spatial.distance import cdist
 
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.assignment import Nearest
@@ -15,6 +15,7 @@ from mahavec.core.tiles import Rule, assign
 from mahavec.encoders.base import Encoder
 
 _ROWS_FOR_DISTANCES = 20_000
+_WORDS_FOR_DISTANCES = 256
 
 
 @dataclass(repr=False, eq=False)
@@ -73,7 +74,7 @@ def typical_distances(codebook: Codebook, sample: Array | None) -> Doubles:
         found = [np.sqrt(-2.0 * tile.fit) for tile in assign(rows, Nearest(codebook))]
     else:
         parts = (codebook.means[codebook.part == m] for m in range(len(codebook.whitening)))
-        search = NearestNeighbors(n_neighbors=1)
-        found = [search.fit(words).kneighbors()[0].ravel() for words in parts if len(words) > 1]
+        pairs = (cdist(words[:: 1 + len(words) // _WORDS_FOR_DISTANCES], words) for words in parts)
+        found = [np.partition(each, 1)[:, 1] for each in pairs if each.shape[1] > 1]
     distances = np.concatenate([np.zeros(0), *found])
     return distances if distances.any() else np.ones(1)

@@ -65,8 +65,14 @@ def evaluate(
         check_count("top_n", top_n)
     seed = int(random_state) if is_count(random_state, 0) else draw_seed(random_state)
     classifiers = _classifiers(methods, seed, n_jobs)
-    for classifier in classifiers.values():
-        classifier._check(list(data.images), data.labels)
+    warnings = []
+    for name, classifier in classifiers.items():
+        branches, _ = classifier._check(list(data.images), data.labels)
+        if any(branch.encoder.codebook is not None for branch in branches):
+            warnings.append(
+                f"{name} brings a codebook that is not refitted inside the splits. The result is "
+                "honest only if that codebook was learned without these images."
+            )
     surveyed = survey(data, n_jobs)
     splits = protocol.splits(data.labels, surveyed.groups, seed)
 
@@ -80,7 +86,7 @@ def evaluate(
     description = f"Resuming, {len(kept)}/{len(runs)} kept" if kept else "Evaluating"
     outcomes = kept | {run: run.compute() for run in tracked(pending, description, len(pending))}
 
-    classes = sorted(set(surveyed.labels))
+    classes = surveyed.classes
     results = {
         name: MethodResult(
             classifier,
@@ -91,7 +97,7 @@ def evaluate(
         )
         for name, classifier in classifiers.items()
     }
-    warnings = surveyed.warnings() + protocol.warnings(data.labels, splits)
+    warnings += surveyed.warnings() + protocol.warnings(data.labels, surveyed.groups, splits)
     return Evaluation(results, classes, splits, warnings, surveyed, str(protocol), seed)
 
 

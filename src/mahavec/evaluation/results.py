@@ -9,6 +9,7 @@ from platform import python_version
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from mahavec._version import __version__
 from mahavec.classify.classifier import ImageClassifier
@@ -16,7 +17,7 @@ from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.evaluation import statistics
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.survey import Survey
-from mahavec.runtime.text import counted
+from mahavec.runtime.text import counted, one_line
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "pillow")
 
@@ -115,6 +116,7 @@ class MethodResult:
             "brier_score": self.brier_score,
             "train_seconds": self.train_seconds,
             "predict_seconds": self.predict_seconds,
+            "settings": one_line(clone(self._classifier).set_params(n_jobs=None)),
         }
 
 
@@ -186,6 +188,13 @@ class Evaluation:
 
     def _best(self) -> str:
         return max(self.methods, key=lambda name: self.methods[name].accuracy)
+
+
+def by_class(probabilities: Doubles, known: Array, classes: list[str]) -> Doubles:
+    """Move a model's columns to an evaluation's order, with NaN for classes that it lacks."""
+    moved = np.full((len(probabilities), len(classes)), np.nan)
+    moved[:, [classes.index(str(label)) for label in known]] = probabilities
+    return moved
 
 
 def default_top_n(n_classes: int, extra: int | None = None) -> list[int]:

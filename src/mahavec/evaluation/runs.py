@@ -7,6 +7,7 @@ import warnings
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,16 @@ from sklearn.base import clone
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.model_file import load, save
 from mahavec.classify.packing import Tensors, checksum, pack_settings
-from mahavec.evaluation.results import Outcome, versions
+from mahavec.encoders.fisher import FisherVector
+from mahavec.encoders.vlad import VLAD
+from mahavec.evaluation.results import Outcome, by_class, versions
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.survey import Survey
+from mahavec.features.color import LocalColor
+from mahavec.features.sift import DenseSIFT
 from mahavec.runtime.cache import Cache, cache_key, default_folder
 from mahavec.runtime.files import PathLike, atomic_write, check_writable
+from mahavec.runtime.progress import displayed_by
 
 
 class Store(Cache):
@@ -45,6 +51,15 @@ class Store(Cache):
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
 
+@cache
+def load_kernels() -> None:
+    """Compile or load the kernels now, so that the first method is not charged for it."""
+    branches = [(DenseSIFT(), FisherVector(2, max_iter=1)), (LocalColor(), VLAD(2, max_iter=1))]
+    images = np.random.default_rng(0).random((2, 20, 20))
+    with displayed_by(None):
+        ImageClassifier(branches, calibrate=False, random_state=0, n_jobs=1).fit(images, [0, 1])
+
+
 @dataclass(eq=False)
 class Run:
     classifier: ImageClassifier
@@ -53,17 +68,19 @@ class Run:
     store: Store
 
     def __post_init__(self) -> None:
+        # Nothing tells when the code of a user's own class has changed, so it gets no key.
+        self._key: str | None = None
         tensors: Tensors = {}
         try:
             settings = checksum(pack_settings(self.classifier, "settings", tensors), tensors)
-        except TypeError:  # A user's own class: nothing tells when its code has changed.
-            self._key = None
+        except TypeError:
+            return
+        if type(self.classifier) is not ImageClassifier:
             return
         survey, (train, test) = self.survey, self.split
         # Not the files' names: the results hold for the same pictures under any name.
         self._key = cache_key(
             versions(),
-            type(self.classifier).__qualname__,
             settings,
             [survey.fingerprints[index] for index in (*train, *test)],
             [repr(label) for label in survey.data.labels[train].tolist()],
@@ -80,14 +97,15 @@ class Run:
         return None
 
     def compute(self) -> Outcome:
+        load_kernels()
         start = time.perf_counter()
         model = self._train()
         trained = time.perf_counter()
         predictions = model.assess(self.survey.data.images[self.split.test])
-        # The classes of an evaluation are in the order of their labels as text.
-        order = np.argsort([str(label) for label in model.classes_])
         found = {
-            "probabilities": np.ascontiguousarray(predictions.probabilities[:, order]),
+            "probabilities": by_class(
+                predictions.probabilities, model.classes_, self.survey.classes
+            ),
             "unusual": predictions.unusual,
             "seconds": np.array([trained - start, time.perf_counter() - trained]),
             "held_out": np.array([model._state().held_out]),
@@ -115,7 +133,7 @@ class Run:
             save(model, self.store.path(key, "model"))
         except OSError as error:  # A full disk must not cost the run itself.
             warnings.warn(f"this split is not kept for resuming: {error}", stacklevel=4)
-        self.store.trim()
+        self.store.trim("model")  # Results are tiny, and a lost model is only trained again.
 
     def _outcome(self, found: dict[str, Any]) -> Outcome:
         train_seconds, predict_seconds = found["seconds"].tolist()

@@ -10,7 +10,7 @@ from mahavec.classify import calibration
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.training import Fold
 from mahavec.core.checks import check_count, is_count
-from mahavec.evaluation.results import Evaluation, MethodResult, Outcome, default_top_n
+from mahavec.evaluation.results import Evaluation, MethodResult, Outcome, by_class, default_top_n
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.survey import Survey, survey
 from mahavec.images.dataset import Dataset, as_dataset
@@ -38,8 +38,7 @@ def score(
     start = time.perf_counter()
     predictions = model.assess(data.images)
     seconds = time.perf_counter() - start
-    chances = np.full((len(data), len(classes)), np.nan)
-    chances[:, [classes.index(label) for label in known]] = predictions.probabilities
+    chances = by_class(predictions.probabilities, trained.classes, classes)
     split = Split(np.empty(0, np.int64), np.arange(len(data)))
     outcome = Outcome(
         split, chances, predictions.unusual, None, seconds, bool(trained.held_out), lambda: model
@@ -72,14 +71,16 @@ def fit_and_score(model: ImageClassifier, data: Dataset) -> Evaluation | None:
     if not folds:
         return None
     final = model._state()
-    surveyed, classes = Survey(data, final.fingerprints), sorted(map(str, final.classes))
-    order = np.argsort([str(label) for label in final.classes])
+    surveyed = Survey(data, final.fingerprints)
+    classes = surveyed.classes
 
     def outcome(fold: Fold) -> Outcome:
         smaller = clone(model)
         smaller._trained = replace(fold.model, temperature=final.temperature)
         split = Split(np.delete(np.arange(len(data)), fold.held), fold.held)
-        chances = calibration.probabilities(fold.scores, final.temperature)[:, order]
+        chances = by_class(
+            calibration.probabilities(fold.scores, final.temperature), final.classes, classes
+        )
         # These very images chose the temperature, so they cannot vouch for it.
         return Outcome(split, chances, fold.unusual, None, None, False, lambda: smaller)
 

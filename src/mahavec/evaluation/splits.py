@@ -58,11 +58,9 @@ class Protocol:
         if self.folds is not None:
             repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
             return f"stratified {self.folds}-fold cross-validation{repeated}"
-        tested = f"up to {self.test_per_class}" if self.test_per_class else "the other"
-        return (
-            f"{counted(self.repeats, 'random draw')} of {self.train_per_class} training and "
-            f"{tested} test images a class"
-        )
+        tested = f" and up to {self.test_per_class} test" if self.test_per_class else ""
+        draws = counted(self.repeats, "random draw")
+        return f"{draws} of {self.train_per_class} training{tested} images a class"
 
     def splits(self, labels: Array, groups: Indices, seed: int) -> list[Split]:
         """Each repeat has a stream of its own, so more repeats keep the earlier splits."""
@@ -78,17 +76,20 @@ class Protocol:
                 )
         return splits
 
-    def warnings(self, labels: Array, splits: list[Split]) -> list[str]:
-        fewest = {
-            str(label): min(int((labels[split.test] == label).sum()) for split in splits)
-            for label in np.unique(labels)
+    def warnings(self, labels: Array, groups: Indices, splits: list[Split]) -> list[str]:
+        short, narrow = [], []
+        for label in np.unique(labels):
+            tested = min(int((labels[test] == label).sum()) for _, test in splits)
+            if tested < (self.test_per_class or 0):
+                short.append(f"{label} ({tested})")
+            trained = [groups[train[labels[train] == label]] for train, _ in splits]
+            if any(len(set(each)) == 1 < len(each) for each in trained):
+                narrow.append(str(label))
+        found = {
+            f"Some classes had under {self.test_per_class} images left to test": short,
+            "In some splits, all the training images of a class came from one group": narrow,
         }
-        short = [f"{name} ({n})" for name, n in fewest.items() if n < (self.test_per_class or 0)]
-        if not short:
-            return []
-        return [
-            f"Some classes had under {self.test_per_class} images left to test: {some_of(short)}."
-        ]
+        return [f"{text}: {some_of(names)}." for text, names in found.items() if names]
 
 
 def _size_of(classes: Array, codes: Indices, groups: Indices, code: int) -> str:
@@ -141,7 +142,7 @@ def _draw(
     attempts = []
     for _ in range(_ATTEMPTS):
         training = _deal(members, np.array([train_goal, np.maximum(sizes - train_goal, 1)]), rng)
-        trained = members[training].sum(axis=0)
+        trained = _top_up(members, training, n_train, rng)
         failing = np.flatnonzero((trained < n_train) | (trained == sizes))
         shortfall = int(np.maximum(wanted - (sizes - trained), 0).sum())
         attempts.append((len(failing), shortfall, failing, training))
@@ -169,3 +170,13 @@ def _deal(members: Indices, goals: Indices, rng: np.random.Generator) -> Array:
         held[side] += members[group]
         training[group] = side == 0
     return training
+
+
+def _top_up(members: Indices, training: Array, n_train: int, rng: np.random.Generator) -> Indices:
+    """Move test groups, in place, to classes that lack training images. Returns the counts."""
+    sizes, trained = members.sum(axis=0), members[training].sum(axis=0)
+    if (trained < n_train).any():
+        for group in rng.permutation(np.flatnonzero(~training)):
+            if members[group][trained < n_train].any() and (trained + members[group] < sizes).all():
+                training[group], trained = True, trained + members[group]
+    return np.asarray(trained)

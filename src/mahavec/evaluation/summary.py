@@ -17,9 +17,11 @@ def headline(evaluation: Evaluation) -> str:
     name = evaluation._best()
     result = evaluation.methods[name]
     low, high = result.interval
+    varied = ", ".join(f"{k}={v}" for k, v in result._classifier._variations().items())
+    subject = f"{name} ({varied})" if varied else name
     return (
-        f"{name} labelled {percent(result.accuracy)} of the test images correctly. On new images "
-        f"of the same kind, expect between {percent(low)} and {percent(high)} (95% interval)."
+        f"{subject} labelled {percent(result.accuracy)} of the test images correctly. On new "
+        f"images of the same kind, expect between {percent(low)} and {percent(high)} (95% interval)."
     )
 
 
@@ -27,7 +29,7 @@ def context(evaluation: Evaluation) -> list[str]:
     """How the result was measured, and what to hold it against."""
     survey, best = evaluation._survey, evaluation.methods[evaluation._best()]
     grouped = f" in {counted(len(set(survey.groups)), 'group')}" if survey.has_groups else ""
-    classes = counted(len(set(survey.labels)), "class")
+    classes = counted(len(survey.classes), "class")
     tested, sizes = len(set(best._images)), best.confusion.sum(axis=1)
     baseline = sizes.max() / sizes.sum()
     verdict = "" if best.interval[0] > baseline else " The result is not clearly better than that."
@@ -68,13 +70,20 @@ def methods_table(evaluation: Evaluation) -> Table:
 def comparisons_table(evaluation: Evaluation) -> Table:
     def row(pair: Comparison) -> list[str]:
         leader = pair.first if pair.difference > 0 else pair.second
-        clear = pair.corrected_p is not None and pair.corrected_p < _SIGNIFICANT
+        if pair.corrected_p is None:
+            verdict = (
+                "one split: no test" if len(evaluation.splits) == 1 else "this gap in every split"
+            )
+        else:
+            verdict = (
+                f"{leader} is better" if pair.corrected_p < _SIGNIFICANT else "no clear difference"
+            )
         return [
             f"{pair.first} − {pair.second}",
             f"{100 * pair.difference:+.1f} points",
             p_value(pair.p),
             p_value(pair.corrected_p),
-            f"{leader} is better" if clear else "no clear difference",
+            verdict,
         ]
 
     header = ["pair", "difference", "p, paired t", "p, corrected", "verdict"]

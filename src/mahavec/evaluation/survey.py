@@ -34,6 +34,10 @@ class Survey:
         return list(map(str, self.data.labels))
 
     @cached_property
+    def classes(self) -> list[str]:
+        return sorted(set(self.labels))
+
+    @cached_property
     def groups(self) -> Indices:
         """The given groups, joined wherever they share a picture."""
         return merge_copies(self.data.groups, self.fingerprints)
@@ -46,7 +50,7 @@ class Survey:
 
     @property
     def has_groups(self) -> bool:
-        return len(set(self.data.groups)) < len(self.data)
+        return self.data._groups_given
 
     @cached_property
     def copies(self) -> list[list[int]]:

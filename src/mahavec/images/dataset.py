@@ -1,6 +1,7 @@
 """Labelled sets of images, from class folders or a label table."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,14 @@ from unicodedata import normalize
 import numpy as np
 
 from mahavec.core.arrays import Array
+from mahavec.core.checks import names_array
 from mahavec.images import decoding, tables
 from mahavec.images.pixels import image_list, is_path
 from mahavec.runtime.files import PathLike
+from mahavec.runtime.text import some_of
+
+_TRAINING_FOLDERS = {"train", "training"}
+_TEST_FOLDERS = {"test", "testing", "val", "valid", "validation"}
 
 
 class Dataset:
@@ -27,8 +33,11 @@ class Dataset:
     def __init__(self, images: Any, labels: Any, groups: Any = None) -> None:
         images = image_list(images)
         self.images: Array = np.fromiter(images, object, len(images))
-        self.labels: Array = np.asarray(labels)
-        self.groups: Array = np.arange(len(images)) if groups is None else np.asarray(groups)
+        self.labels: Array = names_array(labels, "label")
+        self.groups: Array = (
+            np.arange(len(images)) if groups is None else names_array(groups, "group")
+        )
+        self._groups_given = groups is not None
         if not self.images.shape == self.labels.shape == self.groups.shape:
             raise ValueError(
                 f"give one label, and one group, for each of the {len(images)} images."
@@ -54,7 +63,7 @@ def load_images(source: PathLike, *, group_pattern: str | None = None) -> Datase
     parentheses capture, or without any, all that it matches. `^[^_]+` takes `p07` from `p07_3.png`.
     """
     source = _existing(source)
-    if source.suffix.lower() in decoding.SUFFIXES and not source.is_dir():
+    if _is_image(source):
         raise ValueError(f"{source} is one image. Give a folder of class folders, or a table.")
     rows = _class_folders(source) if source.is_dir() else tables.read_table(source)
     images, labels, groups = zip(*rows, strict=True)
@@ -115,9 +124,10 @@ def _existing(source: PathLike) -> Path:
 
 def _class_folders(root: Path) -> list[tables.Row]:
     classes = [folder for folder in _entries(root) if folder.is_dir()]
-    if {"train", "test"} <= {folder.name.lower() for folder in classes}:
+    names = {folder.name.lower() for folder in classes}
+    if names & _TRAINING_FOLDERS and names & _TEST_FOLDERS:
         raise ValueError(
-            f"{root} holds the folders train and test, which are not classes. "
+            f"{root} holds the folders {some_of(sorted(names))}, which are not classes. "
             "Give the training folder itself."
         )
     rows = [
@@ -130,7 +140,20 @@ def _class_folders(root: Path) -> list[tables.Row]:
             f"{root} has no class folders with images. Put each class's images in a folder of its "
             f"own, such as {root / 'healthy'} and {root / 'damaged'}, or give a label table."
         )
+    labels = {row.label for row in rows}
+    if empty := [f.name for f in classes if normalize("NFC", f.name) not in labels]:
+        message = (
+            f"these folders hold no image of a known format, and are no classes: {some_of(empty)}."
+        )
+        warnings.warn(message, stacklevel=3)
+    if loose := [entry.name for entry in _entries(root) if _is_image(entry)]:
+        message = f"these images lie in no class folder, and are left out: {some_of(loose)}."
+        warnings.warn(message, stacklevel=3)
     return rows
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in decoding.SUFFIXES and not path.is_dir()
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -145,5 +168,5 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     for entry in _entries(folder):
         if entry.is_dir():
             yield from _walk(entry, above | {real})
-        elif entry.suffix.lower() in decoding.SUFFIXES:
+        elif _is_image(entry):
             yield entry

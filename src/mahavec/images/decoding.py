@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mahavec.core.arrays import Array, Singles
 from mahavec.runtime.files import PathLike
@@ -13,6 +14,8 @@ SUFFIXES = frozenset(
     | {".tif", ".tiff", ".webp"}
 )
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Subtracting a background leaves values a little under zero: up to this share of the brightest.
+_NOISE_BELOW_BLACK = 0.05
 
 
 class _UnsupportedError(Exception):
@@ -56,9 +59,8 @@ def to_unit_range(values: Array, bits: int | None = None) -> Singles:
     if values.dtype.kind in "fb":
         return values.astype(np.float32, copy=False)
     bits = bits or 8 * values.dtype.itemsize
-    if values.dtype.kind == "i":  # The most negative value is black, so that none is lost.
-        values = values + np.float32(2 ** (bits - 1))
-    return np.asarray(np.divide(values, np.float32(2**bits - 1), dtype=np.float32))
+    maximum = 2 ** (bits - (values.dtype.kind == "i")) - 1
+    return np.asarray(np.divide(values, np.float32(maximum), dtype=np.float32))
 
 
 def _over_white(pixels: Singles, premultiplied: bool = False) -> Singles:
@@ -75,8 +77,6 @@ def _png(path: Path) -> Singles:
 
 
 def _pillow(path: Path) -> Singles:
-    from PIL import Image, ImageOps, UnidentifiedImageError
-
     try:
         opened = Image.open(path, formats=("JPEG", "BMP", "GIF", "WEBP", "PPM"))
     except UnidentifiedImageError:
@@ -86,13 +86,17 @@ def _pillow(path: Path) -> Singles:
         if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
             raise _UnsupportedError("it is an animation. Save the frames as single images.")
         ImageOps.exif_transpose(image, in_place=True)
-        if image.has_transparency_data:
-            return _over_white(to_unit_range(np.asarray(image.convert("RGBA"))))
-        if image.mode.startswith("I"):  # Pillow stretches deep PGM to 16 bits.
-            return to_unit_range(np.asarray(image).astype(np.uint16))
-        plain = image.mode in ("L", "RGB", "F")
-        converted = image if plain else image.convert("L" if image.mode == "1" else "RGB")
-        return to_unit_range(np.asarray(converted))
+        return from_pillow(image)
+
+
+def from_pillow(image: Image.Image) -> Singles:
+    if image.mode.startswith("I"):  # Pillow holds 16 bits in these modes, and stretches PGM to it.
+        return to_unit_range(np.asarray(image).clip(0, 2**16 - 1).astype(np.uint16))
+    if image.has_transparency_data:
+        return _over_white(to_unit_range(np.asarray(image.convert("RGBA"))))
+    plain = image.mode in ("L", "RGB", "F")
+    converted = image if plain else image.convert("L" if image.mode == "1" else "RGB")
+    return to_unit_range(np.asarray(converted))
 
 
 def _tiff(path: Path) -> Singles:
@@ -127,10 +131,12 @@ def _tiff_pixels(values: Array, page: Any) -> Singles:
         name = getattr(kind, "name", kind)
         raise _UnsupportedError(f"its colour model is {name}. Save it as grey or RGB.")
     pixels = to_unit_range(values, page.bitspersample)
+    if -_NOISE_BELOW_BLACK * pixels.max() <= pixels.min() < 0:
+        pixels = np.maximum(pixels, 0)
     if not 0 <= pixels.min() <= pixels.max() <= 1:
         raise _UnsupportedError(
             f"its values run from {values.min():g} to {values.max():g}, which gives no scale. "
-            "Save it as integers, or as floats from 0 to 1."
+            "Save it as unsigned integers, or as floats from 0 to 1."
         )
     if kind == PHOTOMETRIC.MINISWHITE:
         pixels = 1 - pixels

@@ -5,9 +5,10 @@ import os
 from typing import Any, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from mahavec.core.arrays import Array, Singles
-from mahavec.images.decoding import read_image, to_unit_range
+from mahavec.images.decoding import from_pillow, read_image, to_unit_range
 from mahavec.runtime.files import PathLike
 
 ImageLike: TypeAlias = PathLike | Array
@@ -20,8 +21,9 @@ def is_path(image: object) -> bool:
 
 def image_list(images: Any) -> list[ImageLike]:
     """The images of any collection, refusing a lone image, whose rows would pass for images."""
-    lone_array = isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.ndim < 3
-    if is_path(images) or (lone_array and images.size) or not np.iterable(images):
+    numbers = isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.size
+    lone = numbers and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4))
+    if is_path(images) or lone or not np.iterable(images):
         raise ValueError(
             "expected a list of images (paths or arrays). Put a single image in a list, "
             "and read a folder or a table with load_images."
@@ -34,10 +36,16 @@ def name_of(image: ImageLike, index: int) -> str:
     return str(image) if is_path(image) else f"image {index}"
 
 
-def load_pixels(image: ImageLike) -> Singles:
+def load_pixels(image: ImageLike, max_side: int | None = None) -> Singles:
     """float32, H×W or H×W×C with C > 1."""
-    if isinstance(image, str | os.PathLike):
+    return shrink(_full_size(image), max_side)
+
+
+def _full_size(image: Any) -> Singles:
+    if is_path(image):
         return read_image(image)
+    if isinstance(image, Image.Image):  # As an array, a palette image would be its indices.
+        return from_pillow(image)
     array = np.asarray(image)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(
@@ -69,8 +77,6 @@ def shrink(pixels: Singles, max_side: int | None) -> Singles:
     height, width = pixels.shape[:2]
     if max_side is None or max(height, width) <= max_side:
         return pixels
-    from PIL import Image
-
     factor = max_side / max(height, width)
     size = (max(1, round(width * factor)), max(1, round(height * factor)))
     planes = [

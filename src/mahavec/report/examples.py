@@ -17,7 +17,7 @@ from mahavec.core.evidence import favourite_words
 from mahavec.evaluation.results import Evaluation, MethodResult
 from mahavec.features.base import GridExtractor
 from mahavec.features.sift import DenseSIFT
-from mahavec.images.pixels import load_pixels, shrink, to_grey
+from mahavec.images.pixels import load_pixels, to_grey
 from mahavec.report.pictures import data_uri, displayable, evidence_overlay
 from mahavec.runtime.progress import tracked
 
@@ -80,7 +80,7 @@ def telling_words(evaluation: Evaluation, result: MethodResult) -> dict[str, lis
     for label in tracked(sorted(chosen), "Finding telling words", len(chosen)):
         members = [index for index in outcome.split.test if survey.labels[index] == label]
         spread = members[:: max(1, len(members) // _PATCHES)][:_PATCHES]
-        images = [shrink(load_pixels(survey.data.images[i]), model.max_side) for i in spread]
+        images = [load_pixels(survey.data.images[i], model.max_side) for i in spread]
         found[label] = _words_of_class(model, images, codes[label])
     return found
 

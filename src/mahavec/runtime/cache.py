@@ -47,10 +47,10 @@ class Cache:
             os.utime(path)
         return path
 
-    def trim(self) -> None:
-        """Remove the entries unused for longest, down to the limit. Other files are left alone."""
+    def trim(self, kind: str) -> None:
+        """Remove the entries of one kind that were unused for longest, down to the limit."""
         with suppress(OSError):  # Another run is trimming too.
-            entries = [(path.stat(), path) for path in self.folder.glob(f"*{_SUFFIX}")]
+            entries = [(path.stat(), path) for path in self.folder.glob(f"*.{kind}{_SUFFIX}")]
             excess = sum(status.st_size for status, _ in entries) - _LIMIT_BYTES
             for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
                 if excess <= 0:
