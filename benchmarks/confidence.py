@@ -34,6 +34,8 @@ def calibration(sets):
             found = mv.evaluate(data, method, train_per_class=30, test_per_class=tested, repeats=1)
             calibration_row(name, found)
     # One draw of DeFungi holds few groups, so its figures are noisy.
+    draws = mv.evaluate(sets["DeFungi"], train_per_class=30, test_per_class=100, repeats=4)
+    calibration_row("DeFungi, 4 draws", draws)
     calibration_row("DeFungi, 5 folds", mv.evaluate(sets["DeFungi"]))
 
 
@@ -53,7 +55,7 @@ def unusual(sets):
         shares = []
         for label in rng.choice(np.unique(data.labels), LEFT_OUT, replace=False):
             rows, known = (side[data.labels[side] != label] for side in (train, test))
-            model = mv.ImageClassifier(calibrate=False, random_state=0)
+            model = mv.ImageClassifier(random_state=0)
             model.fit(data.images[rows], data.labels[rows], groups[rows])
             left_out = rng.permutation(data.images[data.labels == label])[:50]
             kinds = (data.images[known], left_out, others, patterns)

@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 import mahavec as mv
 from mahavec.classify import calibration
+from mahavec.classify.novelty import learn_familiar
 from mahavec.encoders.base import Encoder
 from mahavec.images.pixels import shrink
 from tests.synthetic import quick, textures
@@ -40,6 +41,12 @@ def test_held_out_images_their_groups_and_their_copies_fit_neither_codebook_nor_
         assert fold.model.class_counts.sum() == len(seen)
 
 
+@pytest.mark.parametrize(("per_group", "n_folds"), [(1, 1), (3, 2), (9, 3)])
+def test_folds_are_added_until_enough_groups_are_held_out(per_group, n_folds):
+    groups = np.arange(1080) // per_group
+    assert len(calibration.held_out_folds(groups % 2, groups, seed=0)) == n_folds
+
+
 def test_a_class_with_one_image_is_never_held_out():
     images, labels = (part[5:] for part in textures())
     model = quick().fit(images, labels)
@@ -65,11 +72,23 @@ def test_confidences_hold_on_small_tiles_under_the_local_metric(data):
 
 
 @pytest.mark.parametrize("method", ["fast", "LMahaFV", "EucBoVW"])
-def test_a_class_left_out_is_unusual_and_known_ones_mostly_are_not(method):
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_a_class_left_out_is_unusual_and_known_ones_mostly_are_not(method, calibrate):
     known = {"classes": ("across", "down"), "noise": 0.2}
-    model = quick(method, n_words=32, calibrate=False).fit(*textures(20, **known))
+    model = quick(method, n_words=32, calibrate=calibrate).fit(*textures(20, **known))
     assert model.assess(textures(30, seed=1, **known)[0]).unusual.mean() <= 0.15
     assert (
         model.assess(textures(20, seed=2, classes=("slanted",), noise=0.2)[0]).unusual.mean() >= 0.9
     )
     assert model.assess([np.zeros((70, 70)), np.zeros((3, 3))]).unusual.all()
+
+
+def test_a_weak_score_counts_against_an_image_and_a_strong_one_excuses_nothing():
+    rng, rows = np.random.default_rng(0), np.arange(400)
+    profiles = np.sqrt(rng.dirichlet(np.full(30, 5), 2400)).astype(np.float32)
+    top_scores = rng.normal(size=2400)
+    familiar = learn_familiar(profiles[:400], rows, (rows, top_scores[:400]))
+    new = profiles[400:]
+    assert familiar.is_unusual(new, top_scores[400:]).mean() == pytest.approx(0.05, abs=0.025)
+    assert familiar.is_unusual(new, np.full(2000, -4)).mean() > 0.8
+    assert familiar.is_unusual(np.eye(30, dtype=np.float32), np.full(30, 1e3)).all()

@@ -27,6 +27,8 @@ def assert_round_trip(model, path):
     assert repr(loaded) == repr(model)
     assert_array_equal(loaded.classes_, model.classes_, strict=True)
     assert_array_equal(loaded.predict_proba(IMAGES[::3]), model.predict_proba(IMAGES[::3]))
+    for read, kept in zip(loaded._state().familiar, model._state().familiar, strict=True):
+        assert_array_equal(read, kept)
     return loaded
 
 

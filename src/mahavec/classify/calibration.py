@@ -11,11 +11,11 @@ from scipy import optimize, special
 from mahavec.classify.groups import grouped_folds
 from mahavec.core.arrays import Doubles, Indices
 
-# About what the folds find on sets where they can be made.
-DEFAULT_TEMPERATURE = 0.15
+# For want of calibration: the middle of what the folds find on the public sets, 0.1 to 1.
+DEFAULT_TEMPERATURE = 0.3
 _N_FOLDS = 3
-# One number is well determined by this many images, and each further fold is a whole training.
-_ENOUGH_IMAGES = 200
+# This many independent groups determine one number well, and each further fold is a whole training.
+_ENOUGH_GROUPS = 200
 
 
 def held_out_folds(codes: Indices, groups: Indices, seed: int) -> list[Indices]:
@@ -25,7 +25,7 @@ def held_out_folds(codes: Indices, groups: Indices, seed: int) -> list[Indices]:
     for held in grouped_folds(codes, groups, n_folds, seed) if n_folds > 1 else []:
         emptied = np.setdiff1d(codes, np.delete(codes, held))
         held = held[~np.isin(groups[held], groups[np.isin(codes, emptied)])]
-        if len(held) and sum(map(len, folds)) < _ENOUGH_IMAGES:
+        if len(held) and sum(len(set(groups[fold])) for fold in folds) < _ENOUGH_GROUPS:
             folds.append(held)
     return folds
 

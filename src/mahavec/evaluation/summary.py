@@ -21,7 +21,7 @@ def headline(evaluation: Evaluation) -> str:
     subject = f"{name} ({varied})" if varied else name
     return (
         f"{subject} labelled {percent(result.accuracy)} of the test images correctly. On new "
-        f"images of the same kind, expect between {percent(low)} and {percent(high)} (95% interval)."
+        f"images of the same kind, expect {percent(low)} to {percent(high)} (95% interval)."
     )
 
 

@@ -3,6 +3,7 @@
 Each comes from a model that had not been trained on that image.
 """
 
+from itertools import zip_longest
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -45,10 +46,12 @@ class Word(NamedTuple):
 
 
 def confident_mistakes(evaluation: Evaluation, result: MethodResult) -> list[Mistake]:
-    """The worst first, and each image once."""
+    """The worst first, and one of each group, whose images would otherwise fill the page."""
     wrong = np.flatnonzero(~result._right)
     wrong = wrong[np.argsort(-result._confidences[wrong], kind="stable")]
-    wrong = wrong[np.sort(np.unique(result._images[wrong], return_index=True)[1])][:MISTAKES]
+    wrong = wrong[
+        np.sort(np.unique(evaluation._survey.groups[result._images[wrong]], return_index=True)[1])
+    ][:MISTAKES]
     models = {split: result._outcomes[split].model() for split in set(result._split[wrong])}
     unusual = np.concatenate([outcome.unusual for outcome in result._outcomes])
     survey, mistakes = evaluation._survey, []
@@ -89,14 +92,15 @@ def _words_of_class(model: Trained, images: list[Singles], code: int) -> list[Wo
     credits = np.sum([evidence.word_credits(model, pixels, code) for pixels in images], axis=0)
     nearest = [_nearest_patches(model, pixels) for pixels in images]
     words = [(b, k) for b in model.branches for k in range(len(b.encoder.codebook_.part))]
+    seen = [i for i in np.argsort(-credits) if credits[i] > 0 and any(i in n for n in nearest)]
+    # The branches take turns: one with few words earns more a word, and would take every place.
+    by_branch = [[i for i in seen if words[i][0] is branch] for branch in model.branches]
     found = []
-    for index in np.argsort(-credits)[: np.count_nonzero(credits > 0)]:
+    for index in [i for turn in zip_longest(*by_branch) for i in turn if i is not None][:_WORDS]:
         branch, word = words[index]
-        if patches := [of_image[index] for of_image in nearest if index in of_image]:
-            uris = [_patch_uri(patch, branch) for _, patch in sorted(patches, key=itemgetter(0))]
-            found.append(Word(word, type(branch.extractor).__name__, uris))
-        if len(found) == _WORDS:
-            break
+        patches = sorted((n[index] for n in nearest if index in n), key=itemgetter(0))
+        uris = [_patch_uri(patch, branch) for _, patch in patches]
+        found.append(Word(word, type(branch.extractor).__name__, uris))
     return found
 
 
