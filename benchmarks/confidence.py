@@ -55,7 +55,7 @@ def unusual(sets):
         shares = []
         for label in rng.choice(np.unique(data.labels), LEFT_OUT, replace=False):
             rows, known = (side[data.labels[side] != label] for side in (train, test))
-            model = mv.ImageClassifier(random_state=0)
+            model = mv.ImageClassifier(calibrate=False, random_state=0)
             model.fit(data.images[rows], data.labels[rows], groups[rows])
             left_out = rng.permutation(data.images[data.labels == label])[:50]
             kinds = (data.images[known], left_out, others, patterns)

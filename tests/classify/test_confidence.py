@@ -6,7 +6,6 @@ from scipy.special import softmax
 
 import mahavec as mv
 from mahavec.classify import calibration
-from mahavec.classify.novelty import learn_familiar
 from mahavec.encoders.base import Encoder
 from mahavec.images.pixels import shrink
 from tests.synthetic import quick, textures
@@ -72,23 +71,11 @@ def test_confidences_hold_on_small_tiles_under_the_local_metric(data):
 
 
 @pytest.mark.parametrize("method", ["fast", "LMahaFV", "EucBoVW"])
-@pytest.mark.parametrize("calibrate", [False, True])
-def test_a_class_left_out_is_unusual_and_known_ones_mostly_are_not(method, calibrate):
+def test_a_class_left_out_is_unusual_and_known_ones_mostly_are_not(method):
     known = {"classes": ("across", "down"), "noise": 0.2}
-    model = quick(method, n_words=32, calibrate=calibrate).fit(*textures(20, **known))
+    model = quick(method, n_words=32, calibrate=False).fit(*textures(20, **known))
     assert model.assess(textures(30, seed=1, **known)[0]).unusual.mean() <= 0.15
     assert (
         model.assess(textures(20, seed=2, classes=("slanted",), noise=0.2)[0]).unusual.mean() >= 0.9
     )
     assert model.assess([np.zeros((70, 70)), np.zeros((3, 3))]).unusual.all()
-
-
-def test_a_weak_score_counts_against_an_image_and_a_strong_one_excuses_nothing():
-    rng, rows = np.random.default_rng(0), np.arange(400)
-    profiles = np.sqrt(rng.dirichlet(np.full(30, 5), 2400)).astype(np.float32)
-    top_scores = rng.normal(size=2400)
-    familiar = learn_familiar(profiles[:400], rows, (rows, top_scores[:400]))
-    new = profiles[400:]
-    assert familiar.is_unusual(new, top_scores[400:]).mean() == pytest.approx(0.05, abs=0.025)
-    assert familiar.is_unusual(new, np.full(2000, -4)).mean() > 0.8
-    assert familiar.is_unusual(np.eye(30, dtype=np.float32), np.full(30, 1e3)).all()

@@ -189,9 +189,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
         def judge(index: int, vector: Singles, profile: Singles) -> None:
             scores[index] = trained.coef @ vector + trained.intercept
-            unusual[index] = trained.familiar.is_unusual(
-                profile, class_scores(scores[[index]]).max()
-            )
+            unusual[index] = trained.familiar.is_unusual(profile)
 
         self._each_vector(images, "Classifying", judge)
         return scores, unusual

@@ -44,7 +44,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
         "max_side": pack(trained.max_side, "max_side", tensors),
         "temperature": trained.temperature,
         "held_out": trained.held_out,
-        "unusual": {k: v for k, v in trained.familiar._asdict().items() if k != "profiles"},
+        "unusual_below": trained.familiar.threshold,
         "fingerprints": trained.fingerprints,
         "seed": trained.seed,
     }
@@ -109,7 +109,7 @@ def _build(description: dict[str, Any], tensors: Tensors) -> ImageClassifier:
         intercept=tensors["svm.intercept"],
         temperature=description["temperature"],
         held_out=description["held_out"],
-        familiar=Familiar(tensors["profiles"], **description["unusual"]),
+        familiar=Familiar(tensors["profiles"], description["unusual_below"]),
         fingerprints=description["fingerprints"],
         seed=description["seed"],
     )

@@ -77,12 +77,7 @@ class Training:
         held = np.concatenate([fold.held for fold in folds])
         scores = np.vstack([fold.scores for fold in folds])
         temperature = calibration.fit_temperature(scores, self._codes[held])
-        profiles = final.model.familiar.profiles
-        familiar = learn_familiar(profiles, self._merged, (held, scores.max(axis=1)))
-        calibrated = replace(
-            final.model, temperature=temperature, held_out=len(held), familiar=familiar
-        )
-        return calibrated, folds
+        return replace(final.model, temperature=temperature, held_out=len(held)), folds
 
     def _warn_of_tiny_images(self, profiles: Singles) -> None:
         if tiny := [name_of(im, i) for i, im in enumerate(self.images) if not profiles[i].any()]:
@@ -170,6 +165,4 @@ class Training:
             seed=self.seed,
         )
         scores = class_scores(gram[held] @ duals.T + intercept)
-        return Fold(
-            model, held, scores, model.familiar.is_unusual(profiles[held], scores.max(axis=1))
-        )
+        return Fold(model, held, scores, model.familiar.is_unusual(profiles[held]))

@@ -1,5 +1,6 @@
 """What every command shows: progress, warnings and errors on standard error, results on output."""
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -77,9 +78,10 @@ class _Bars:
             TextColumn("{task.fields[note]}"),
             console=Console(stderr=True),
             redirect_stdout=False,
-            speed_estimate_period=600,
+            speed_estimate_period=math.inf,
         )
         bar = progress.add_task(printable(description), total=total, note="left")
+        progress.advance(bar, 0)  # Marks the start, so that the first step gives an estimate.
         progress.start()
         try:
             yield lambda amount: progress.advance(bar, amount)
