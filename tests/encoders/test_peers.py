@@ -14,7 +14,10 @@ from sklearn.mixture import GaussianMixture
 
 import mahavec as mv
 from tests import oracle
+from tests.examples import run_examples
 from tests.synthetic import descriptor_sets
+
+DOCS = run_examples("docs/moving-over.md")
 
 
 def fit_mixture(values, n_words, kind="diag"):
@@ -43,45 +46,37 @@ def test_fisher_vector_matches_vlfeat(vl, real_sets, mixture):
     assert oracle.cosine(found, expected).min() >= 0.9999
 
 
-def test_unnormalised_fisher_vector_matches_vlfeat_number_for_number(vl, real_sets, mixture):
-    settings = {"pooling": "average", "power": 1, "normalize": False}
-    found = mv.FisherVector.from_mixture(*arrays(mixture), **settings).transform(real_sets)
-    expected = [vl.fisher(item.values, *arrays(mixture), flags=0) for item in real_sets]
-    assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+@pytest.mark.parametrize("improved", [False, True])
+def test_the_docs_reproduce_vlfeats_fisher_vector(vl, real_sets, mixture, improved):
+    for item in real_sets:
+        found = DOCS["vl_fisher"](item.values, *arrays(mixture), improved)
+        expected = vl.fisher(item.values, *arrays(mixture), flags=vl.FISHER_IMPROVED * improved)
+        assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("improved", [False, True])
-def test_fisher_vector_matches_scikit_image_number_for_number(real_sets, mixture, improved):
-    settings = {"power": 0.5 if improved else 1, "normalize": improved}
-    encoder = mv.FisherVector.from_mixture(
-        *arrays(mixture), weight_terms=True, pooling="average", **settings
-    )
-    found = encoder.transform(real_sets)
-    found[:, -mixture.means_.size :] *= -1
-    expected = [
-        fisher_vector(s.values.astype(float), mixture, improved=improved) for s in real_sets
-    ]
-    assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+def test_the_docs_reproduce_scikit_images_fisher_vector(real_sets, mixture, improved):
+    for item in real_sets:
+        found = DOCS["skimage_fisher_vector"](item.values, mixture, improved)
+        expected = fisher_vector(item.values.astype(float), mixture, improved=improved)
+        assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("flags", "settings"),
-    [
-        (0, {"power": 1}),
-        (1, {"power": 1, "normalize_words": True}),
-        (2, {}),
-        (3, {"normalize_words": True}),
-        (4, {"power": 1, "normalize": False}),
-    ],
-)
-def test_vlad_matches_vlfeat_number_for_number(vl, real_sets, mixture, flags, settings):
-    # VLFeat subtracts count × word from a float32 sum, so a word that holds all of an image's
-    # blank patches would compare its rounding noise.
-    sets = [item.values[item.values.any(axis=1)] for item in real_sets[:4]]
-    found = mv.VLAD.from_words(mixture.means_, **settings).transform(sets)
-    expected = np.array([vl.vlad(values, mixture.means_, flags) for values in sets])
-    assert oracle.cosine(found, expected).min() >= 0.99999
-    assert_allclose(found, expected, atol=2e-3 * np.abs(expected).max())
+@pytest.mark.parametrize("flags", range(8))
+def test_the_docs_reproduce_vlfeats_vlad(vl, real_sets, mixture, flags):
+    options = {
+        "normalize_components": bool(flags & vl.VLAD_NORMALIZE_COMPONENTS),
+        "square_root": bool(flags & vl.VLAD_SQUARE_ROOT),
+        "unnormalized": bool(flags & vl.VLAD_UNNORMALIZED),
+    }
+    for item in real_sets[:4]:
+        # VLFeat subtracts count × word from a float32 sum, so a word that holds all of an image's
+        # blank patches would compare its rounding noise.
+        values = item.values[item.values.any(axis=1)]
+        found = DOCS["vl_vlad"](values, mixture.means_, **options)
+        expected = vl.vlad(values, mixture.means_, flags)
+        assert oracle.cosine(found, expected) >= 0.99999
+        assert_allclose(found, expected, atol=2e-3 * np.abs(expected).max())
 
 
 def test_words_from_scikit_learn_and_faiss(real_sets, sample):
@@ -141,3 +136,10 @@ def test_opencv_keypoint_descriptors(data, detector):
     assert not vectors[-1].any()
     plain = encoder.set_params(pyramid=None).transform([item.values for item in sets])
     assert_array_equal(plain, encoder.transform(sets))
+
+
+def test_the_docs_wrap_opencvs_keypoints(data):
+    image = cv2.imread(str(mv.load_images(data / "fmd").images[0]), cv2.IMREAD_GRAYSCALE)
+    item = DOCS["opencv_sift"](image)
+    encoder = mv.VLAD(4, pyramid=[(1, 2)], random_state=0).fit([item])
+    assert oracle.cosine(encoder.transform([item])[0], oracle.encode(encoder, item)) >= 0.9999

@@ -1,9 +1,13 @@
 """What every command shows: progress, warnings and errors on standard error, results on output."""
 
 import math
+import shutil
+import sys
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TextIO
 
 import typer
 from rich.console import Console
@@ -21,17 +25,30 @@ from mahavec.runtime.progress import Advance, displayed_by
 from mahavec.runtime.text import printable
 
 
+def _wrapped(line: str, stream: TextIO, margin: int = 0) -> list[str]:
+    """Broken between words for a terminal, and left whole for a program."""
+    if not stream.isatty():
+        return [printable(line)]
+    width = max(shutil.get_terminal_size().columns - margin, 20)
+    return textwrap.wrap(
+        printable(line), width, break_long_words=False, break_on_hyphens=False
+    ) or [""]
+
+
 def say(*lines: str) -> None:
     """Print results."""
     for line in lines:
-        typer.echo(printable(line))
+        typer.echo("\n".join(_wrapped(line, sys.stdout)))
 
 
 def tell(kind: str, message: object) -> None:
     """Print an error or a warning, its further lines aligned under the first."""
-    lines = [printable(line) for line in str(message).split("\n")]
+    margin = len(kind) + 2
+    lines = [
+        part for line in str(message).split("\n") for part in _wrapped(line, sys.stderr, margin)
+    ]
     label = typer.style(f"{kind}:", fg="red" if kind == "error" else "yellow", bold=True)
-    typer.echo(f"{label} " + ("\n" + " " * (len(kind) + 2)).join(lines), err=True)
+    typer.echo(f"{label} " + ("\n" + " " * margin).join(lines), err=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,0 +1,34 @@
+import re
+import shutil
+
+import pytest
+from PIL import Image
+
+import mahavec as mv
+from tests.examples import ROOT, run_examples
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_the_examples_run(page, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder, "photos")
+    with Image.open(folder / "down/06.png") as image:
+        image.save("new.jpg")
+    assert run_examples(page)["model"].predict(["new.jpg"]) == ["down"]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_to_pages_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        text = (page.parent / target if target else page).read_text("utf-8")
+        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
+
+
+def test_every_public_name_exists_and_is_in_the_manual():
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    for name in set(mv.__all__) - {"__version__"}:
+        assert getattr(mv, name).__doc__
+        assert re.search(rf"(`|mv\.){name}\b", manual), name
