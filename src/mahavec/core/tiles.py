@@ -3,7 +3,7 @@
 For each tile of descriptors small enough for the cache:
 
 1. centre it, and whiten it for each part;
-2. score it against every word with one matrix product a part;
+2. score it against every word with one matrix product a part, or directly if a part is small;
 3. shortlist the words that could matter, and score those again from z itself, because the
    product expands ‖z‖² into large terms that cancel in float32;
 4. let a `Rule` turn the shortlist into weights.
