@@ -13,6 +13,7 @@ from mahavec.classify.branches import Branch, vector_length
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.novelty import Familiar
 from mahavec.classify.packing import Tensors, checksum, pack, pack_settings, unpack, unpack_settings
+from mahavec.classify.svm import machine_classes
 from mahavec.classify.trained import Trained
 from mahavec.runtime.files import PathLike, atomic_write
 
@@ -113,7 +114,7 @@ def _build(description: dict[str, Any], tensors: Tensors) -> ImageClassifier:
         fingerprints=description["fingerprints"],
         seed=description["seed"],
     )
-    n_machines = len(trained.classes) if len(trained.classes) > 2 else 1
+    n_machines = len(machine_classes(len(trained.classes)))
     shapes = ((n_machines, vector_length(trained.branches)), (n_machines,))
     if (trained.coef.shape, trained.intercept.shape) != shapes:
         raise ValueError("the SVM does not fit the classes and the encoders")

@@ -20,13 +20,15 @@ def gram_matrix(vectors: Singles, run: Map) -> Doubles:
     return np.tril(gram) + np.tril(gram, -1).T
 
 
+def machine_classes(n_classes: int) -> range:
+    """The class that each machine is positive for: every class, or of two only the second."""
+    return range(n_classes) if n_classes > 2 else range(1, 2)
+
+
 def fit_svms(
     gram: Doubles, codes: Indices, n_classes: int, costs: Doubles, run: Map
 ) -> tuple[Doubles, Doubles]:
-    """Hinge-loss machines, with `costs` each vector's C. Returns signed duals and intercepts.
-
-    There is one machine a class, or for two classes one in all, positive for the second.
-    """
+    """Hinge-loss machines, with `costs` each vector's C. Returns signed duals and intercepts."""
 
     def fit(code: int) -> tuple[Doubles, float]:
         # The seed is unused, but without one scikit-learn draws from NumPy's global generator.
@@ -36,7 +38,7 @@ def fit_svms(
         duals[machine.support_] = machine.dual_coef_[0]
         return duals, machine.intercept_[0]
 
-    duals, intercepts = zip(*run(fit, range(n_classes) if n_classes > 2 else [1]), strict=True)
+    duals, intercepts = zip(*run(fit, machine_classes(n_classes)), strict=True)
     return np.array(duals), np.array(intercepts)
 
 

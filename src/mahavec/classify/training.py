@@ -20,7 +20,7 @@ from mahavec.classify.branches import (
 )
 from mahavec.classify.groups import merge_copies
 from mahavec.classify.novelty import learn_familiar
-from mahavec.classify.svm import class_scores, fit_svms, gram_matrix
+from mahavec.classify.svm import class_scores, fit_svms, gram_matrix, machine_classes
 from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.fitting import Map
@@ -147,7 +147,7 @@ class Training:
         classes, counts = np.unique(self.labels[rows], return_counts=True)
         gram = gram_matrix(vectors, self.run)
         costs = self.cost * compute_sample_weight(self.class_weight, self.labels[rows])
-        duals = np.zeros((len(classes) if len(classes) > 2 else 1, len(vectors)))
+        duals = np.zeros((len(machine_classes(len(classes))), len(vectors)))
         duals[:, rows], intercept = fit_svms(
             gram[np.ix_(rows, rows)], self._codes[rows], len(classes), costs, self.run
         )

@@ -37,6 +37,11 @@ def check_flag(name: str, value: object) -> None:
         raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
+def check_finite(descriptors: Array) -> None:
+    if not np.isfinite(descriptors).all():
+        raise ValueError("the descriptors contain NaN or infinity. Remove those rows.")
+
+
 def names_array(values: Any, noun: str) -> Array:
     """Labels or groups as an array. NumPy alone would turn a missing one into the text 'nan'."""
     for index, value in enumerate(np.asarray(values, object).ravel()):

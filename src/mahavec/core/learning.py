@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.checks import check_finite
 from mahavec.core.codebook import Codebook, join
 from mahavec.core.fitting import Map, Schedule, diagonal_em, kmeans, mixture_from_words, seed_words
 from mahavec.core.full_covariance import full_em
@@ -86,8 +87,7 @@ def _check_sample(sample: Array, class_rows: dict[str, Array], plan: Plan) -> No
             f"{plan.n_words} words need at least as many descriptors, but the images gave {n_rows}."
             "\nLower n_words (--words), or use more or larger images."
         )
-    if not np.isfinite(sample).all():
-        raise ValueError("the descriptors contain NaN or infinity. Remove those rows.")
+    check_finite(sample)
     if (sample == sample[0]).all():
         raise ValueError(
             "all descriptors are alike, so there are no words to learn. "

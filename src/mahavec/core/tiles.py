@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from mahavec.core import lanes
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.checks import check_finite
 from mahavec.core.codebook import Codebook
 from mahavec.core.jit import kernel
 
@@ -126,11 +127,10 @@ def assign(values: Array, rule: Rule) -> Iterator[Tile]:
         tile = Tile(first, whitened, counts, chosen, weights, fit)
         _centre(block, words.center, centred)
         if not _shortlist(centred, words, rule.n_best, rule.margin, scores, tile):
+            check_finite(block)
             raise ValueError(
                 "the descriptors are too far from every word to be scored in float32. "
                 "Scale them as those that the codebook was fitted to."
-                if np.isfinite(block).all()
-                else "the descriptors contain NaN or infinity. Remove those rows."
             )
         rule.weigh(tile)
         yield tile

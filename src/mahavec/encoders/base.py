@@ -11,7 +11,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
-from mahavec.core.checks import check_choice, check_count, check_flag, check_number, is_count
+from mahavec.core.checks import (
+    check_choice,
+    check_count,
+    check_finite,
+    check_flag,
+    check_number,
+    is_count,
+)
 from mahavec.core.codebook import Codebook
 from mahavec.core.evidence import per_unit, share_back
 from mahavec.core.fitting import Map
@@ -267,8 +274,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     def _checked(self, item: Any) -> Descriptors:
         """Refuse while sampling what would otherwise fail only after the codebook is fitted."""
         descriptors = as_descriptors(item)
-        if not np.isfinite(descriptors.values).all():
-            raise ValueError("the descriptors contain NaN or infinity. Remove those rows.")
+        check_finite(descriptors.values)
         if self.pyramid is not None and len(descriptors):
             relative_positions(descriptors)
         return descriptors
