@@ -9,7 +9,7 @@ import mahavec as mv
 from benchmarks.data_sets import run_tables
 from mahavec.evaluation.splits import Protocol
 from mahavec.evaluation.survey import survey
-from mahavec.images.pixels import shrink
+from mahavec.images.framing import Framing
 
 LEFT_OUT = 3
 
@@ -24,7 +24,7 @@ def calibration_row(name, evaluation):
 
 def calibration(sets):
     scenes = sets["15 Scenes"]
-    tiles = [shrink(mv.read_image(path), 64) for path in scenes.images]
+    tiles = [Framing(max_side=64).some_pixels(path) for path in scenes.images]
     sets = {"15 Scenes at 64 pixels": mv.Dataset(tiles, scenes.labels), **sets}
     print("| set | method | tested | accuracy | calibration error | Brier | constant's Brier |")
     print("|---|---|--:|--:|--:|--:|--:|")

@@ -12,6 +12,12 @@ def subset(data, rows):
     return mv.Dataset(data.images[rows], data.labels[rows], data.groups[rows])
 
 
+def half(data, which):
+    """Every other group of each class. Recipes are tuned on half 0 alone."""
+    chosen = [np.unique(data.groups[data.labels == name])[::2] for name in np.unique(data.labels)]
+    return subset(data, np.isin(data.groups, np.concatenate(chosen)) != bool(which))
+
+
 def public_sets():
     caltech = mv.load_images(DATA / "caltech50")
     return {

@@ -1,6 +1,7 @@
 """Seeded images and descriptor sets whose classes are known."""
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 import mahavec as mv
@@ -52,3 +53,23 @@ def descriptor_sets(n_sets=9, rows=150, length=11, seed=0):
         xy = rng.integers(0, (80, 60), (rows, 2))
         sets.append(mv.Descriptors(values.astype(np.float32), xy, (60, 80)))
     return sets, labels
+
+
+def scan(label, rng, shape=(192, 256)):
+    """12-bit fluorescence in two channels: four tiles of 64 pixels hold the class's stripes."""
+    values = rng.poisson(100, (*shape, 2)).astype(np.uint16)
+    values[..., 0] += rng.integers(0, 3000, shape, np.uint16)
+    if label is not None:
+        values[64:192, 64:192, 1] += (3000 * stripes(ANGLES[label], rng, (128, 128))).astype("u2")
+    return values
+
+
+def write_scans(root, per_class=6):
+    rng = np.random.default_rng(0)
+    for label in ANGLES:
+        (root / label).mkdir(parents=True)
+        for index in range(per_class):
+            planes = np.moveaxis(scan(label, rng), -1, 0)
+            path = root / label / f"{label}{index // 2}_{index}.tif"
+            tifffile.imwrite(path, planes, metadata={"axes": "CYX"})
+    return root

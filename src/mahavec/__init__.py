@@ -19,15 +19,18 @@ if TYPE_CHECKING:
     from mahavec.evaluation.comparing import evaluate
     from mahavec.evaluation.scoring import score
     from mahavec.features.color import LocalColor
+    from mahavec.features.deep import DeepFeatures
     from mahavec.features.descriptors import Descriptors
     from mahavec.features.sift import DenseSIFT
     from mahavec.images.dataset import Dataset, load_images
     from mahavec.images.decoding import read_image
     from mahavec.report.page import write_report
+    from mahavec.runtime.cache import clear_cache
 
 _HOMES = {
     "BagOfWords": "encoders.bag_of_words",
     "Dataset": "images.dataset",
+    "DeepFeatures": "features.deep",
     "DenseSIFT": "features.sift",
     "Descriptors": "features.descriptors",
     "FisherVector": "encoders.fisher",
@@ -36,6 +39,7 @@ _HOMES = {
     "LocalColor": "features.color",
     "SuperVector": "encoders.super_vector",
     "VLAD": "encoders.vlad",
+    "clear_cache": "runtime.cache",
     "evaluate": "evaluation.comparing",
     "load": "classify.model_file",
     "load_images": "images.dataset",
@@ -50,6 +54,7 @@ __all__ = [
     "VLAD",
     "BagOfWords",
     "Dataset",
+    "DeepFeatures",
     "DenseSIFT",
     "Descriptors",
     "FisherVector",
@@ -57,6 +62,7 @@ __all__ = [
     "LocalColor",
     "SuperVector",
     "__version__",
+    "clear_cache",
     "evaluate",
     "load",
     "load_images",

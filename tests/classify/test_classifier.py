@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, cross_val_score
@@ -83,12 +84,11 @@ def test_the_seed_decides_and_calibration_changes_no_score():
 
 def test_branches_share_the_kernel_by_weight_and_one_decoding(folder, monkeypatch):
     data, reads = mv.load_images(folder), []
-    monkeypatch.setattr(
-        pixels, "read_image", lambda path: reads.append(path) or mv.read_image(path)
-    )
+    read = pixels.read_raster
+    monkeypatch.setattr(pixels, "read_raster", lambda path, _: reads.append(path) or read(path))
     branches = [(mv.DenseSIFT(), mv.VLAD(4), 3), (mv.LocalColor(), mv.FisherVector(2), 1)]
     model = mv.ImageClassifier(branches, random_state=0).fit(data.images, data.labels)
-    assert len(reads) == 2 * len(data)  # Once to sample, and once to encode.
+    assert len(reads) == 3 * len(data)  # To check, to sample and to encode.
     assert not hasattr(branches[0][1], "codebook_")
     reads.clear()
     vectors = model.encode(data.images)
@@ -110,7 +110,8 @@ def test_varying_a_method_keeps_its_other_settings():
 def test_large_images_are_scaled_as_they_were_in_training():
     model = quick(max_side=100).fit(IMAGES, LABELS)
     large = [np.kron(image, np.ones((4, 4), "f")) for image in NEW]
-    assert_array_equal(model.encode(large), model.encode([pixels.shrink(i, 100) for i in large]))
+    small = [np.asarray(Image.fromarray(i).resize((100, 76), Image.BILINEAR)) for i in large]
+    assert_array_equal(model.encode(large), model.encode(small))
     assert_array_equal(model.predict(large), NEW_LABELS)
 
 
@@ -131,7 +132,7 @@ def test_grey_colour_blank_and_tiny_images_mix():
         (quick(), np.linspace(0, 1, 18), "all text or all whole numbers"),
         (quick(), [None, *LABELS[1:]], "label of image 0 is missing"),
         (quick(), [*LABELS[1:], np.nan], "label of image 17 is missing"),
-        (quick("best"), LABELS, "Choose one of fast, EucBoVW"),
+        (quick("best"), LABELS, "Choose one of fast, deep"),
         (quick([mv.DenseSIFT(), mv.VLAD()]), LABELS, r"list of \(extractor, encoder\)"),
         (quick([(mv.DenseSIFT(), mv.VLAD(), 0)]), LABELS, "weight must be"),
         (quick(encoding="sparse"), LABELS, "one of bow, soft, llc, vlad, super, fisher"),

@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 import mahavec as mv
 from mahavec.classify import calibration
-from mahavec.encoders.base import Encoder
-from mahavec.images.pixels import shrink
+from mahavec.images.framing import Framing
+from tests.spying import spy_on_training
 from tests.synthetic import quick, textures
 
 
@@ -27,17 +27,13 @@ def test_a_few_right_answers_do_not_make_certainty():
 def test_held_out_images_their_groups_and_their_copies_fit_neither_codebook_nor_svm(monkeypatch):
     images, labels = textures(12, shape=(30, 30))
     images[5], groups = images[0], np.arange(36) // 2
-    owners, fit = [], Encoder._fit_sample
-    monkeypatch.setattr(
-        Encoder, "_fit_sample", lambda e, s, *a: owners.append(set(s.owners)) or fit(e, s, *a)
-    )
-    folds = quick("LMahaFV")._fit(images, labels, groups)
-    assert owners[0] == set(range(36))
+    seen, folds = spy_on_training(monkeypatch, quick("LMahaFV"), images, labels, groups)
+    assert seen[0] == set(range(36))
     assert sorted(np.concatenate([fold.held for fold in folds])) == list(range(36))
-    for fold, seen in zip(folds, owners[1:], strict=True):
-        assert not set(groups[fold.held]) & set(groups[list(seen)])
-        assert (0 in seen) == (5 in seen)
-        assert fold.model.class_counts.sum() == len(seen)
+    for fold, used in zip(folds, seen[1:], strict=True):
+        assert not set(groups[fold.held]) & set(groups[list(used)])
+        assert (0 in used) == (5 in used)
+        assert fold.model.class_counts.sum() == len(used)
 
 
 @pytest.mark.parametrize(("per_group", "n_folds"), [(1, 1), (3, 2), (9, 3)])
@@ -62,7 +58,7 @@ def test_folds_too_small_for_the_codebook_are_named_as_the_cause():
 def test_confidences_hold_on_small_tiles_under_the_local_metric(data):
     scenes = mv.load_images(data / "scene15")
     tiles = mv.Dataset(
-        [shrink(mv.read_image(i), 64) for i in scenes.images[::2]], scenes.labels[::2]
+        [Framing(max_side=64).some_pixels(i) for i in scenes.images[::2]], scenes.labels[::2]
     )
     model = mv.ImageClassifier([(mv.DenseSIFT(), mv.FisherVector(60, metric="local", max_iter=5))])
     result = mv.evaluate(tiles, model, train_per_class=20, repeats=1).methods["custom"]

@@ -19,7 +19,8 @@ def assert_adds_up(model, image):
     for code, (label, score) in enumerate(zip(model.classes_, scores, strict=True)):
         found = model.explain(image, label)
         assert found.score == pytest.approx(score, abs=1e-5)
-        by_word = word_credits(model._state(), found.pixels, code)
+        sets = [branch.extractor._describe(found.pixels) for branch in model._state().scoring]
+        by_word = word_credits(model._state(), sets, code)
         for parts in (found.contributions, found.heatmap, by_word):
             assert parts.sum() + found.bias == pytest.approx(score, abs=1e-4)
 

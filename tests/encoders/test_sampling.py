@@ -6,10 +6,11 @@ from mahavec.encoders.sampling import draw_samples
 
 
 def draw(sizes, limit, seed=0):
-    def describe(image):
-        return [np.column_stack([np.full(sizes[image], image), np.arange(sizes[image])])]
+    def read(images, draw):
+        for image in images:
+            yield draw(image, [np.c_[np.full(sizes[image], image), np.arange(sizes[image])]])
 
-    return draw_samples(describe, list(map(str, sizes)), [limit], seed, map)[0]
+    return draw_samples(read, list(map(str, sizes)), [limit], seed)[0]
 
 
 @pytest.mark.parametrize(

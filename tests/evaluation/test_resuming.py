@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import mahavec as mv
@@ -17,8 +18,8 @@ IMAGES, LABELS = textures(4, noise=1.2, shape=(40, 40))
 def fits(monkeypatch):
     """Grows by one entry for each training."""
     load_kernels()
-    calls, fit = [], mv.ImageClassifier.fit
-    monkeypatch.setattr(mv.ImageClassifier, "fit", lambda *a: calls.append(1) or fit(*a))
+    calls, fit = [], mv.ImageClassifier._fit
+    monkeypatch.setattr(mv.ImageClassifier, "_fit", lambda *a: calls.append(1) or fit(*a))
     return calls
 
 
@@ -86,15 +87,14 @@ def test_an_unwritable_cache_is_only_a_warning(tmp_path):
         assert len(evaluate(cache=tmp_path / "file" / "cache").splits) == 2
 
 
-def test_the_cache_drops_its_oldest_models_and_nothing_else(cache, monkeypatch):
+def test_the_cache_drops_what_was_unused_longest_and_results_last(cache, monkeypatch):
+    monkeypatch.setenv("MAHAVEC_CACHE_GB", "3500e-9")
     store = cache_module.Cache(cache)
-    store.path("m", "result").write_bytes(bytes(999))
-    for key in "abc":
-        store.path(key, "model").write_bytes(bytes(100))
+    for key, kind in zip("mabc", ["result", "model", "features", "model"], strict=True):
+        if key == "c":
+            store.read("a", "model")
         time.sleep(0.02)
-    store.path("a", "model")
-    monkeypatch.setattr(cache_module, "_LIMIT_BYTES", 200)
-    store.trim("model")
+        store.write(key, kind, {"x": np.zeros(1000, np.uint8)})
     assert sorted(path.name[0] for path in cache.iterdir()) == ["a", "c", "m"]
 
 

@@ -101,4 +101,9 @@ def test_files_folders_and_tables_keep_their_order(tmp_path):
     touch(tmp_path, "z.png", "d/b.png", "d/a/c.png")
     (tmp_path / "list.csv").write_text("image\nd/b.png\n")
     found = find_images(tmp_path / name for name in ("z.png", "d", "list.csv"))
-    assert relative(found, tmp_path) == ["z.png", "d/a/c.png", "d/b.png", "d/b.png"]
+    assert relative([row.image for row in found], tmp_path) == [
+        "z.png",
+        "d/a/c.png",
+        "d/b.png",
+        "d/b.png",
+    ]

@@ -7,6 +7,7 @@ from PIL import Image
 
 import mahavec as mv
 from mahavec.images.pixels import load_pixels, shrink
+from mahavec.images.raster import Raster
 
 RGB16 = np.random.default_rng(0).integers(0, 2**16, (9, 14, 3), np.uint16)
 RGB8 = (RGB16 >> 8).astype(np.uint8)
@@ -18,8 +19,6 @@ def test_lossless_forms_give_the_same_pixels(tmp_path, suffix, values):
     Image.fromarray(values).save(tmp_path / f"a.{suffix}", lossless=True)
     pixels = mv.read_image(tmp_path / f"a.{suffix}")
     assert pixels.dtype == np.float32
-    if suffix == "webp" and values.ndim == 2:  # The format has no grey.
-        values = np.dstack([values] * 3)
     assert_allclose(pixels, values / 255, atol=1e-7)
 
 
@@ -45,12 +44,11 @@ def test_the_declared_depth_sets_white(tmp_path):
     assert_allclose(mv.read_image(tmp_path / "a.tif"), values / 4095, atol=1e-7)
 
 
-def test_signed_values_are_black_if_faintly_negative_and_otherwise_refused(tmp_path):
+def test_signed_values_are_black_if_faintly_negative_and_otherwise_span_the_range(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.array([[-9, 0, 32767]], np.int16))
     assert_array_equal(mv.read_image(tmp_path / "a.tif"), [[0, 0, 1]])
     tifffile.imwrite(tmp_path / "a.tif", np.array([[-1000, 0, 3000]], np.int16))
-    with pytest.raises(ValueError, match="from -1000 to 3000"):
-        mv.read_image(tmp_path / "a.tif")
+    assert_allclose(mv.read_image(tmp_path / "a.tif"), [[0, 0.25, 1]], atol=1e-6)
 
 
 @pytest.mark.parametrize("mode", ["P", "RGBA", "1"])
@@ -86,7 +84,7 @@ def test_real_tiffs(data):
     assert_array_equal(*(mv.read_image(folder / f"16bit.{n}cropped.tif") for n in ("", "MM.")))
     assert mv.read_image(folder / "multi-channel.ome.tif").shape[2] == 3
     for name in ("z-series.ome", "shapes_multi_size", "shapes_multi_color"):
-        with pytest.raises(ValueError, match="stack of images"):
+        with pytest.raises(ValueError, match=r"stack of \d+ images"):
             mv.read_image(folder / f"{name}.tif")
 
 
@@ -102,6 +100,5 @@ def test_a_damaged_file_is_named(tmp_path, suffix, share):
 
 def test_shrinking_keeps_the_proportions_and_does_not_alias():
     checks = np.dstack([np.indices((300, 200)).sum(axis=0) % 2] * 3).astype(np.float32)
-    assert shrink(checks, 300) is checks
-    assert shrink(checks, 90).shape == (90, 60, 3)
-    assert_allclose(shrink(checks[..., 0], 90), 0.5, atol=0.02)
+    assert shrink(Raster.of(checks), Raster.pixels, 90).shape == (90, 60, 3)
+    assert_allclose(shrink(Raster.of(checks[..., 0]), Raster.pixels, 90), 0.5, atol=0.02)

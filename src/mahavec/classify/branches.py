@@ -10,10 +10,9 @@ from sklearn.base import clone
 from mahavec.core.arrays import Array, Indices, Singles
 from mahavec.core.fitting import Map
 from mahavec.encoders.base import Encoder
-from mahavec.encoders.sampling import Sample, draw_samples
+from mahavec.encoders.sampling import Sample
 from mahavec.features.base import Extractor
 from mahavec.features.descriptors import Descriptors
-from mahavec.images.pixels import ImageLike, fingerprint, load_pixels, name_of, shrink
 from mahavec.runtime.progress import Advance
 from mahavec.runtime.text import one_line
 
@@ -25,49 +24,30 @@ class Branch(NamedTuple):
     encoder: Encoder
     weight: float = 1.0
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether it passes on a network's pooled feature, centred and of unit length."""
+        return bool(getattr(self.extractor, "pooled", False)) and self.encoder.n_words == 1
+
     def __str__(self) -> str:
         return f"{one_line(self.extractor)} → {one_line(self.encoder)}, weight {self.weight:g}"
-
-
-def describe(branches: Sequence[Branch], pixels: Singles) -> list[Descriptors]:
-    return [branch.extractor._describe(pixels) for branch in branches]
-
-
-def sample_images(
-    branches: Sequence[Branch],
-    images: Sequence[ImageLike],
-    max_side: int | None,
-    seed: int,
-    run: Map,
-) -> tuple[list[Sample], list[str]]:
-    """Each branch's sample of descriptors, and each image's fingerprint."""
-    fingerprints = [""] * len(images)
-
-    def values(index: int) -> list[Array]:
-        pixels = load_pixels(images[index])
-        fingerprints[index] = fingerprint(pixels)
-        return [found.values for found in describe(branches, shrink(pixels, max_side))]
-
-    names = [name_of(image, index) for index, image in enumerate(images)]
-    limits = [branch.encoder.max_samples for branch in branches]
-    return draw_samples(values, names, limits, seed, run), fingerprints
 
 
 def fit_branches(
     branches: Sequence[Branch],
     samples: Sequence[Sample],
     labels: Array,
-    images: Indices,
+    rows: Indices,
     seed: int,
     run: Map,
     advance: Advance,
 ) -> list[Branch]:
-    """Copies of `branches` with codebooks fitted on `images` alone. Advances by 1 a branch."""
+    """Copies of `branches` with codebooks fitted on `rows` alone. Advances by 1 a branch."""
     fitted = []
     for (extractor, template, weight), sample in zip(branches, samples, strict=True):
         encoder = clone(template)
         if encoder.codebook is None:
-            encoder._fit_sample(sample.of(images), labels, seed, run, advance)
+            encoder._fit_sample(sample.of(rows), labels[rows], seed, run, advance)
         else:
             encoder._adopt(encoder.codebook)
             advance(1)
@@ -77,6 +57,13 @@ def fit_branches(
 
 def vector_length(branches: Sequence[Branch]) -> int:
     return sum(branch.encoder._n_features_out for branch in branches)
+
+
+def profile_length(branches: Sequence[Branch]) -> int:
+    return sum(
+        each.encoder._n_features_out if each.is_pooled else len(each.encoder.codebook_.part)
+        for each in branches
+    )
 
 
 def spans_and_scales(branches: Sequence[Branch]) -> list[tuple[slice, float]]:
@@ -99,10 +86,13 @@ def vectorizer(branches: Sequence[Branch]) -> Callable[[Sequence[Descriptors], S
 
     def vectorize(sets: Sequence[Descriptors], vector: Singles) -> Singles:
         profile = []
-        for encode, descriptors, (span, scale) in zip(encoders, sets, layout, strict=True):
+        for branch, encode, descriptors, (span, scale) in zip(
+            branches, encoders, sets, layout, strict=True
+        ):
             mass = np.maximum(encode(descriptors, vector[span]), 0)  # LLC's may be negative.
-            profile.append(scale * np.sqrt(mass / (mass.sum() or 1)))
             vector[span] *= np.float32(scale)
+            shares = scale * np.sqrt(mass / (mass.sum() or 1))
+            profile.append(vector[span] if branch.is_pooled else shares)
         return np.concatenate(profile, dtype=np.float32)
 
     return vectorize

@@ -8,7 +8,7 @@ a codebook of its own.
 import numpy as np
 from scipy import optimize, special
 
-from mahavec.classify.groups import grouped_folds
+from mahavec.classify.groups import sparing_folds
 from mahavec.core.arrays import Doubles, Indices
 
 # For want of calibration: the middle of what the folds find on the public sets, 0.1 to 1.
@@ -19,13 +19,10 @@ _ENOUGH_GROUPS = 200
 
 
 def held_out_folds(codes: Indices, groups: Indices, seed: int) -> list[Indices]:
-    """Images to hold out in turn. Each fold leaves every class something to train on."""
-    n_folds = min(_N_FOLDS, int(np.bincount(codes).max()), len(np.unique(groups)))
+    """Images to hold out in turn."""
     folds: list[Indices] = []
-    for held in grouped_folds(codes, groups, n_folds, seed) if n_folds > 1 else []:
-        emptied = np.setdiff1d(codes, np.delete(codes, held))
-        held = held[~np.isin(groups[held], groups[np.isin(codes, emptied)])]
-        if len(held) and sum(len(set(groups[fold])) for fold in folds) < _ENOUGH_GROUPS:
+    for held in sparing_folds(codes, groups, _N_FOLDS, seed):
+        if sum(len(set(groups[fold])) for fold in folds) < _ENOUGH_GROUPS:
             folds.append(held)
     return folds
 

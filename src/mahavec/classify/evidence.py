@@ -4,20 +4,26 @@ With F the pooled vector, f its normalised form and w the class's weights, numbe
 credit wⱼfⱼ, and each descriptor takes the share of it that it added to Fⱼ.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from mahavec.classify.branches import describe, spans_and_scales, vector_length, vectorizer
-from mahavec.classify.svm import class_scores
+from mahavec.classify.applying import each_piece, refusal, score_images
+from mahavec.classify.branches import spans_and_scales, vector_length, vectorizer
 from mahavec.classify.trained import Trained
-from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.features.descriptors import Descriptors
+from mahavec.images.pieces import Piece
+from mahavec.images.pixels import ImageLike, shrink
+from mahavec.images.raster import Box
 
 # Single descriptors are noisy. The map is blurred by this share of the image's longer side.
 _BLUR = 0.025
+_BLUR_OF_A_TILE = 0.1
+_OVERVIEW_SIDE = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,11 +33,13 @@ class Explanation:
     Attributes
     ----------
     label : the class
-    score, bias : the class's SVM score, and the part of it that no descriptor earns
-    contributions : (T,), one for each descriptor; they add up to `score - bias`, unless the
-        pooling is by maximum
-    xy : (T, 2), where those descriptors lie in `pixels`
-    pixels : the image as the classifier saw it, which may be scaled down
+    score, bias : the class's SVM score, and the part of it that no place in the image earns:
+        the intercept, and without tiles a network's pooled feature
+    contributions : (T,), one for each descriptor, or in a tiled scan for each pixel of `pixels`
+        that has any; they add up to `score - bias`, unless the pooling is by maximum
+    xy : (T, 2), where those lie in `pixels`
+    pixels : the image as the classifier saw it, which may be scaled down; or a whole scan's
+        overview
     heatmap : (height, width), the contributions blurred; it has the same sum
     """
 
@@ -41,52 +49,96 @@ class Explanation:
     contributions: Doubles
     xy: Singles
     pixels: Singles
+    _blur: float
 
     @property
     def heatmap(self) -> Doubles:
-        height, width = self.pixels.shape[:2]
-        x, y = np.round(self.xy).astype(np.int64).T
-        points = np.bincount(y * width + x, self.contributions, height * width).astype(np.float64)
-        sigma = max(3.0, _BLUR * max(height, width))
-        return np.asarray(ndimage.gaussian_filter(points.reshape(height, width), sigma))
+        points = _binned(self.xy, self.contributions, self.pixels.shape)
+        return np.asarray(ndimage.gaussian_filter(points, self._blur))
 
     def __repr__(self) -> str:
         return f"<Explanation of the score {self.score:.3f} for {str(self.label)!r}>"
 
 
-def explain(model: Trained, pixels: Singles, code: int | None) -> Explanation:
+def explain(model: Trained, image: ImageLike, code: int | None, n_jobs: int | None) -> Explanation:
     """For the class numbered `code`, or for the predicted one."""
-    sets, vector = _encoded(model, pixels)
-    (scores,) = class_scores((model.coef @ vector + model.intercept)[None])
-    code = int(scores.argmax()) if code is None else code
+    if code is None:
+        code = int(score_images(model, [image], n_jobs, strict=True).means().argmax())
     weights, bias = _machine(model, code)
-    contributions = [
-        branch.encoder._contributions(descriptors, weights[span] * vector[span])
-        for branch, descriptors, (span, _) in zip(
-            model.branches, sets, spans_and_scales(model.branches), strict=True
-        )
-    ]
-    xy = np.concatenate([descriptors.xy for descriptors in sets if descriptors.xy is not None])
-    return Explanation(
-        model.classes[code], float(scores[code]), bias, np.concatenate(contributions), xy, pixels
-    )
+
+    def share(_piece: Piece, sets: list[Descriptors], vector: Singles, _profile: Any) -> Any:
+        credits, placed, unplaced = weights * vector, [np.empty((0, 3))], 0.0
+        for branch, found, (span, _) in zip(
+            model.scoring, sets, spans_and_scales(model.scoring), strict=True
+        ):
+            earned = branch.encoder._contributions(found, credits[span])
+            if found.xy is None:
+                unplaced += earned.sum()
+            else:
+                placed.append(np.column_stack([found.xy, earned]))
+        return credits.sum(), np.vstack(placed), unplaced, sets[0].image_shape
+
+    pixels, scale = _overview(model, image)
+    score, totals = bias, np.zeros(pixels.shape[:2])
+    for piece, value in each_piece(model, model.scoring, [image], share, "Explaining", n_jobs):
+        if isinstance(value, Exception):
+            raise refusal(value, image, 0)
+        earned, placed, unplaced, shape = value
+        score += earned / piece.total
+        if model.framing.tile is not None:
+            _add_tile(totals, piece.box, scale, shape, placed, unplaced, 1 / piece.total)
+    blur = max(3.0, _BLUR * max(pixels.shape[:2]))
+    if model.framing.tile is None:
+        xy, contributions, bias = placed[:, :2], placed[:, 2], bias + unplaced
+    else:
+        xy, contributions = np.argwhere(totals)[:, ::-1], totals[totals != 0]
+        blur = min(blur, max(1.0, _BLUR_OF_A_TILE * scale * model.framing.tile))
+    xy = xy.astype(np.float32)
+    return Explanation(model.classes[code], score, bias, contributions, xy, pixels, blur)
 
 
-def word_credits(model: Trained, pixels: Singles, code: int) -> Doubles:
-    """What each word adds to the class's score, through all branches in order."""
-    credits = _machine(model, code)[0] * _encoded(model, pixels)[1]
-    found = []
-    for branch, (span, _) in zip(model.branches, spans_and_scales(model.branches), strict=True):
+def _overview(model: Trained, image: ImageLike) -> tuple[Singles, float]:
+    """The picture to draw on, and its size relative to the image."""
+    framing, raster = model.framing, model.framing.open(image)
+    side = framing.max_side if framing.tile is None else _OVERVIEW_SIDE
+    pixels = shrink(raster, framing.converter(raster), side)
+    return pixels, max(pixels.shape[:2]) / max(raster.shape[:2])
+
+
+def _add_tile(
+    totals: Doubles,
+    box: Box,
+    scale: float,
+    seen: Sequence[int],
+    placed: Doubles,
+    unplaced: float,
+    share: float,
+) -> None:
+    """`placed` holds x, y and credit, in the tile as it was `seen`. The rest covers the tile."""
+    limits = np.array(totals.shape[::-1])
+    first = np.minimum(np.round(scale * np.array(box[:2])).astype(int), limits - 1)
+    last = np.clip(np.round(scale * np.add(box[:2], box[2:])).astype(int), first + 1, limits)
+    region = totals[first[1] : last[1], first[0] : last[0]]
+    xy = (placed[:, :2] + 0.5) * (last - first) / (seen[1], seen[0]) - 0.5
+    region += share * (_binned(xy, placed[:, 2], region.shape) + unplaced / region.size)
+
+
+def _binned(xy: Array, values: Doubles, shape: Sequence[int]) -> Doubles:
+    height, width = shape[:2]
+    x, y = np.clip(np.round(xy), 0, (width - 1, height - 1)).astype(np.int64).T
+    sums = np.bincount(y * width + x, values, height * width)
+    return sums.astype(np.float64).reshape(height, width)
+
+
+def word_credits(model: Trained, sets: Sequence[Descriptors], code: int) -> Doubles:
+    """What each word adds to the class's score, through all scoring branches in order."""
+    vector = np.empty(vector_length(model.scoring), np.float32)
+    vectorizer(model.scoring)(sets, vector)
+    credits, found = _machine(model, code)[0] * vector, []
+    for branch, (span, _) in zip(model.scoring, spans_and_scales(model.scoring), strict=True):
         of_mass, of_moments = branch.encoder._blocks(branch.encoder._cell_rows(credits[span]))
         found.append(of_mass.sum(axis=(0, 1)) + of_moments.sum(axis=(0, 1, 3)))
     return np.concatenate(found)
-
-
-def _encoded(model: Trained, pixels: Singles) -> tuple[list[Descriptors], Singles]:
-    sets = describe(model.branches, pixels)
-    vector = np.empty(vector_length(model.branches), np.float32)
-    vectorizer(model.branches)(sets, vector)
-    return sets, vector
 
 
 def _machine(model: Trained, code: int) -> tuple[Doubles, float]:

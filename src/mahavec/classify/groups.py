@@ -26,3 +26,13 @@ def grouped_folds(codes: Indices, groups: Indices, n_folds: int, seed: int) -> l
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # Callers see to those.
         return [test for _, test in StratifiedGroupKFold(n_folds).split(codes, codes, shuffled)]
+
+
+def sparing_folds(codes: Indices, groups: Indices, n_folds: int, seed: int) -> list[Indices]:
+    """Up to `n_folds` folds, each of which leaves every class something to train on."""
+    n_folds = min(n_folds, int(np.bincount(codes).max()), len(np.unique(groups)))
+    folds = []
+    for held in grouped_folds(codes, groups, n_folds, seed) if n_folds > 1 else []:
+        emptied = np.setdiff1d(codes, np.delete(codes, held))
+        folds.append(held[~np.isin(groups[held], groups[np.isin(codes, emptied)])])
+    return [fold for fold in folds if len(fold)]

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
@@ -18,6 +18,7 @@ from mahavec.encoders.super_vector import SuperVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.features.base import Extractor
 from mahavec.features.color import LocalColor
+from mahavec.features.deep import DEFAULT_BACKBONE, DeepFeatures
 from mahavec.features.sift import DenseSIFT
 
 # Matsuzawa et al.'s nine, all on DenseSIFT(step=3, sizes=(4,)).
@@ -40,11 +41,35 @@ ENCODINGS: dict[str, Encoder] = {
     "super": SuperVector(),
     "fisher": FisherVector(),
 }
+_RESNET = "timm/resnet18.a1_in1k"
+# A small codebook settles quickly, and deep descriptors are long.
+_DEEP_FITTING: dict[str, Any] = {"max_samples": 48_000, "max_iter": 10}
 
 
-def _fast(areas: Sequence[int]) -> list[Branch]:
+class Context(NamedTuple):
+    """What a named method may adapt to."""
+
+    areas: Sequence[float]  # Of the training images or tiles, in pixels.
+    tiled: bool
+    backbone: Any
+    device: str
+
+    def features(self, size: int, **settings: Any) -> DeepFeatures:
+        """Scale carries meaning in a scan, so tiles keep theirs."""
+        size_if_whole = None if self.tiled else size
+        return DeepFeatures(self.backbone, size=size_if_whole, device=self.device, **settings)
+
+
+class Method(NamedTuple):
+    branches: Callable[[Context], list[Branch]]
+    backbone: str | None = None
+    cost: float = 10.0
+    balanced: bool = False
+
+
+def _fast(context: Context) -> list[Branch]:
     """RootSIFT at two scales beside local colour, on a grid of about 3,000 points an image."""
-    step = max(2, round(math.sqrt(statistics.median(areas) / 3000)))
+    step = max(2, round(math.sqrt(statistics.median(context.areas) / 3000)))
     sift = DenseSIFT(step, (3, 6), root=True, position=True)
     return [
         Branch(sift, FisherVector(128, n_components=80, max_samples=100_000), 0.6),
@@ -52,29 +77,55 @@ def _fast(areas: Sequence[int]) -> list[Branch]:
     ]
 
 
-# A recipe chooses its branches from the areas, in pixels, of some training images.
-RECIPES: dict[str, Callable[[Sequence[int]], list[Branch]]] = {"fast": _fast}
+def _deep(context: Context) -> list[Branch]:
+    """The pooled feature, beside VLADs of the final map and of the one two thirds of the way."""
+    pooled, final = context.features(224, pooled=True), context.features(224)
+    n_stages = len(final._backbone().network.stages)
+    if not n_stages:
+        raise ValueError(
+            "mahavec cannot tell the layers of this module. Give the method as branches, such "
+            'as [(DeepFeatures(module, "layer4"), FisherVector(16))].'
+        )
+    middle = context.features(224, layers=min(-(-2 * n_stages // 3), n_stages - 1) - 1)._pinned()
+    return [
+        Branch(pooled, VLAD(1, power=1)),  # One word is the mean, so this centres.
+        Branch(final, VLAD(16, **_DEEP_FITTING)),
+        Branch(middle, VLAD(16, **_DEEP_FITTING)),
+    ]
+
+
+def _on_last_map(encoder: Encoder) -> Method:
+    """Zieliński et al.'s two."""
+    return Method(lambda context: [Branch(context.features(384), clone(encoder))], _RESNET)
+
+
+def _on_sift(encoder: Encoder) -> Method:
+    return Method(lambda _: [Branch(DenseSIFT(), clone(encoder))])
+
+
+METHODS: dict[str, Method] = {
+    "fast": Method(_fast, balanced=True),
+    "deep": Method(_deep, DEFAULT_BACKBONE, cost=2.0, balanced=True),
+    # Built from `deep`, whose layers its pass then leaves in the cache.
+    "probe": Method(lambda context: _deep(context)[:1], DEFAULT_BACKBONE, cost=1.0, balanced=True),
+    "DeepBoW": _on_last_map(BagOfWords(64, power=1, normalize=False, **_DEEP_FITTING)),
+    "DeepFV": _on_last_map(FisherVector(16, **_DEEP_FITTING)),
+    **{name: _on_sift(encoder) for name, encoder in PAPER_METHODS.items()},
+}
 
 
 def method_name(method: str) -> str:
     """The name in its usual spelling, whatever its case."""
-    names = [*RECIPES, *PAPER_METHODS]
-    for name in names:
+    for name in METHODS:
         if name.casefold() == method.casefold():
             return name
-    raise ValueError(f"there is no method {method!r}. Choose one of {', '.join(names)}.")
+    raise ValueError(f"there is no method {method!r}. Choose one of {', '.join(METHODS)}.")
 
 
-def is_recipe(method: Any) -> bool:
-    return isinstance(method, str) and method_name(method) in RECIPES
-
-
-def make_branches(method: Any, areas: Callable[[], Sequence[int]]) -> list[Branch]:
-    """Unfitted branches for a method's name, or for a list of (extractor, encoder[, weight])."""
-    if is_recipe(method):
-        return RECIPES[method_name(method)](areas())
+def find_method(method: Any) -> Method:
+    """From a name, or from a list of (extractor, encoder[, weight])."""
     if isinstance(method, str):
-        return [Branch(DenseSIFT(), clone(PAPER_METHODS[method_name(method)]))]
+        return METHODS[method_name(method)]
     if not isinstance(method, list | tuple) or not method or not all(map(_is_branch, method)):
         raise ValueError(
             "method must be a name, or a list of (extractor, encoder) or (extractor, encoder, "
@@ -85,11 +136,13 @@ def make_branches(method: Any, areas: Callable[[], Sequence[int]]) -> list[Branc
     ]
     for branch in branches:
         check_number("a branch's weight", branch.weight, positive=True)
-    return branches
+    return Method(lambda _: branches)
 
 
 def vary(branch: Branch, encoding: str | None = None, **settings: Any) -> Branch:
     """The branch with another encoding, and other encoder settings."""
+    if branch.is_pooled:  # It has no words to vary.
+        return branch
     encoder = clone(branch.encoder)
     if encoding is not None:
         check_choice("encoding", encoding, ENCODINGS)

@@ -1,24 +1,34 @@
 """The model file: safetensors with JSON metadata, as `docs/model-format.md` describes."""
 
 import json
+import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from sklearn.base import clone
 
 from mahavec._version import __version__
-from mahavec.classify.branches import Branch, vector_length
+from mahavec.classify.branches import Branch, profile_length, vector_length
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.novelty import Familiar
 from mahavec.classify.packing import Tensors, checksum, pack, pack_settings, unpack, unpack_settings
 from mahavec.classify.svm import machine_classes
 from mahavec.classify.trained import Trained
+from mahavec.core.checks import check_count, check_number
+from mahavec.encoders.base import Encoder
+from mahavec.features.base import Extractor
+from mahavec.features.deep import DeepFeatures
+from mahavec.images.framing import Framing
 from mahavec.runtime.files import PathLike, atomic_write
+from mahavec.runtime.limits import MODEL_BYTES, LimitError
 
 FORMAT_VERSION = 1
 _KEY = "mahavec"
+_CLASS_TYPE = re.compile(r"str|object|bool|(float|u?int)\d\d?")
 
 
 def save(model: ImageClassifier, path: PathLike) -> None:
@@ -42,8 +52,15 @@ def save(model: ImageClassifier, path: PathLike) -> None:
             _pack_branch(branch, f"branch.{index}", tensors)
             for index, branch in enumerate(trained.branches)
         ],
-        "max_side": pack(trained.max_side, "max_side", tensors),
+        "cross_fitted": [
+            [_pack_fit(b.encoder, f"member.{m}.{n}", tensors) for n, b in enumerate(member)]
+            for m, member in enumerate(trained.cross_fitted)
+        ],
+        "framing": {key: pack(v, key, tensors) for key, v in asdict(trained.framing).items()},
+        "pixel_size": trained.pixel_size,
+        "cost": float(trained.cost),
         "temperature": trained.temperature,
+        "tile_temperature": trained.tile_temperature,
         "held_out": trained.held_out,
         "unusual_below": trained.familiar.threshold,
         "fingerprints": trained.fingerprints,
@@ -55,20 +72,46 @@ def save(model: ImageClassifier, path: PathLike) -> None:
         stream.write(safetensors.numpy.save(tensors, {_KEY: text}))
 
 
-def load(path: PathLike) -> ImageClassifier:
-    """Read a model that `save` wrote. No code from the file is run."""
-    return load_with_description(path)[0]
+def load(path: PathLike, *, backbone: Any = None) -> ImageClassifier:
+    """Read a model that `save` wrote. No code from the file is run.
+
+    `backbone` says where the model's network is now: a name, a folder or a module. It is needed
+    if that was a module of your own, or a folder that has moved. Other weights are refused.
+    """
+    model = load_with_description(path)[0]
+    if backbone is not None:
+        _point_to(backbone, model)
+    return model
 
 
 def load_with_description(path: PathLike) -> tuple[ImageClassifier, dict[str, Any]]:
     description, tensors = _read(Path(path))
     try:
         return _build(description, tensors), description
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except LimitError as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ValueError(
             f"{path} does not describe a model that mahavec {__version__} knows ({error!r}).\n"
             "Upgrade mahavec, or train the model again."
         ) from error
+
+
+def _point_to(backbone: Any, model: ImageClassifier) -> None:
+    networks = [b.extractor for b in model.branches_ if isinstance(b.extractor, DeepFeatures)]
+    if not networks:
+        raise ValueError("this model uses no network. Leave out backbone (--backbone).")
+    given = DeepFeatures(backbone)._backbone().fingerprint
+    for extractor in [each for each in networks if each.fingerprint == given] or networks:
+        extractor.model = backbone
+        extractor._backbone()  # Refuses other weights.
 
 
 def _read(path: Path) -> tuple[dict[str, Any], Tensors]:
@@ -76,12 +119,15 @@ def _read(path: Path) -> tuple[dict[str, Any], Tensors]:
         raise FileNotFoundError(
             f"there is no model file {path}. Check the path, or make one with 'mahavec train'."
         )
+    MODEL_BYTES.check(path.stat().st_size, path)
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             description = json.loads((file.metadata() or {})[_KEY])
             version = int(description["format_version"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+    except Exception as error:  # Whatever a foreign file makes the two parsers raise.
+        if isinstance(error, MemoryError | PermissionError):
+            raise
         raise ValueError(
             f"{path} is not a mahavec model, or is cut short.\n"
             "Give the file that 'mahavec train' wrote, or copy it again."
@@ -101,24 +147,56 @@ def _read(path: Path) -> tuple[dict[str, Any], Tensors]:
 
 def _build(description: dict[str, Any], tensors: Tensors) -> ImageClassifier:
     model = ImageClassifier(**unpack_settings(description["settings"], tensors))
-    model._trained = trained = Trained(
-        classes=np.array(description["classes"], description["class_type"]),
-        class_counts=np.array(description["class_counts"]),
-        branches=[_unpack_branch(branch, tensors) for branch in description["branches"]],
-        max_side=description["max_side"],
+    branches = [_unpack_branch(branch, tensors) for branch in description["branches"]]
+    if not _CLASS_TYPE.fullmatch(class_type := description["class_type"]):
+        raise ValueError(f"labels of type {class_type}")
+    model._trained = Trained(
+        classes=np.array(description["classes"], class_type),
+        class_counts=np.array(description["class_counts"], np.int64),
+        branches=branches,
+        cross_fitted=[
+            [
+                branch._replace(encoder=_unpack_fit(clone(branch.encoder), fit, tensors))
+                for branch, fit in zip(branches, member, strict=True)
+            ]
+            for member in description["cross_fitted"]
+        ],
+        framing=Framing(**unpack_settings(description["framing"], tensors)),
+        pixel_size=description["pixel_size"],
         coef=tensors["svm.coef"],
         intercept=tensors["svm.intercept"],
+        cost=description["cost"],
         temperature=description["temperature"],
+        tile_temperature=description["tile_temperature"],
         held_out=description["held_out"],
-        familiar=Familiar(tensors["profiles"], description["unusual_below"]),
-        fingerprints=description["fingerprints"],
+        familiar=Familiar(tensors["profiles"], float(description["unusual_below"])),
+        fingerprints=list(map(str, description["fingerprints"])),
         seed=description["seed"],
     )
-    n_machines = len(machine_classes(len(trained.classes)))
-    shapes = ((n_machines, vector_length(trained.branches)), (n_machines,))
-    if (trained.coef.shape, trained.intercept.shape) != shapes:
-        raise ValueError("the SVM does not fit the classes and the encoders")
+    model._name()
+    _check_consistent(model._trained)
     return model
+
+
+def _check_consistent(trained: Trained) -> None:
+    """The checksum finds damage. This finds a file that was written wrongly in the first place."""
+    for name in ("cost", "temperature", "tile_temperature"):
+        check_number(name, getattr(trained, name), positive=True)
+    check_number("pixel_size", trained.pixel_size or 0)
+    check_count("held_out", trained.held_out, least=0)
+    (n_classes,), profiles = trained.classes.shape, trained.familiar.profiles
+    n_machines = len(machine_classes(n_classes))
+    shapes = {
+        "the SVM": (trained.coef.shape, (n_machines, vector_length(trained.scoring))),
+        "the intercept": (trained.intercept.shape, (n_machines,)),
+        "the count": (trained.class_counts.shape, (max(n_classes, 2),)),
+        "the profile": (profiles.shape, (len(profiles) or 1, profile_length(trained.scoring))),
+    }
+    for name, (found, expected) in shapes.items():
+        if found != expected or not trained.branches:
+            raise ValueError(f"{name} does not fit the classes and the encoders")
+    if not all(np.isfinite(each).all() for each in (trained.coef, trained.intercept, profiles)):
+        raise ValueError("it holds NaN or infinity")
 
 
 def _pack_branch(branch: Branch, name: str, tensors: Tensors) -> dict[str, Any]:
@@ -126,17 +204,34 @@ def _pack_branch(branch: Branch, name: str, tensors: Tensors) -> dict[str, Any]:
     return {
         "extractor": pack(extractor, f"{name}.extractor", tensors),
         "encoder": pack(encoder, f"{name}.encoder", tensors),
+        **_pack_fit(encoder, name, tensors),
+        "weight": float(weight),
+    }
+
+
+def _pack_fit(encoder: Encoder, name: str, tensors: Tensors) -> dict[str, Any]:
+    return {
         "codebook": pack(encoder.codebook_, name, tensors),
         "fitted": {key: getattr(encoder, key) for key in encoder._fitted_numbers},
-        "weight": float(weight),
     }
 
 
 def _unpack_branch(packed: dict[str, Any], tensors: Tensors) -> Branch:
     extractor, encoder = (unpack(packed[key], tensors) for key in ("extractor", "encoder"))
+    if not isinstance(extractor, Extractor) or not isinstance(encoder, Encoder):
+        raise ValueError("a branch is not an extractor and an encoder")
     extractor._check_settings()
     encoder._check_settings()
+    check_number("a branch's weight", packed["weight"], positive=True)
+    return Branch(extractor, _unpack_fit(encoder, packed, tensors), packed["weight"])
+
+
+def _unpack_fit(encoder: Encoder, packed: dict[str, Any], tensors: Tensors) -> Encoder:
     encoder.codebook_ = unpack(packed["codebook"], tensors)
+    # The kernels take as many neighbours as the settings say, unchecked.
+    if len(encoder.codebook_.part) < getattr(encoder, "n_neighbors", 1):
+        raise ValueError("a codebook has fewer words than neighbours")
     for key in encoder._fitted_numbers:
+        check_number(key, packed["fitted"][key])
         setattr(encoder, key, packed["fitted"][key])
-    return Branch(extractor, encoder, packed["weight"])
+    return encoder

@@ -1,8 +1,8 @@
 """Whether an image is unlike anything in training.
 
 An image's *profile* is the square root of its words' shares, so the product of two profiles is
-the Bhattacharyya coefficient of their histograms. The SVM's scores will not do: noise or a
-blank image often lands far on one class's side.
+the Bhattacharyya coefficient of their histograms. A network's pooled feature is its own profile.
+The SVM's scores will not do: noise or a blank image often lands far on one class's side.
 """
 
 from typing import NamedTuple

@@ -2,30 +2,34 @@
 
 import hashlib
 import json
+import os
+import sys
 from typing import Any
 
 import numpy as np
 
 from mahavec.core.arrays import Array
-from mahavec.core.codebook import Codebook
+from mahavec.core.codebook import Codebook, identity
 from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.llc import LLC
 from mahavec.encoders.super_vector import SuperVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.features.color import LocalColor
+from mahavec.features.deep import AbsentModule, DeepFeatures
 from mahavec.features.sift import DenseSIFT
+from mahavec.runtime.limits import MODEL_BYTES
 
-_STEPS = {
-    kind.__name__: kind
-    for kind in (DenseSIFT, LocalColor, BagOfWords, FisherVector, LLC, SuperVector, VLAD)
-}
+_EXTRACTORS = (DeepFeatures, DenseSIFT, LocalColor)
+_ENCODERS = (BagOfWords, FisherVector, LLC, SuperVector, VLAD)
+_STEPS = {kind.__name__: kind for kind in (*_EXTRACTORS, *_ENCODERS)}
 Tensors = dict[str, Array]
 
 
 def pack_settings(estimator: Any, name: str, tensors: Tensors) -> dict[str, Any]:
     settings = estimator.get_params(deep=False)
-    settings.pop("n_jobs", None)  # It belongs to the machine, not to the model.
+    for key in ("n_jobs", "device", "batch_size"):  # They belong to the machine, not the model.
+        settings.pop(key, None)
     if isinstance(settings.get("random_state"), np.random.RandomState):
         settings["random_state"] = None
     return {key: pack(value, f"{name}.{key}", tensors) for key, value in settings.items()}
@@ -39,6 +43,8 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
     """A setting as JSON. What JSON lacks becomes an object whose `type` says what it is."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list | tuple | range):
@@ -47,8 +53,15 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
     if isinstance(value, dict):
         return {"type": "dict", "items": pack([[*pair] for pair in value.items()], name, tensors)}
     if isinstance(value, Codebook):
-        tensors.update({f"{name}.{key}": array for key, array in value.arrays().items()})
-        return {"type": "codebook", "tensors": {key: f"{name}.{key}" for key in value.arrays()}}
+        arrays = value.arrays()
+        if value.is_euclidean:  # 33 MB of zeros for ResNet-50.
+            del arrays["whitening"]
+        tensors.update({f"{name}.{key}": array for key, array in arrays.items()})
+        return {"type": "codebook", "tensors": {key: f"{name}.{key}" for key in arrays}}
+    if isinstance(value, AbsentModule):
+        return {"type": "module", "name": value.name}
+    if sys.modules.get("torch") and isinstance(value, sys.modules["torch"].nn.Module):
+        return {"type": "module", "name": type(value).__name__}
     if type(value) in _STEPS.values():
         return {"type": type(value).__name__, "settings": pack_settings(value, name, tensors)}
     raise TypeError(
@@ -68,7 +81,13 @@ def unpack(packed: Any, tensors: Tensors) -> Any:
         case "dict":
             return dict(unpack(packed["items"], tensors))
         case "codebook":
-            return Codebook(**{key: tensors[name] for key, name in packed["tensors"].items()})
+            arrays = {key: tensors[name] for key, name in packed["tensors"].items()}
+            if "whitening" not in arrays:
+                MODEL_BYTES.check(8 * arrays["center"].size ** 2, "a codebook")
+                arrays["whitening"] = identity(arrays["center"].size)
+            return Codebook(**arrays)
+        case "module":
+            return AbsentModule(str(packed["name"]))
         case kind:
             return _STEPS[kind](**unpack_settings(packed["settings"], tensors))
 

@@ -1,11 +1,11 @@
-"""A trained model's state, and what it says of images."""
+"""A trained model's state."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from mahavec.classify.branches import Branch
 from mahavec.classify.novelty import Familiar
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.images.framing import Framing
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,21 +14,21 @@ class Trained:
 
     classes: Array
     class_counts: Indices
-    branches: list[Branch]
-    max_side: int | None
+    branches: list[Branch]  # With codebooks of all the training images.
+    cross_fitted: list[list[Branch]]  # Each member's, on the same extractors; or none.
+    framing: Framing
+    pixel_size: float | None
     coef: Singles
     intercept: Doubles
+    cost: float
     temperature: float
-    held_out: int  # How many images the temperature rests on; 0 if it is the default.
+    tile_temperature: float
+    held_out: int  # How many images the temperatures rest on; 0 if they are the default.
     familiar: Familiar
     fingerprints: list[str]
     seed: int
 
-
-class Predictions(NamedTuple):
-    """What `ImageClassifier.assess` finds, with an entry for each image."""
-
-    labels: Array
-    confidences: Doubles  # The probability of that label.
-    probabilities: Doubles  # A column for each of `classes_`.
-    unusual: Array  # True where the image is unlike every training image.
+    @property
+    def scoring(self) -> list[Branch]:
+        """The branches whose joined vector `coef` multiplies."""
+        return [branch for member in self.cross_fitted for branch in member] or self.branches

@@ -1,36 +1,40 @@
-"""Training: the final model, and beside it the smaller ones that calibrate it."""
+"""Training: the final model, and beside it the smaller ones that calibrate it.
 
+A model has one *member*, or if it is cross-fitted, one for each third of its groups. Such a
+member fits its codebooks on that third and its SVM on the rest, so that the SVM learns from
+images that encode as new ones will. The members' scores are averaged.
+"""
+
+import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from mahavec.classify import calibration
-from mahavec.classify.branches import (
-    Branch,
-    describe,
-    fit_branches,
-    sample_images,
-    vector_length,
-    vectorizer,
-)
-from mahavec.classify.groups import merge_copies
+from mahavec.classify.branches import Branch, fit_branches, vector_length, vectorizer
+from mahavec.classify.groups import sparing_folds
 from mahavec.classify.novelty import learn_familiar
+from mahavec.classify.predictions import PieceScores
 from mahavec.classify.svm import class_scores, fit_svms, gram_matrix, machine_classes
 from mahavec.classify.trained import Trained
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.classify.training_set import TrainingSet
+from mahavec.core.arrays import Doubles, Indices, Singles
 from mahavec.core.fitting import Map
-from mahavec.images.pixels import ImageLike, load_pixels, name_of
+from mahavec.encoders.sampling import draw_samples
+from mahavec.features.descriptors import Descriptors
 from mahavec.runtime.progress import Advance, task
 from mahavec.runtime.text import some_of
 
-# Models share a pass over the images as long as all their vectors fit in this much memory.
+_CROSS_FOLDS = 3
+# Members share a pass over the images as long as all their vectors fit in this much memory.
 _BYTES_A_PASS = 600 * 2**20
 _SVM_SHARE = 0.05  # Of the time of encoding, for the progress bar.
+_TOO_FEW = "there are too few images or groups to hold any out. Give every class at least three."
 
 
 class Fold(NamedTuple):
@@ -38,131 +42,187 @@ class Fold(NamedTuple):
 
     model: Trained
     held: Indices
-    scores: Doubles
-    unusual: Array
+    scores: PieceScores
 
 
-class _Codebooks(NamedTuple):
+class _Member(NamedTuple):
     branches: list[Branch]
-    held: Indices  # The images that they have not seen.
+    taught: Indices  # The images that its SVM learns from.
+
+
+class _Plan(NamedTuple):
+    members: list[_Member]
+    held: Indices
+
+
+class _Learned(NamedTuple):
+    """A member's SVM, and its scores and profiles of every row."""
+
+    coef: Singles
+    intercept: Doubles
+    scores: Doubles
+    profiles: Singles
 
 
 @dataclass(eq=False)
 class Training:
     """One training run."""
 
-    images: Sequence[ImageLike]
-    labels: Array
-    groups: Array
+    data: TrainingSet
     branches: list[Branch]
-    max_side: int | None
     cost: float
     class_weight: Any
     calibrate: bool
+    cross_fit: bool
     seed: int
     run: Map
 
-    _obstacle = (
-        "there are too few images or groups to hold any out. Give every class at least three."
-    )
+    _obstacle = _TOO_FEW
 
     def finish(self) -> tuple[Trained, list[Fold]]:
         """The final model, and the folds that calibrated it."""
-        final, *folds = (self._fit_svm(*encoded) for encoded in self._encode(self._fit_codebooks()))
-        self._warn_of_tiny_images(final.model.familiar.profiles)
+        self._read = self.data.reader([branch.extractor for branch in self.branches], self.run)
+        whole, plans = self._fit_codebooks()
+        learned = self._learn([member for plan in plans for member in plan.members])
+        final, *folds = [self._fold(p, list(islice(learned, len(p.members)))) for p in plans]
+        list(learned)  # Ends its progress bar.
+        model = replace(final.model, branches=whole)
+        self._warn_of_tiny_images(model.familiar.profiles)
         if not folds:
             if self.calibrate:
                 warnings.warn(f"the confidences are not calibrated: {self._obstacle}", stacklevel=4)
-            return final.model, []
-        held = np.concatenate([fold.held for fold in folds])
-        scores = np.vstack([fold.scores for fold in folds])
-        temperature = calibration.fit_temperature(scores, self._codes[held])
-        return replace(final.model, temperature=temperature, held_out=len(held)), folds
+            return model, []
+        codes = [self.data.codes[fold.held] for fold in folds]
+        by_image = np.vstack([fold.scores.means() for fold in folds])
+        by_tile = np.vstack([fold.scores.values for fold in folds])
+        tile_codes = [each[fold.scores.owners] for each, fold in zip(codes, folds, strict=True)]
+        return replace(
+            model,
+            temperature=calibration.fit_temperature(by_image, np.concatenate(codes)),
+            tile_temperature=calibration.fit_temperature(by_tile, np.concatenate(tile_codes)),
+            held_out=len(by_image),
+        ), folds
 
     def _warn_of_tiny_images(self, profiles: Singles) -> None:
-        if tiny := [name_of(im, i) for i, im in enumerate(self.images) if not profiles[i].any()]:
+        if tiny := [self.data.names[i] for i in self.data.owners[~profiles.any(axis=1)]]:
             warnings.warn(
                 f"these images are too small for a single descriptor, and teach nothing: "
                 f"{some_of(tiny)}. Enlarge or remove them.",
                 stacklevel=5,
             )
 
-    @cached_property
-    def _codes(self) -> Indices:
-        return np.unique(self.labels, return_inverse=True)[1]
-
-    def _fit_codebooks(self) -> list[_Codebooks]:
-        """The final model's first, then those of each calibration fold."""
-        samples, self._fingerprints = sample_images(
-            self.branches, self.images, self.max_side, self.seed, self.run
+    def _fit_codebooks(self) -> tuple[list[Branch], list[_Plan]]:
+        """The codebooks of all the images; the final model's plan, then each fold's."""
+        data, everything = self.data, np.arange(len(self.data.images))
+        samples = draw_samples(
+            lambda rows, use: self._read(
+                rows, lambda row, sets: use(row, [s.values for s in sets])
+            ),
+            [data.names[owner] for owner in data.owners],
+            [branch.encoder.max_samples for branch in self.branches],
+            self.seed,
         )
-        self._merged = merge_copies(self.groups, self._fingerprints)
-        folds = []
-        if self.calibrate:
-            folds = calibration.held_out_folds(self._codes, self._merged, self.seed)
-        with task("Fitting codebooks", (1 + len(folds)) * len(self.branches)) as advance:
+        folds = calibration.held_out_folds(data.codes, data.groups, self.seed) * self.calibrate
+        n_fits = 1 + (_CROSS_FOLDS * (1 + len(folds)) if self.cross_fit else len(folds))
+        with task("Fitting codebooks", n_fits * len(self.branches)) as advance:
 
-            def fit(held: Indices) -> _Codebooks:
-                training = np.delete(np.arange(len(self.images)), held)
-                arguments = (samples, self.labels, training, self.seed, self.run, advance)
-                return _Codebooks(fit_branches(self.branches, *arguments), held)
+            def fit(images: Indices) -> list[Branch]:
+                arguments = (data.labels[data.owners], data.rows_of(images), self.seed, self.run)
+                return fit_branches(self.branches, samples, *arguments, advance)
 
-            fitted = [fit(np.empty(0, np.int64))]
+            def crossed(images: Indices) -> list[_Member]:
+                thirds = sparing_folds(
+                    data.codes[images], data.groups[images], _CROSS_FOLDS, self.seed
+                )
+                if not thirds:
+                    raise ValueError(_TOO_FEW)
+                return [_Member(fit(images[third]), np.delete(images, third)) for third in thirds]
+
+            whole = fit(everything)
+            members = [_Member(whole, everything)]
+            try:
+                members = crossed(everything) if self.cross_fit else members
+            except ValueError as error:
+                self.cross_fit = False
+                message = f"the codebooks are not cross-fitted, which may cost accuracy: {error}"
+                warnings.warn(message, stacklevel=5)
+            plans = [_Plan(members, everything[:0])]
             for held in folds:
+                rest = np.delete(everything, held)
                 try:
-                    fitted.append(fit(held))
+                    members = crossed(rest) if self.cross_fit else [_Member(fit(rest), rest)]
+                    plans.append(_Plan(members, held))
                 except ValueError as error:  # All the images sufficed, but this fold's may not.
                     self._obstacle = f"with some images held out, {error}"
-        return fitted
+        return whole, plans
 
-    def _encode(self, fitted: list[_Codebooks]) -> Iterator[tuple[_Codebooks, Singles, Singles]]:
-        """Each set of codebooks, with its vectors and its profiles of all the images."""
-        n_images, length = len(self.images), vector_length(fitted[0].branches)
-        together = max(1, _BYTES_A_PASS // (4 * n_images * length))
-        with task("Encoding and training", len(fitted) * n_images * (1 + _SVM_SHARE)) as advance:
-            for first in range(0, len(fitted), together):
-                for encoded in self._encode_together(fitted[first : first + together], advance):
-                    yield encoded
-                    advance(n_images * _SVM_SHARE)
+    def _learn(self, members: list[_Member]) -> Iterator[_Learned]:
+        n_rows, length = len(self.data.owners), vector_length(members[0].branches)
+        together = max(1, _BYTES_A_PASS // (4 * n_rows * length))
+        with task("Encoding and training", len(members) * n_rows * (1 + _SVM_SHARE)) as advance:
+            for first in range(0, len(members), together):
+                for encoded in self._encode(members[first : first + together], advance):
+                    yield self._fit_svm(*encoded)
+                    advance(n_rows * _SVM_SHARE)
 
-    def _encode_together(
-        self, batch: list[_Codebooks], advance: Advance
-    ) -> Iterator[tuple[_Codebooks, Singles, Singles]]:
-        shape = (len(self.images), vector_length(batch[0].branches))
-        vectorizers = [vectorizer(codebooks.branches) for codebooks in batch]
-        vectors = [np.empty(shape, np.float32) for _ in batch]
+    def _encode(
+        self, members: list[_Member], advance: Advance
+    ) -> Iterator[tuple[_Member, Singles, Singles]]:
+        """Each member, with its vectors and its profiles of all the rows."""
+        shape = (len(self.data.owners), vector_length(members[0].branches))
+        vectorizers = [vectorizer(member.branches) for member in members]
+        vectors = [np.empty(shape, np.float32) for _ in members]
 
-        def encode(index: int) -> list[Singles]:
-            sets = describe(self.branches, load_pixels(self.images[index], self.max_side))
-            return [f(sets, out[index]) for f, out in zip(vectorizers, vectors, strict=True)]
+        def encode(row: int, sets: list[Descriptors]) -> list[Singles]:
+            return [f(sets, out[row]) for f, out in zip(vectorizers, vectors, strict=True)]
 
         profiles = []
-        for found in self.run(encode, range(len(self.images))):
+        for found in self._read(range(shape[0]), encode):
             profiles.append(found)
-            advance(len(batch))
-        return zip(batch, vectors, np.stack(profiles, axis=1), strict=True)
+            advance(len(members))
+        return zip(members, vectors, np.stack(profiles, axis=1), strict=True)
 
-    def _fit_svm(self, codebooks: _Codebooks, vectors: Singles, profiles: Singles) -> Fold:
-        held, rows = codebooks.held, np.delete(np.arange(len(vectors)), codebooks.held)
-        classes, counts = np.unique(self.labels[rows], return_counts=True)
+    def _fit_svm(self, member: _Member, vectors: Singles, profiles: Singles) -> _Learned:
+        data, rows = self.data, self.data.rows_of(member.taught)
+        owners, n_classes = data.owners[rows], int(data.codes.max()) + 1
         gram = gram_matrix(vectors, self.run)
-        costs = self.cost * compute_sample_weight(self.class_weight, self.labels[rows])
-        duals = np.zeros((len(machine_classes(len(classes))), len(vectors)))
+        costs = self.cost * compute_sample_weight(self.class_weight, data.labels[owners])
+        duals = np.zeros((len(machine_classes(n_classes)), len(vectors)))
         duals[:, rows], intercept = fit_svms(
-            gram[np.ix_(rows, rows)], self._codes[rows], len(classes), costs, self.run
+            gram[np.ix_(rows, rows)], data.codes[owners], n_classes, costs, self.run
         )
+        coef = duals.astype(np.float32) @ vectors
+        return _Learned(coef, intercept, gram @ duals.T + intercept, profiles)
+
+    def _fold(self, plan: _Plan, learned: list[_Learned]) -> Fold:
+        """Join the members into one linear model over all their branches."""
+        data, taught = self.data, np.delete(np.arange(len(self.data.images)), plan.held)
+        rows, held_rows = data.rows_of(taught), data.rows_of(plan.held)
+        classes, counts = np.unique(data.labels[taught], return_counts=True)
+        share = np.float32(1 / math.sqrt(len(learned)))  # The joined vector carries the same.
+        profiles = share * np.hstack([each.profiles for each in learned])
         model = Trained(
             classes=classes,
             class_counts=counts,
-            branches=codebooks.branches,
-            max_side=self.max_side,
-            coef=duals.astype(np.float32) @ vectors,
-            intercept=intercept,
+            branches=plan.members[0].branches,
+            cross_fitted=[member.branches for member in plan.members] * self.cross_fit,
+            framing=data.framing,
+            pixel_size=data.pixel_size,
+            coef=share * np.hstack([each.coef for each in learned]),
+            intercept=np.mean([each.intercept for each in learned], axis=0),
+            cost=self.cost,
             temperature=calibration.DEFAULT_TEMPERATURE,
+            tile_temperature=calibration.DEFAULT_TEMPERATURE,
             held_out=0,
-            familiar=learn_familiar(profiles[rows], self._merged[rows]),
-            fingerprints=[self._fingerprints[row] for row in rows],
+            familiar=learn_familiar(profiles[rows], data.groups[data.owners[rows]]),
+            fingerprints=[data.fingerprints[image] for image in taught],
             seed=self.seed,
         )
-        scores = class_scores(gram[held] @ duals.T + intercept)
-        return Fold(model, held, scores, model.familiar.is_unusual(profiles[held]))
+        scores = PieceScores(
+            values=class_scores(np.mean([each.scores[held_rows] for each in learned], axis=0)),
+            unusual=model.familiar.is_unusual(profiles[held_rows]),
+            owners=np.searchsorted(plan.held, data.owners[held_rows]),
+            boxes=np.array(data.boxes)[held_rows],
+            problems=[""] * len(plan.held),
+        )
+        return Fold(model, plan.held, scores)

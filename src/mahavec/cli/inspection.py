@@ -11,20 +11,23 @@ from mahavec.classify.model_file import load_with_description
 from mahavec.cli.terminal import say, show_table, tell
 from mahavec.evaluation.survey import groups_per_class, survey
 from mahavec.images.dataset import Dataset
+from mahavec.images.framing import Framing
+from mahavec.images.stacks import StackRule
 from mahavec.runtime.text import counted, some_of
 
 
 def show_model(path: Path) -> None:
     model, description = load_with_description(path)
     trained = model._state()
-    scaling = f"scaled down to at most {trained.max_side} pixels a side"
     calibration = f"calibrated on {trained.held_out} held-out images"
     facts = [
         ("format", f"{description['format_version']}, by mahavec {description['written_by']}"),
         ("method", model._name()),
         ("seed", model.random_state),
-        ("images", scaling if trained.max_side else "never scaled"),
+        *_framing_facts(trained.framing),
     ]
+    if trained.pixel_size:
+        facts.append(("pixel size", f"{trained.pixel_size:.3g} µm"))
     for number, branch in enumerate(trained.branches, 1):
         book = branch.encoder.codebook_
         n_parts, rank, _ = book.whitening.shape
@@ -32,7 +35,9 @@ def show_model(path: Path) -> None:
         facts += [(f"branch {number}", str(branch)), ("", words)]
     facts += [
         ("vector", f"{vector_length(trained.branches):,} numbers"),
-        ("SVM", f"linear, one against the rest, C = {model.C:g}"),
+        ("SVM", f"linear, one against the rest, C = {trained.cost:g}"),
+        *[("", f"cross-fitted, in {len(trained.cross_fitted)} members")]
+        * bool(trained.cross_fitted),
         ("confidence", calibration if trained.held_out else "not calibrated"),
     ]
     _show_facts(facts)
@@ -41,12 +46,28 @@ def show_model(path: Path) -> None:
     )
 
 
-def show_data(data: Dataset, n_jobs: int | None) -> None:
-    found = survey(data, n_jobs)
+def _framing_facts(framing: Framing) -> list[tuple[str, object]]:
+    scaling = f"scaled down to at most {framing.max_side} pixels a side"
+    whites = ", ".join(f"{white:g} in {kind} data" for kind, white in framing.whites.items())
+    facts = {
+        "images": scaling if framing.max_side else "read at their own size",
+        "tiles": framing.tile and f"{framing.tile} pixels a side, sharing {framing.overlap}",
+        "mask": framing.mask and f"{framing.mask}, over {framing.min_foreground:.0%} of a tile",
+        "stack": framing.stack,
+        "channels": framing.channels and ", ".join(map(str, framing.channels)),
+        "stretch": framing.stretch and "percentiles {:g} to {:g}".format(*framing.stretch),
+        "white": None if framing.stretch else whites or None,
+    }
+    return [(name, value) for name, value in facts.items() if value is not None]
+
+
+def show_data(data: Dataset, stack: StackRule, n_jobs: int | None) -> None:
+    found = survey(data, [Framing(stack=stack)], True, n_jobs)
+    data, shapes = found.data, [look.shape for look in found.looks[0]]
     classes, codes, counts = np.unique(data.labels, return_inverse=True, return_counts=True)
-    sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in found.shapes)
-    kinds = Counter(_kind(shape) for shape in found.shapes)
-    sides = [side for shape in found.shapes for side in shape[:2]]
+    sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in shapes)
+    kinds = Counter(_kind(shape) for shape in shapes)
+    sides = [side for shape in shapes for side in shape[:2]]
     facts = [
         ("images", f"{len(data):,} in {counted(len(classes), 'class')}"),
         ("groups", f"{len(set(data.groups)):,}" if found.has_groups else "none given"),

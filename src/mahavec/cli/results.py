@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from mahavec.cli.terminal import say, show_table, tell
@@ -14,9 +15,10 @@ from mahavec.runtime.files import atomic_write
 _MOST_COLUMNS = 15
 
 
-def show_headline(evaluation: Evaluation) -> None:
+def show_headline(evaluation: Evaluation, told: Sequence[str] = ()) -> None:
     for warning in evaluation.warnings:
-        tell("warning", warning)
+        if warning not in told:
+            tell("warning", warning)
     say(summary.headline(evaluation), *summary.context(evaluation))
 
 

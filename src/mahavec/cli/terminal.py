@@ -24,6 +24,8 @@ from rich.text import Text
 from mahavec.runtime.progress import Advance, displayed_by
 from mahavec.runtime.text import printable
 
+INTERRUPTED = 130  # As a shell reports Ctrl-C.
+
 
 def _wrapped(line: str, stream: TextIO, margin: int = 0) -> list[str]:
     """Broken between words for a terminal, and left whole for a program."""
@@ -68,9 +70,11 @@ def command(quiet: bool) -> Iterator[None]:
         with warnings.catch_warnings(), displayed_by(None if quiet else _Bars().task):
             warnings.showwarning = lambda message, *_, **__: tell("warning", message)
             yield
+    except KeyboardInterrupt:
+        raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError:  # The reader left, as `head` does. Typer ends quietly.
         raise
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         tell("error", error)
         raise typer.Exit(1) from None
     except MemoryError:

@@ -21,9 +21,11 @@ class Posteriors:
     margin = -math.log(_SMALLEST_POSTERIOR)
 
     def __init__(self, codebook: Codebook) -> None:
-        # √det(WWᵀ) from the QR factor: forming WWᵀ would square the condition number.
-        diagonals = np.diagonal(np.linalg.qr(codebook.whitening.mT, mode="r"), axis1=1, axis2=2)
-        log_volumes = np.log(np.abs(diagonals)).sum(axis=1)[codebook.part]
+        log_volumes = np.zeros(len(codebook.part))
+        if not codebook.is_euclidean:
+            # √det(WWᵀ) from the QR factor: forming WWᵀ would square the condition number.
+            factors = np.asarray(np.linalg.qr(codebook.whitening.mT, mode="r"))
+            log_volumes = np.log(np.abs(factors.diagonal(0, 1, 2))).sum(axis=1)[codebook.part]
         log_norms = np.log(2 * np.pi * codebook.variances).sum(axis=1) / 2
         self.words = lay_out(codebook, np.log(codebook.priors) + log_volumes - log_norms)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -63,9 +64,22 @@ class Codebook:
         n_parts, rank, length = self.whitening.shape
         return f"<Codebook: {len(self.part)} words, {n_parts} part(s), {length} → {rank} numbers>"
 
+    @cached_property
+    def is_euclidean(self) -> bool:
+        """Whether it has one part, with W = I."""
+        return bool(np.array_equal(self.whitening, identity(len(self.center))))
+
     def arrays(self) -> dict[str, Array]:
         """The arguments that would construct this codebook."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@lru_cache(maxsize=4)
+def identity(length: int) -> Doubles:
+    """The whitening of a Euclidean codebook, shared because deep descriptors make it large."""
+    matrix = np.eye(length)[None]
+    matrix.flags.writeable = False
+    return matrix
 
 
 def euclidean_codebook(
@@ -75,7 +89,7 @@ def euclidean_codebook(
     n_words, length = means.shape
     return Codebook(
         center=np.zeros(length),
-        whitening=np.eye(length)[None],
+        whitening=identity(length),
         part=np.zeros(n_words, np.int64),
         means=means,
         variances=np.ones_like(means) if variances is None else variances,
@@ -87,9 +101,13 @@ def join(center: Doubles, whitenings: Sequence[Doubles], parts: Sequence[Codeboo
     """Concatenate codebooks, each fitted to whitenings[m] @ (x − center), into one for x."""
     offsets = np.cumsum([0, *(len(part.whitening) for part in parts[:-1])])
     n_words = sum(len(part.part) for part in parts)
+    matrices = [
+        w[None] if part.is_euclidean else part.whitening @ w
+        for part, w in zip(parts, whitenings, strict=True)
+    ]
     return Codebook(
         center=center,
-        whitening=np.concatenate([p.whitening @ w for p, w in zip(parts, whitenings, strict=True)]),
+        whitening=np.concatenate(matrices) if len(matrices) > 1 else matrices[0],
         part=np.concatenate([p.part + offset for p, offset in zip(parts, offsets, strict=True)]),
         means=np.concatenate([part.means for part in parts]),
         variances=np.concatenate([part.variances for part in parts]),

@@ -8,7 +8,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.checks import check_finite
-from mahavec.core.codebook import Codebook, join
+from mahavec.core.codebook import Codebook, identity, join
 from mahavec.core.fitting import Map, Schedule, diagonal_em, kmeans, mixture_from_words, seed_words
 from mahavec.core.full_covariance import full_em
 from mahavec.core.whitening import covariance, principal_axes, whitening
@@ -109,7 +109,7 @@ def _check_sample(sample: Array, class_rows: dict[str, Array], plan: Plan) -> No
 
 def _whitenings(centred: Singles, selections: list[Array | slice], plan: Plan) -> list[Doubles]:
     """Each part's W, the projection on principal axes included."""
-    axes = np.eye(centred.shape[1])
+    axes = identity(centred.shape[1])[0]
     if plan.metric == "euclidean" and plan.n_components is None:
         return [axes]
     overall = covariance(centred)

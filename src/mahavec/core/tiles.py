@@ -71,8 +71,7 @@ class Rule(Protocol):
 
 def lay_out(codebook: Codebook, log_weights: Doubles) -> Words:
     """Precompute the kernels' tables."""
-    n_parts, rank, length = codebook.whitening.shape
-    identity = n_parts == 1 and np.array_equal(codebook.whitening[0], np.eye(length))
+    n_parts = len(codebook.whitening)
     linear = codebook.means / codebook.variances
     constant = np.einsum("kr,kr->k", linear, codebook.means)
     spherical = (codebook.variances == 1).all()
@@ -83,7 +82,7 @@ def lay_out(codebook: Codebook, log_weights: Doubles) -> Words:
 
     return Words(
         center=codebook.center.copy(),  # Writable copies: a read-only array means another compile.
-        whitening=singles(np.empty((0, length, rank)) if identity else codebook.whitening.mT),
+        whitening=singles(codebook.whitening.mT[: 0 if codebook.is_euclidean else n_parts]),
         bounds=np.searchsorted(codebook.part, np.arange(n_parts + 1)),
         part=codebook.part.copy(),
         means=singles(codebook.means),

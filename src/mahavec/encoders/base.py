@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -26,9 +26,9 @@ from mahavec.core.learning import METRICS, Plan, learn_codebook, words_per_class
 from mahavec.core.normalization import normalize_cells
 from mahavec.core.pooling import Totals, pool, pyramid_cells
 from mahavec.core.tiles import Rule
-from mahavec.encoders.sampling import Sample, draw_samples
+from mahavec.encoders.sampling import Draw, Sample, draw_samples
+from mahavec.encoders.sets import each_set, indexable
 from mahavec.features.descriptors import Descriptors, as_descriptors, relative_positions
-from mahavec.images.pixels import is_path
 from mahavec.runtime.progress import Advance, task, tracked
 from mahavec.runtime.threads import threads
 
@@ -113,7 +113,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
         A set is a T×d array or a `Descriptors`. `y`, a label for each set, serves the local metric.
         """
-        sets = _indexable(sets)
+        sets = indexable(sets)
         if not len(sets):
             raise ValueError("there are no descriptor sets to fit on. Give one for each image.")
         labels = None if y is None else np.asarray(y)
@@ -122,24 +122,22 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             return self._adopt(self.codebook)
         names, seed = [f"set {index}" for index in range(len(sets))], draw_seed(self.random_state)
         with threads(self.n_jobs) as run:
-            (sample,) = draw_samples(
-                lambda index: [self._checked(sets[index]).values],
-                names,
-                [self.max_samples],
-                seed,
-                run,
-            )
+
+            def read(indices: Sequence[int], draw: Draw) -> Iterator[None]:
+                return each_set(sets, indices, lambda i, s: draw(i, [self._checked(s).values]), run)
+
+            (sample,) = draw_samples(read, names, [self.max_samples], seed)
             with task("Fitting the codebook") as advance:
                 return self._fit_sample(sample, labels, seed, run, advance)
 
     def transform(self, sets: Any, /) -> Singles:
         """Return one float32 vector for each set. An empty set gives zeros."""
         check_is_fitted(self)
-        sets = _indexable(sets)
+        sets = indexable(sets)
         with threads(self.n_jobs) as run:
             encode = self._prepare()
             vectors = np.empty((len(sets), self._n_features_out), np.float32)
-            work = run(lambda index: encode(sets[index], vectors[index]), range(len(sets)))
+            work = each_set(sets, range(len(sets)), lambda i, s: encode(s, vectors[i]), run)
             for _ in tracked(work, "Encoding", len(sets)):
                 pass
         return vectors
@@ -332,15 +330,3 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         tags.target_tags.required = self.metric == "local"
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-
-def _indexable(sets: Any) -> Any:
-    """The sets as something that integers index, without computing a lazy sequence."""
-    lone = isinstance(sets, np.ndarray) and sets.ndim < 3 and sets.dtype != object and sets.size
-    if lone or is_path(sets) or isinstance(sets, Descriptors) or not np.iterable(sets):
-        raise ValueError(
-            "expected a list with one T×d array of descriptors for each image. Put a single set "
-            "in a list; to start from images, put an extractor such as DenseSIFT first."
-        )
-    by_position = hasattr(sets, "__len__") and hasattr(sets, "__getitem__")
-    return sets if by_position and not hasattr(sets, "iloc") else list(sets)

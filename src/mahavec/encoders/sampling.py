@@ -1,12 +1,11 @@
 """A bounded, seeded sample of descriptors, drawn evenly over images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Indices
-from mahavec.core.fitting import Map
 from mahavec.runtime.progress import tracked
 
 # Small images cannot fill their share. Under this fill, the larger ones are read again for more.
@@ -18,19 +17,24 @@ class Sample(NamedTuple):
     owners: Indices  # The image that each row came from.
 
     def of(self, images: Indices) -> "Sample":
+        """The rows of some images, in ascending order, with owners that count among those."""
         rows = np.isin(self.owners, images)
-        return self if rows.all() else Sample(self.values[rows], self.owners[rows])
+        values = self.values if rows.all() else self.values[rows]
+        return Sample(values, np.searchsorted(images, self.owners[rows]))
+
+
+Draw = Callable[[int, Sequence[Array]], None]
 
 
 def draw_samples(
-    describe: Callable[[int], Sequence[Array]],
+    read: Callable[[Sequence[int], Draw], Iterable[None]],
     names: Sequence[str],
     limits: Sequence[int],
     seed: int,
-    run: Map,
 ) -> list[Sample]:
-    """One sample for each of the arrays that `describe(image)` returns, of at most `limits` rows.
+    """One sample for each of an image's arrays, of at most `limits` rows.
 
+    `read(images, draw)` calls `draw` with each image and its arrays, and yields after each.
     Only the drawn rows are kept. An image's draw depends on the seed and its index alone.
     """
     n_images = len(names)
@@ -42,15 +46,15 @@ def draw_samples(
         return np.stack([_even_shares(s, n, order) for s, n in zip(sizes, limits, strict=True)])
 
     def visit(images: Sequence[int], wanted: Indices) -> None:
-        def draw(image: int) -> None:
-            rng, arrays = np.random.default_rng([seed, image]), describe(image)
+        def draw(image: int, arrays: Sequence[Array]) -> None:
+            rng = np.random.default_rng([seed, image])
             sizes[:, image] = [len(array) for array in arrays]
             pieces[image] = [
                 array[np.sort(rng.choice(len(array), min(quota, len(array)), replace=False))]
                 for array, quota in zip(arrays, wanted[:, image], strict=True)
             ]
 
-        for _ in tracked(run(draw, images), "Sampling descriptors", len(images)):
+        for _ in tracked(read(images, draw), "Sampling descriptors", len(images)):
             pass
 
     first = quotas()

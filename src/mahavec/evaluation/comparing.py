@@ -5,15 +5,17 @@ from typing import Any
 
 from sklearn.base import clone
 
-from mahavec.classify.classifier import ImageClassifier, checked_labels
+from mahavec.classify import settings
+from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.methods import method_name
 from mahavec.core.checks import check_count, is_count
 from mahavec.encoders.base import draw_seed
 from mahavec.evaluation.results import Evaluation, MethodResult, default_top_n
-from mahavec.evaluation.runs import Run, Store
+from mahavec.evaluation.runs import Run
 from mahavec.evaluation.splits import Protocol
 from mahavec.evaluation.survey import survey
 from mahavec.images.dataset import Dataset, as_dataset
+from mahavec.runtime.cache import Cache
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.progress import tracked
 
@@ -29,6 +31,7 @@ def evaluate(
     test_per_class: int | None = None,
     repeats: int | None = None,
     top_n: int | None = None,
+    skip_broken: bool = False,
     cache: bool | PathLike = True,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -50,36 +53,41 @@ def evaluate(
         How many draws (5), or rounds of cross-validation (1).
     top_n : int or None
         A further N for top-N accuracy, beside 2, 3 and 5.
+    skip_broken : bool, default=False
+        Leave out images that cannot be read, with a warning. Scans with no foreground always are.
     cache : bool or a folder, default=True
-        Keep each finished method and split, so that the same call resumes. True uses the folder
-        in MAHAVEC_CACHE, or else the user's cache folder.
+        Keep each finished method and split, so that the same call resumes, and any network's
+        features. True uses the folder in MAHAVEC_CACHE, or else the user's cache folder.
     random_state : int, RandomState or None, default=0
         Seeds the splits, and each classifier that has no whole number as its own seed.
     n_jobs : int or None
         The number of cores to use. None means all.
     """
     data = as_dataset(data)
-    checked_labels(data.labels, len(data))
+    settings.checked_labels(data.labels, len(data))
     protocol = Protocol.checked(folds, train_per_class, test_per_class, repeats)
     if top_n is not None:
         check_count("top_n", top_n)
     seed = int(random_state) if is_count(random_state, 0) else draw_seed(random_state)
     classifiers = _classifiers(methods, seed, n_jobs)
-    warnings = []
-    for name, classifier in classifiers.items():
-        branches, _ = classifier._check(list(data.images), data.labels)
-        if any(branch.encoder.codebook is not None for branch in branches):
-            warnings.append(
-                f"{name} brings a codebook that is not refitted inside the splits. The result is "
-                "honest only if that codebook was learned without these images."
-            )
-    surveyed = survey(data, n_jobs)
+    branches = {name: settings.check(model, data.labels) for name, model in classifiers.items()}
+    warnings = [
+        f"{name} brings a codebook that is not refitted inside the splits. The result is "
+        "honest only if that codebook was learned without these images."
+        for name in classifiers
+        if any(branch.encoder.codebook is not None for branch in branches[name])
+    ]
+    surveyed = survey(data, [*map(settings.framing, classifiers.values())], skip_broken, n_jobs)
+    data = surveyed.data
+    settings.checked_labels(data.labels, len(data))
     splits = protocol.splits(data.labels, surveyed.groups, seed)
 
-    store = Store(cache)
+    store = Cache(cache)
     # Split by split, so that the time left is estimated from a fair mix of the methods.
     runs = [
-        Run(model, surveyed, split, store) for split in splits for model in classifiers.values()
+        Run(model, branches[name], surveyed, looks, split, store)
+        for split in splits
+        for (name, model), looks in zip(classifiers.items(), surveyed.looks, strict=True)
     ]
     kept = {run: outcome for run in runs if (outcome := run.kept())}
     pending = [run for run in runs if run not in kept]
@@ -98,7 +106,7 @@ def evaluate(
         for name, classifier in classifiers.items()
     }
     warnings += surveyed.warnings() + protocol.warnings(data.labels, surveyed.groups, splits)
-    return Evaluation(results, classes, splits, warnings, surveyed, str(protocol), seed)
+    return Evaluation(results, classes, warnings, splits, surveyed, str(protocol), seed, store)
 
 
 def _classifiers(methods: Any, seed: int, n_jobs: int | None) -> dict[str, ImageClassifier]:

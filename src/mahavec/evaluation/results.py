@@ -13,10 +13,12 @@ from sklearn.base import clone
 
 from mahavec._version import __version__
 from mahavec.classify.classifier import ImageClassifier
+from mahavec.classify.predictions import Predictions
 from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.evaluation import statistics
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.survey import Survey
+from mahavec.runtime.cache import Cache
 from mahavec.runtime.text import counted, one_line
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "pillow")
@@ -30,6 +32,7 @@ class Outcome(NamedTuple):
         Doubles  # A column for each of the evaluation's classes; NaN if the model lacks it.
     )
     unusual: Array
+    tiles: tuple[int, int]  # How many were right, and how many there were.
     train_seconds: float | None
     predict_seconds: float | None
     calibrated: bool
@@ -44,6 +47,9 @@ class MethodResult:
     accuracy, balanced_accuracy : float
     interval : (low, high), the 95% interval of `accuracy`, respecting groups
     scores : the accuracy of each split
+    tile_accuracy : of single tiles, or None without tiling
+    group_accuracy : of each group's averaged probabilities; None unless groups were given, each
+        with one label
     top_n : {N: the share of images whose class is among the N likeliest}
     recall, precision : {class: float, or None where no image has or was given that class}
     confusion : (n_classes, n_classes), true classes down and predicted ones across
@@ -91,12 +97,25 @@ class MethodResult:
             for totals in (self.confusion.sum(axis=1), self.confusion.sum(axis=0))
         )
         self.balanced_accuracy = float(np.mean([r for r in self.recall.values() if r is not None]))
+        tiles = np.sum([outcome.tiles for outcome in outcomes], axis=0)
+        self.tile_accuracy = float(tiles[0] / tiles[1]) if classifier.tile else None
+        self.group_accuracy = self._group_accuracy(chances, survey)
         self.calibration_error = self.brier_score = None
         if all(outcome.calibrated for outcome in outcomes):
             self.calibration_error = statistics.calibration_error(self._confidences, right)
             self.brier_score = statistics.brier_score(self._confidences, right)
         self.train_seconds = _mean([outcome.train_seconds for outcome in outcomes])
         self.predict_seconds = _mean([outcome.predict_seconds for outcome in outcomes])
+
+    def _group_accuracy(self, chances: Doubles, survey: Survey) -> float | None:
+        given = np.unique(survey.data.groups.astype(str), return_inverse=True)[1][self._images]
+        owners = np.unique([self._split, given], axis=1, return_inverse=True)[1].ravel()
+        truth = np.unique([owners, self._truth], axis=1)[1]
+        if not survey.has_groups or len(truth) > owners.max() + 1:
+            return None
+        sums = np.zeros((len(truth), chances.shape[1]))
+        np.add.at(sums, owners, np.nan_to_num(chances))
+        return float((sums.argmax(axis=1) == truth).mean())
 
     def __repr__(self) -> str:
         low, high = self.interval
@@ -108,6 +127,8 @@ class MethodResult:
             "balanced_accuracy": self.balanced_accuracy,
             "interval": list(self.interval),
             "scores": self.scores,
+            "tile_accuracy": self.tile_accuracy,
+            "group_accuracy": self.group_accuracy,
             "top_n": {str(n): share for n, share in self.top_n.items()},
             "recall": self.recall,
             "precision": self.precision,
@@ -147,11 +168,17 @@ class Evaluation:
 
     methods: dict[str, MethodResult]
     classes: list[str]
-    splits: list[Split]
     warnings: list[str]
+    _splits: list[Split]  # Among the images that could be used.
     _survey: Survey
     _protocol: str
     _seed: int | None
+    _cache: Cache | None = None  # Where a report finds the features; None is the default.
+
+    @property
+    def splits(self) -> list[Split]:
+        rows = self._survey.rows
+        return [Split(rows[train], rows[test]) for train, test in self._splits]
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -179,7 +206,7 @@ class Evaluation:
             "seed": self._seed,
             "versions": versions(),
             "images": survey.names,
-            "splits": [{"train": a.tolist(), "test": b.tolist()} for a, b in self.splits],
+            "splits": [{"train": a.tolist(), "test": b.tolist()} for a, b in self._splits],
         }
 
     def __repr__(self) -> str:
@@ -195,6 +222,11 @@ def by_class(probabilities: Doubles, known: Array, classes: list[str]) -> Double
     moved = np.full((len(probabilities), len(classes)), np.nan)
     moved[:, [classes.index(str(label)) for label in known]] = probabilities
     return moved
+
+
+def tiles_right(found: Predictions, labels: Array) -> tuple[int, int]:
+    right = found.tiles.labels.astype(str) == labels.astype(str)[found.tiles.images]
+    return int(right.sum()), len(right)
 
 
 def default_top_n(n_classes: int, extra: int | None = None) -> list[int]:

@@ -1,54 +1,30 @@
 """One method on one split, kept on disk so that a long evaluation resumes."""
 
-import shutil
-import tempfile
+import json
 import time
-import warnings
-import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 from sklearn.base import clone
 
+from mahavec.classify.branches import Branch
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.model_file import load, save
-from mahavec.classify.packing import Tensors, checksum, pack_settings
+from mahavec.classify.packing import Tensors, checksum, pack, pack_settings
+from mahavec.classify.predictions import roll_up
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.vlad import VLAD
-from mahavec.evaluation.results import Outcome, by_class, versions
+from mahavec.evaluation.results import Outcome, by_class, tiles_right, versions
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.survey import Survey
 from mahavec.features.color import LocalColor
 from mahavec.features.sift import DenseSIFT
-from mahavec.runtime.cache import Cache, cache_key, default_folder
-from mahavec.runtime.files import PathLike, atomic_write, check_writable
+from mahavec.images.census import Look
+from mahavec.runtime.cache import Cache, cache_key, source_digest, using_cache
 from mahavec.runtime.progress import displayed_by
-
-
-class Store(Cache):
-    """The cache. If that is unwanted or cannot be written, a folder that goes with this object."""
-
-    def __init__(self, cache: bool | PathLike) -> None:
-        if cache is not False:
-            folder = default_folder() if cache is True else Path(cache)
-            try:
-                super().__init__(folder)
-                check_writable(folder / "probe")
-                return
-            except OSError:
-                warnings.warn(
-                    f"cannot write the cache {folder}, so this run could not resume. "
-                    "Set MAHAVEC_CACHE to another folder.",
-                    stacklevel=3,
-                )
-        super().__init__(Path(tempfile.mkdtemp(prefix="mahavec-")))
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
 
 @cache
@@ -63,77 +39,77 @@ def load_kernels() -> None:
 @dataclass(eq=False)
 class Run:
     classifier: ImageClassifier
+    branches: list[Branch]  # Their extractors say which weights a network has.
     survey: Survey
+    looks: list[Look]
     split: Split
-    store: Store
+    store: Cache
 
     def __post_init__(self) -> None:
         # Nothing tells when the code of a user's own class has changed, so it gets no key.
         self._key: str | None = None
         tensors: Tensors = {}
         try:
-            settings = checksum(pack_settings(self.classifier, "settings", tensors), tensors)
+            settings = pack_settings(self.classifier, "settings", tensors)
+            settings["extractors"] = pack([b.extractor for b in self.branches], "", tensors)
         except TypeError:
             return
-        if type(self.classifier) is not ImageClassifier:
+        own_module = '"type": "module"' in json.dumps(settings)
+        if own_module or type(self.classifier) is not ImageClassifier:
             return
         survey, (train, test) = self.survey, self.split
         # Not the files' names: the results hold for the same pictures under any name.
         self._key = cache_key(
+            source_digest(),
             versions(),
-            settings,
-            [survey.fingerprints[index] for index in (*train, *test)],
+            checksum(settings, tensors),
+            [_content(self.looks[index]) for index in (*train, *test)],
             [repr(label) for label in survey.data.labels[train].tolist()],
             survey.groups[train].tolist(),
         )
 
     def kept(self) -> Outcome | None:
         """The result of an earlier run, if there is one and it is whole."""
-        if self._key is not None:
-            with suppress(OSError, safetensors.SafetensorError, KeyError):
-                found = safetensors.numpy.load(self.store.path(self._key, "result").read_bytes())
-                if found.pop("checksum").tobytes().hex() == checksum({}, found):
-                    return self._outcome(found)
-        return None
+        found = None if self._key is None else self.store.read(self._key, "result")
+        return None if found is None else self._outcome(found)
 
     def compute(self) -> Outcome:
         load_kernels()
+        data, test = self.survey.data, self.split.test
         start = time.perf_counter()
         model = self._train()
         trained = time.perf_counter()
-        predictions = model.assess(self.survey.data.images[self.split.test])
+        with using_cache(self.store):
+            predictions = roll_up(model._state(), model._scores(data.images[test]))
         found = {
             "probabilities": by_class(
                 predictions.probabilities, model.classes_, self.survey.classes
             ),
             "unusual": predictions.unusual,
+            "tiles": np.array(tiles_right(predictions, data.labels[test])),
             "seconds": np.array([trained - start, time.perf_counter() - trained]),
             "held_out": np.array([model._state().held_out]),
         }
         if self._key is not None:
-            self._keep(self._key, model, found)
+            self.store.write(self._key, "result", found)
+            with self.store.writing(self._key, "model") as path:
+                save(model, path)
         return self._outcome(found)
 
     def model(self) -> ImageClassifier:
         if self._key is not None:
             with suppress(OSError, ValueError):
-                return load(self.store.path(self._key, "model"))
+                model = load(self.store.path(self._key, "model"))
+                return model.set_params(device=self.classifier.device)  # type: ignore[no-any-return]
         return self._train()  # The same seed gives the same model again.
 
     def _train(self) -> ImageClassifier:
         data, rows = self.survey.data, self.split.train
         model: ImageClassifier = clone(self.classifier)
-        return model.fit(data.images[rows], data.labels[rows], self.survey.groups[rows])
-
-    def _keep(self, key: str, model: ImageClassifier, found: Tensors) -> None:
-        digest = np.frombuffer(bytes.fromhex(checksum({}, found)), np.uint8)
-        try:
-            with atomic_write(self.store.path(key, "result")) as stream:
-                stream.write(safetensors.numpy.save(found | {"checksum": digest}))
-            save(model, self.store.path(key, "model"))
-        except OSError as error:  # A full disk must not cost the run itself.
-            warnings.warn(f"this split is not kept for resuming: {error}", stacklevel=4)
-        self.store.trim("model")  # Results are tiny, and a lost model is only trained again.
+        looks = [self.looks[row] for row in rows]
+        with using_cache(self.store):
+            model._fit(list(data.images[rows]), data.labels[rows], self.survey.groups[rows], looks)
+        return model
 
     def _outcome(self, found: dict[str, Any]) -> Outcome:
         train_seconds, predict_seconds = found["seconds"].tolist()
@@ -141,8 +117,14 @@ class Run:
             split=self.split,
             probabilities=found["probabilities"],
             unusual=found["unusual"],
+            tiles=tuple(found["tiles"].tolist()),
             train_seconds=train_seconds,
             predict_seconds=predict_seconds,
             calibrated=bool(found["held_out"][0]),
             model=self.model,
         )
+
+
+def _content(look: Look) -> str:
+    """All that a result can depend on. A mask file shows in the boxes."""
+    return cache_key(look.fingerprint, look.level, look.boxes)

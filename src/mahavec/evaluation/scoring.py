@@ -2,24 +2,37 @@
 
 import time
 from dataclasses import replace
+from warnings import warn
 
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.classify import calibration
+from mahavec.classify import settings
 from mahavec.classify.classifier import ImageClassifier
+from mahavec.classify.predictions import roll_up
 from mahavec.classify.training import Fold
 from mahavec.core.checks import check_count, is_count
-from mahavec.evaluation.results import Evaluation, MethodResult, Outcome, by_class, default_top_n
+from mahavec.evaluation.results import (
+    Evaluation,
+    MethodResult,
+    Outcome,
+    by_class,
+    default_top_n,
+    tiles_right,
+)
 from mahavec.evaluation.splits import Split
-from mahavec.evaluation.survey import Survey, survey
+from mahavec.evaluation.survey import survey
 from mahavec.images.dataset import Dataset, as_dataset
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import counted, some_of
 
 
 def score(
-    model: ImageClassifier, data: Dataset | PathLike, *, top_n: int | None = None
+    model: ImageClassifier,
+    data: Dataset | PathLike,
+    *,
+    top_n: int | None = None,
+    skip_broken: bool = False,
 ) -> Evaluation:
     """The scores that `evaluate` gives, for a fitted model on a labelled test set.
 
@@ -34,14 +47,18 @@ def score(
             f"none of the labels ({some_of(sorted(given))}) is a class of the model "
             f"({some_of(known)}).\nSpell the labels as in training."
         )
-    surveyed, classes = survey(data, model.n_jobs), sorted({*known, *given})
-    start = time.perf_counter()
-    predictions = model.assess(data.images)
+    for branch in trained.branches:
+        branch.extractor._pinned()  # A missing network shows before the images are read.
+    surveyed = survey(data, [trained.framing], skip_broken, model.n_jobs)
+    data, given = surveyed.data, set(surveyed.classes)
+    classes, start = sorted({*known, *given}), time.perf_counter()
+    predictions = roll_up(trained, model._scores(data.images))
     seconds = time.perf_counter() - start
     chances = by_class(predictions.probabilities, trained.classes, classes)
     split = Split(np.empty(0, np.int64), np.arange(len(data)))
+    tiles, calibrated = tiles_right(predictions, data.labels), bool(trained.held_out)
     outcome = Outcome(
-        split, chances, predictions.unusual, None, seconds, bool(trained.held_out), lambda: model
+        split, chances, predictions.unusual, tiles, None, seconds, calibrated, lambda: model
     )
 
     warnings, training = [], set(trained.fingerprints)
@@ -62,27 +79,30 @@ def score(
     warnings += surveyed.warnings(splitting=False)
     protocol = "the saved model"
     seed = model.random_state if is_count(model.random_state, 0) else None
-    return Evaluation({model._name(): result}, classes, [split], warnings, surveyed, protocol, seed)
+    return Evaluation({model._name(): result}, classes, warnings, [split], surveyed, protocol, seed)
 
 
-def fit_and_score(model: ImageClassifier, data: Dataset) -> Evaluation | None:
+def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> Evaluation | None:
     """Fit `model`, and score the images that its calibration held out; None if there were none."""
-    folds = model._fit(data.images, data.labels, data.groups)
+    settings.check(model, settings.checked_labels(data.labels, len(data)))
+    surveyed = survey(data, [settings.framing(model)], skip_broken, model.n_jobs)
+    for remark in surveyed.remarks:
+        warn(remark, stacklevel=2)
+    data, classes = surveyed.data, surveyed.classes
+    folds = model._fit(list(data.images), data.labels, data.groups, surveyed.looks[0])
     if not folds:
         return None
     final = model._state()
-    surveyed = Survey(data, final.fingerprints)
-    classes = surveyed.classes
 
     def outcome(fold: Fold) -> Outcome:
         smaller = clone(model)
         smaller._trained = replace(fold.model, temperature=final.temperature)
         split = Split(np.delete(np.arange(len(data)), fold.held), fold.held)
-        chances = by_class(
-            calibration.probabilities(fold.scores, final.temperature), final.classes, classes
-        )
+        found = roll_up(smaller._trained, fold.scores)
+        chances = by_class(found.probabilities, final.classes, classes)
+        tiles = tiles_right(found, data.labels[fold.held])
         # These very images chose the temperature, so they cannot vouch for it.
-        return Outcome(split, chances, fold.unusual, None, None, False, lambda: smaller)
+        return Outcome(split, chances, found.unusual, tiles, None, None, False, lambda: smaller)
 
     outcomes = list(map(outcome, folds))
     result = MethodResult(model, outcomes, surveyed, classes, default_top_n(len(classes)))
@@ -93,5 +113,5 @@ def fit_and_score(model: ImageClassifier, data: Dataset) -> Evaluation | None:
     )
     splits, warnings = [each.split for each in outcomes], surveyed.warnings()
     return Evaluation(
-        {model._name(): result}, classes, splits, warnings, surveyed, protocol, model.random_state
+        {model._name(): result}, classes, warnings, splits, surveyed, protocol, model.random_state
     )

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mahavec.classify.settings import variations
 from mahavec.evaluation.results import Comparison, Evaluation, MethodResult
 from mahavec.runtime.text import counted, duration, p_value, percent
 
@@ -17,7 +18,7 @@ def headline(evaluation: Evaluation) -> str:
     name = evaluation._best()
     result = evaluation.methods[name]
     low, high = result.interval
-    varied = ", ".join(f"{k}={v}" for k, v in result._classifier._variations().items())
+    varied = ", ".join(f"{k}={v}" for k, v in variations(result._classifier).items())
     subject = f"{name} ({varied})" if varied else name
     return (
         f"{subject} labelled {percent(result.accuracy)} of the test images correctly. On new "
@@ -54,6 +55,8 @@ def methods_table(evaluation: Evaluation) -> Table:
             "accuracy": percent(result.accuracy),
             "95% interval": " to ".join(map(percent, result.interval)),
             "balanced": percent(result.balanced_accuracy),
+            "by tile": percent(result.tile_accuracy),
+            "by group": percent(result.group_accuracy),
             **{f"top {n}": percent(share) for n, share in result.top_n.items()},
             "calibration error": "–" if error is None else f"{error:.3f}",
             "train": duration(result.train_seconds),

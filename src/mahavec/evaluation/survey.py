@@ -10,9 +10,11 @@ import numpy as np
 
 from mahavec.classify.groups import merge_copies
 from mahavec.core.arrays import Indices
+from mahavec.images import census
+from mahavec.images.census import Look
 from mahavec.images.dataset import Dataset
-from mahavec.images.pixels import ImageLike, fingerprint, load_pixels, name_of
-from mahavec.runtime.progress import tracked
+from mahavec.images.framing import Framing
+from mahavec.images.pixels import name_of
 from mahavec.runtime.text import counted, some_of
 from mahavec.runtime.threads import threads
 
@@ -21,13 +23,20 @@ _TINY_CLASS = 10
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """Of the images that can be used under every framing."""
+
     data: Dataset
-    fingerprints: list[str]
-    shapes: Sequence[tuple[int, ...]] = ()
+    rows: Indices  # Where they stand in the data that was given.
+    looks: list[list[Look]]  # For each framing.
+    remarks: list[str]
+
+    @cached_property
+    def fingerprints(self) -> list[str]:
+        return [look.fingerprint for look in self.looks[0]]
 
     @cached_property
     def names(self) -> list[str]:
-        return [name_of(image, index) for index, image in enumerate(self.data.images)]
+        return list(map(name_of, self.data.images, self.rows))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -69,7 +78,7 @@ class Survey:
         return " = ".join(f"{self.names[index]} ({self.labels[index]})" for index in same)
 
     def warnings(self, splitting: bool = True) -> list[str]:
-        found = []
+        found = list(self.remarks)
         if self.copies:
             found.append(
                 f"{sum(map(len, self.copies))} images are copies of one another, in "
@@ -97,14 +106,23 @@ class Survey:
         return found
 
 
-def survey(data: Dataset, n_jobs: int | None) -> Survey:
-    def look(image: ImageLike) -> tuple[str, tuple[int, ...]]:
-        pixels = load_pixels(image)
-        return fingerprint(pixels), pixels.shape
-
+def survey(
+    data: Dataset, framings: Sequence[Framing], skip_broken: bool, n_jobs: int | None
+) -> Survey:
+    images, seen = list(data.images), {}
     with threads(n_jobs) as run:
-        seen = list(tracked(run(look, data.images), "Reading images", len(data)))
-    return Survey(data, [key for key, _ in seen], [shape for _, shape in seen])
+        for framing in framings:
+            if repr(framing) not in seen:
+                seen[repr(framing)] = census.look_at(images, framing, run)
+                if not skip_broken:
+                    census.refuse_broken(images, seen[repr(framing)])
+    remarks = dict.fromkeys(text for each in seen.values() for text in census.remarks(images, each))
+    rows = np.flatnonzero([all(x.boxes for x in each) for each in zip(*seen.values(), strict=True)])
+    if not len(rows):
+        raise ValueError(" ".join(["no image can be used.", *remarks]))
+    groups = data.groups[rows] if data._groups_given else None
+    looks = [[seen[repr(framing)][row] for row in rows] for framing in framings]
+    return Survey(Dataset(data.images[rows], data.labels[rows], groups), rows, looks, [*remarks])
 
 
 def groups_per_class(codes: Indices, groups: Indices) -> Indices:

@@ -101,19 +101,22 @@ def _groups_in_names(images: Iterable[Path], pattern: str) -> list[str]:
     return groups
 
 
-def find_images(sources: Iterable[PathLike]) -> list[Path]:
-    """The images that files, folders and tables name, in the order given."""
-    images: list[Path] = []
+def find_images(sources: Iterable[PathLike], group_pattern: str | None = None) -> list[tables.Row]:
+    """The images that files, folders and tables name, in the order given, and any groups."""
+    rows: list[tables.Row] = []
     for source in map(_existing, sources):
         if source.is_dir():
             if not (found := list(_walk(source))):
                 raise ValueError(f"there are no images in {source}. Check the path.")
-            images += found
+            rows += [tables.Row(image, "", None) for image in found]
         elif source.suffix.lower() in tables.SUFFIXES:
-            images += [row.image for row in tables.read_table(source, need_labels=False)]
+            rows += tables.read_table(source, need_labels=False)
         else:
-            images.append(source)
-    return images
+            rows.append(tables.Row(source, "", None))
+    if group_pattern is None:
+        return rows
+    groups = _groups_in_names([row.image for row in rows], group_pattern)
+    return [row._replace(group=group) for row, group in zip(rows, groups, strict=True)]
 
 
 def _existing(source: PathLike) -> Path:

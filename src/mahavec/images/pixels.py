@@ -2,13 +2,16 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from mahavec.core.arrays import Array, Singles
-from mahavec.images.decoding import from_pillow, read_image, to_unit_range
+from mahavec.images.decoding import finite, from_pillow, read_image, read_raster
+from mahavec.images.raster import Raster
+from mahavec.images.stacks import StackRule
 from mahavec.runtime.files import PathLike
 
 ImageLike: TypeAlias = PathLike | Array
@@ -36,16 +39,16 @@ def name_of(image: ImageLike, index: int) -> str:
     return str(image) if is_path(image) else f"image {index}"
 
 
-def load_pixels(image: ImageLike, max_side: int | None = None) -> Singles:
+def load_pixels(image: Any) -> Singles:
     """float32, H×W or H×W×C with C > 1."""
-    return shrink(_full_size(image), max_side)
+    return read_image(image) if is_path(image) else load_raster(image).pixels()
 
 
-def _full_size(image: Any) -> Singles:
+def load_raster(image: Any, stack: StackRule = None) -> Raster:
     if is_path(image):
-        return read_image(image)
+        return read_raster(image, stack)
     if isinstance(image, Image.Image):  # As an array, a palette image would be its indices.
-        return from_pillow(image)
+        return finite(from_pillow(image))
     array = np.asarray(image)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(
@@ -57,10 +60,7 @@ def _full_size(image: Any) -> Singles:
             f"an image of type {array.dtype} does not say which value is white. "
             "Convert it to uint8, uint16, or floats from 0 to 1."
         )
-    if not np.isfinite(array).all():
-        raise ValueError("an image contains NaN or infinity. Replace those pixels.")
-    pixels = to_unit_range(array)
-    return np.ascontiguousarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    return finite(Raster.of(array))
 
 
 def to_grey(pixels: Singles) -> Singles:
@@ -72,26 +72,36 @@ def to_grey(pixels: Singles) -> Singles:
     return np.asarray(sum(pixels[..., channel] * _LUMA[channel] for channel in range(3)))
 
 
-def shrink(pixels: Singles, max_side: int | None) -> Singles:
-    """Scale down, with anti-aliasing, so that no side exceeds `max_side`."""
-    height, width = pixels.shape[:2]
-    if max_side is None or max(height, width) <= max_side:
+def resize(
+    pixels: Singles, height: int, width: int, kernel: Image.Resampling = Image.Resampling.BILINEAR
+) -> Singles:
+    """With anti-aliasing."""
+    if pixels.shape[:2] == (height, width):
         return pixels
-    factor = max_side / max(height, width)
-    size = (max(1, round(width * factor)), max(1, round(height * factor)))
     planes = [
-        np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))
+        np.asarray(Image.fromarray(np.ascontiguousarray(plane)).resize((width, height), kernel))
         for plane in np.moveaxis(np.atleast_3d(pixels), -1, 0)
     ]
-    return planes[0] if pixels.ndim == 2 else np.stack(planes, axis=-1)
+    return planes[0].copy() if pixels.ndim == 2 else np.stack(planes, axis=-1)
 
 
-def fingerprint(pixels: Singles) -> str:
+def shrink(raster: Raster, convert: Callable[[Raster], Singles], max_side: int | None) -> Singles:
+    """Convert to pixels, scaled down so that no side exceeds `max_side`."""
+    height, width = raster.shape[:2]
+    if max_side is None or max(height, width) <= max_side:
+        return convert(raster)
+    height, width = (max(1, round(n * max_side / max(height, width))) for n in (height, width))
+    narrow = [resize(convert(strip), strip.shape[0], width) for strip in raster.strips()]
+    return resize(np.concatenate(narrow), height, width)
+
+
+def fingerprint(raster: Raster) -> str:
     """The same text for the same pixels, whatever the file's name or format."""
-    if pixels.shape[2:] == (3,) and all(
-        (p[..., 1:] == p[..., :1]).all() for p in (pixels[::16], pixels)
-    ):
-        pixels = pixels[..., 0]  # Grey, saved as colour.
-    digest = hashlib.sha256(repr(pixels.shape).encode())
-    digest.update(np.ascontiguousarray(pixels).data)
+    values, channels = raster.values, None
+    parts = (raster[::16, ::16], *raster.strips())  # The first settles it quickly for most.
+    if raster.shape[2:] == (3,) and all((p.values == p.values[..., :1]).all() for p in parts):
+        values, channels = values[..., 0], [0]  # Grey, saved as colour.
+    digest = hashlib.sha256(repr(values.shape).encode())
+    for strip in raster.strips():
+        digest.update(strip.pixels(channels=channels).data)
     return digest.hexdigest()[:32]

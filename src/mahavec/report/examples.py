@@ -16,9 +16,10 @@ from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Singles
 from mahavec.core.evidence import favourite_words
 from mahavec.evaluation.results import Evaluation, MethodResult
-from mahavec.features.base import GridExtractor
+from mahavec.features.base import describer
+from mahavec.features.descriptors import Descriptors
 from mahavec.features.sift import DenseSIFT
-from mahavec.images.pixels import load_pixels, to_grey
+from mahavec.images.pixels import to_grey
 from mahavec.report.pictures import data_uri, displayable, evidence_overlay
 from mahavec.runtime.progress import tracked
 
@@ -83,18 +84,19 @@ def telling_words(evaluation: Evaluation, result: MethodResult) -> dict[str, lis
     for label in tracked(sorted(chosen), "Finding telling words", len(chosen)):
         members = [index for index in outcome.split.test if survey.labels[index] == label]
         spread = members[:: max(1, len(members) // _PATCHES)][:_PATCHES]
-        images = [load_pixels(survey.data.images[i], model.max_side) for i in spread]
+        images = [model.framing.some_pixels(survey.data.images[i]) for i in spread]
         found[label] = _words_of_class(model, images, codes[label])
     return found
 
 
 def _words_of_class(model: Trained, images: list[Singles], code: int) -> list[Word]:
-    credits = np.sum([evidence.word_credits(model, pixels, code) for pixels in images], axis=0)
-    nearest = [_nearest_patches(model, pixels) for pixels in images]
-    words = [(b, k) for b in model.branches for k in range(len(b.encoder.codebook_.part))]
+    described = describer([branch.extractor for branch in model.scoring])(images)
+    credits = np.sum([evidence.word_credits(model, sets, code) for sets in described], axis=0)
+    nearest = [_nearest_patches(model, *pair) for pair in zip(images, described, strict=True)]
+    words = [(b, k) for b in model.scoring for k in range(len(b.encoder.codebook_.part))]
     seen = [i for i in np.argsort(-credits) if credits[i] > 0 and any(i in n for n in nearest)]
     # The branches take turns: one with few words earns more a word, and would take every place.
-    by_branch = [[i for i in seen if words[i][0] is branch] for branch in model.branches]
+    by_branch = [[i for i in seen if words[i][0].extractor is b.extractor] for b in model.branches]
     found = []
     for index in [i for turn in zip_longest(*by_branch) for i in turn if i is not None][:_WORDS]:
         branch, word = words[index]
@@ -104,13 +106,16 @@ def _words_of_class(model: Trained, images: list[Singles], code: int) -> list[Wo
     return found
 
 
-def _nearest_patches(model: Trained, pixels: Singles) -> dict[int, tuple[float, Singles]]:
+def _nearest_patches(
+    model: Trained, pixels: Singles, sets: list[Descriptors]
+) -> dict[int, tuple[float, Singles]]:
     """For each word, counted through all branches: the least ‖z‖² that chose it, and that patch."""
     rgb, patches, first = displayable(pixels), {}, 0
-    for extractor, encoder, _ in model.branches:
-        descriptors = extractor._describe(pixels)
-        if descriptors.xy is not None and isinstance(extractor, GridExtractor):
-            sides = extractor._patch_sides(pixels.shape)
+    for (extractor, encoder, _), descriptors in zip(model.scoring, sets, strict=True):
+        if (
+            descriptors.xy is not None
+            and (sides := extractor._patch_sides(descriptors)) is not None
+        ):
             corners = np.round(descriptors.xy - (sides[:, None] - 1) / 2).clip(0).astype(int)
             words, squares = favourite_words(descriptors.values, encoder._rule())
             order = np.argsort(squares)

@@ -10,6 +10,7 @@ from mahavec.evaluation import statistics, summary
 from mahavec.evaluation.results import Evaluation, MethodResult, versions
 from mahavec.report import examples
 from mahavec.runtime import text
+from mahavec.runtime.cache import using_cache
 from mahavec.runtime.files import PathLike, atomic_write, check_writable
 from mahavec.runtime.threads import threads
 
@@ -24,7 +25,7 @@ def write_report(evaluation: Evaluation, path: PathLike, *, command: str | None 
     check_writable(path)
     name = evaluation._best()
     best = evaluation.methods[name]
-    with threads(1):
+    with threads(1), using_cache(evaluation._cache):
         mistakes = examples.confident_mistakes(evaluation, best)
         words = examples.telling_words(evaluation, best)
     page = _template().render(

@@ -2,43 +2,102 @@
 
 import hashlib
 import json
+import math
 import os
-from contextlib import suppress
+import shutil
+import tempfile
+import threading
+import warnings
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
+import safetensors
+import safetensors.numpy
 
 from mahavec._version import __version__
+from mahavec.core.arrays import Array
+from mahavec.runtime.files import DRAFTS, PathLike, atomic_write, check_writable
+from mahavec.runtime.limits import number_from_environment
 
-_LIMIT_BYTES = 2 * 2**30
+_GIGABYTES = 10
 _SUFFIX = ".cached"
+_SHARE_BETWEEN_TRIMS = 0.02  # Of the limit. Trimming lists the whole folder.
+_CHECK = "crc32"
 
 
 def default_folder() -> Path:
     return Path(os.environ.get("MAHAVEC_CACHE") or platformdirs.user_cache_path("mahavec"))
 
 
+def limit_in_bytes() -> float:
+    return 1e9 * number_from_environment("MAHAVEC_CACHE_GB", _GIGABYTES)
+
+
 def cache_key(*parts: Any) -> str:
-    """A digest of `parts`, which must be fit for JSON, and of the code that computes on them."""
-    text = json.dumps([__version__, _source_digest(), parts], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
+    """A digest of `parts`, which must be fit for JSON, and of this version."""
+    return hashlib.sha256(json.dumps([__version__, parts], sort_keys=True).encode()).hexdigest()
 
 
 @cache
-def _source_digest() -> str:
-    """Installs from a git URL differ while their version stays the same."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+def source_digest(pattern: str = "**/*.py") -> str:
+    """Of the package's code. Installs from a git URL differ while their version stays the same."""
+    sources = sorted(Path(__file__).parents[1].glob(pattern))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
-class Cache:
-    """Entries are written atomically, so runs may share the folder and be killed at any moment."""
+def clear_cache(folder: PathLike | None = None) -> int:
+    """Remove the kept features and evaluation results, and return the bytes freed.
 
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.folder = folder
+    `folder` is by default the one in MAHAVEC_CACHE, or else the user's cache folder. Files that
+    mahavec did not write are left alone.
+    """
+    folder = default_folder() if folder is None else Path(folder)
+    found = entries(folder) + entries(folder, DRAFTS)
+    for _, path in found:
+        path.unlink(missing_ok=True)
+    return sum(status.st_size for status, _ in found)
+
+
+def entries(folder: Path, pattern: str = f"*{_SUFFIX}") -> list[tuple[os.stat_result, Path]]:
+    found = []
+    for path in folder.glob(pattern):
+        with suppress(OSError):  # Another run has just removed it.
+            found.append((path.stat(), path))
+    return found
+
+
+class Cache:
+    """Entries are written atomically, so runs may share the folder and be killed at any moment.
+
+    True is the default folder. If the cache is unwanted or cannot be written, a temporary folder
+    serves, and goes with this object.
+    """
+
+    def __init__(self, setting: bool | PathLike = True) -> None:
+        self._lock, self._untrimmed, self._full = threading.Lock(), math.inf, False
+        self._limit = limit_in_bytes()
+        if setting is not False:
+            self.folder = default_folder() if setting is True else Path(setting)
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                check_writable(self.folder / "probe")
+                return
+            except OSError:
+                warnings.warn(
+                    f"cannot write the cache {self.folder}, so this run could not resume. "
+                    "Set MAHAVEC_CACHE to another folder.",
+                    stacklevel=3,
+                )
+        self.folder = Path(tempfile.mkdtemp(prefix="mahavec-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def path(self, key: str, kind: str) -> Path:
         """Where an entry lies, or would lie. Asking counts as using it."""
@@ -47,13 +106,68 @@ class Cache:
             os.utime(path)
         return path
 
-    def trim(self, kind: str) -> None:
-        """Remove the entries of one kind that were unused for longest, down to the limit."""
-        with suppress(OSError):  # Another run is trimming too.
-            entries = [(path.stat(), path) for path in self.folder.glob(f"*.{kind}{_SUFFIX}")]
-            excess = sum(status.st_size for status, _ in entries) - _LIMIT_BYTES
-            for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
-                if excess <= 0:
-                    break
+    def read(self, key: str, kind: str) -> dict[str, Array] | None:
+        """The arrays that `write` kept, if they are there and whole."""
+        with suppress(OSError, safetensors.SafetensorError, KeyError, ValueError):
+            arrays = safetensors.numpy.load(self.path(key, kind).read_bytes())
+            if arrays.pop(_CHECK).tolist() == [_crc(arrays)]:
+                return arrays
+        return None
+
+    def write(self, key: str, kind: str, arrays: dict[str, Array]) -> None:
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        content = safetensors.numpy.save(arrays | {_CHECK: np.array([_crc(arrays)])})
+        with self.writing(key, kind) as path, atomic_write(path, durable=False) as stream:
+            stream.write(content)
+
+    @contextmanager
+    def writing(self, key: str, kind: str) -> Iterator[Path]:
+        """Give the path to write. A full disk must not cost the run itself."""
+        path = self.path(key, kind)
+        try:
+            yield path
+            size = path.stat().st_size if path.exists() else 0
+        except OSError as error:
+            if not self._full:
+                self._full = True
+                warnings.warn(f"some results are not kept for reuse: {error}", stacklevel=4)
+            return
+        with self._lock:
+            self._untrimmed += size
+            if self._untrimmed > _SHARE_BETWEEN_TRIMS * self._limit:
+                self._untrimmed = 0
+                self._trim()
+
+    def _trim(self) -> None:
+        """Remove what was unused for longest. The splits' results go last: tiny, but dear."""
+        found = entries(self.folder)
+        excess = sum(status.st_size for status, _ in found) - self._limit
+        for status, path in sorted(found, key=lambda e: (".result." in e[1].name, e[0].st_mtime)):
+            if excess <= 0:
+                break
+            with suppress(OSError):
                 path.unlink()
-                excess -= status.st_size
+            excess -= status.st_size
+
+
+def _crc(arrays: dict[str, Array]) -> int:
+    value = 0
+    for name, array in sorted(arrays.items()):
+        value = zlib.crc32(array.tobytes(), zlib.crc32(f"{name}{array.shape}".encode(), value))
+    return value
+
+
+_current: ContextVar[Cache | None] = ContextVar("cache", default=None)
+
+
+def current_cache() -> Cache:
+    return _current.get() or Cache()
+
+
+@contextmanager
+def using_cache(chosen: Cache | None) -> Iterator[None]:
+    token = _current.set(chosen)
+    try:
+        yield
+    finally:
+        _current.reset(token)

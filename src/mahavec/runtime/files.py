@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+DRAFTS = ".mahavec-*.part"  # A kill can leave one behind.
 
 
 def check_writable(path: PathLike, inputs: Iterable[Path] = ()) -> None:
@@ -30,9 +31,13 @@ def check_writable(path: PathLike, inputs: Iterable[Path] = ()) -> None:
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Write a new file beside `path`, and put it in place only once it is whole and on disk."""
-    check_writable(path)
+def atomic_write(path: PathLike, durable: bool = True) -> Iterator[BinaryIO]:
+    """Write a new file beside `path`, and put it in place only once it is whole and on disk.
+
+    What can be made again, and is checked when it is read, need not be `durable`.
+    """
+    if durable:
+        check_writable(path)
     path = Path(path)
     if _is_stream(path):
         with path.open("wb") as stream:
@@ -43,8 +48,9 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         with _explained(path):
             with draft.open("xb") as stream:
                 yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
+                if durable:
+                    stream.flush()
+                    os.fsync(stream.fileno())
             if path.exists():
                 shutil.copymode(path, draft)
             draft.replace(path.resolve())
@@ -58,7 +64,7 @@ def _is_stream(path: Path) -> bool:
 
 
 def _beside(path: Path) -> Path:
-    return path.resolve().with_name(f".mahavec-{secrets.token_hex(8)}.part")
+    return path.resolve().with_name(DRAFTS.replace("*", secrets.token_hex(8)))
 
 
 @contextmanager

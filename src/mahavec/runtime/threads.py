@@ -1,10 +1,11 @@
 """Threads over images or blocks, each with one BLAS thread."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -30,8 +31,8 @@ def thread_count(n_jobs: int | None) -> int:
 def threads(n_jobs: int | None) -> Iterator[Map]:
     """Give a `map` that runs on `n_jobs` threads, in order and only a little ahead of its reader.
 
-    BLAS keeps to one thread meanwhile: its own threading changes the order of sums, and with it
-    the model that a seed gives.
+    BLAS and torch keep to one thread meanwhile: their own threading changes the order of sums,
+    and with it the model that a seed gives.
     """
     count = thread_count(n_jobs)
 
@@ -44,31 +45,32 @@ def threads(n_jobs: int | None) -> Iterator[Map]:
         while pending:
             yield pending.popleft().result()
 
-    pool = ThreadPoolExecutor(count)
-    with _ONE_BLAS_THREAD:
+    pool, finished = ThreadPoolExecutor(count), False
+    with _ONE_BLAS_THREAD, _ONE_TORCH_THREAD if sys.modules.get("torch") else nullcontext():
         try:
             yield run if count > 1 else map
+            finished = True
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=finished, cancel_futures=True)  # Ctrl-C must not wait for a job.
 
 
-class _OneBlasThread:
-    """The limit is the whole process's, so overlapping users share it and the last restores it."""
+class _SharedLimit:
+    """A limit is the whole process's, so overlapping users share it and the last restores it."""
 
-    def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+    def __init__(self, limit: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._lock, self._users, self._limit, self._exit = threading.Lock(), 0, limit, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+                self._exit.enter_context(self._limit())
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.close()
+                self._exit.close()
 
 
 @cache
@@ -76,4 +78,16 @@ def _controller() -> Any:
     return ThreadpoolController()  # Finding the libraries takes milliseconds.
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    torch = sys.modules["torch"]
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+_ONE_BLAS_THREAD = _SharedLimit(lambda: _controller().limit(limits=1, user_api="blas"))
+_ONE_TORCH_THREAD = _SharedLimit(_one_torch_thread)

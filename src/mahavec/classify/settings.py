@@ -1,0 +1,128 @@
+"""What a classifier's parameters come to, once they are checked and the defaults filled in."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d
+
+from mahavec.classify import methods
+from mahavec.classify.branches import Branch
+from mahavec.core.arrays import Array
+from mahavec.core.checks import check_choice, check_flag, check_number, names_array
+from mahavec.features.deep import DeepFeatures
+from mahavec.images.census import Look
+from mahavec.images.framing import Framing
+from mahavec.runtime.text import some_of
+
+Classifier = Any  # An `ImageClassifier`, whose module imports this one.
+_MAX_SIDE = 1024
+_ANY_AREAS = (512 * 384,)  # No check depends on the images' size.
+
+
+def check(model: Classifier, labels: Array) -> list[Branch]:
+    """Refuse what can be refused before any image is read."""
+    check_number("C", cost(model), positive=True)
+    check_flag("calibrate", model.calibrate)
+    framing(model)
+    class_weight(model, labels)
+    found = branches(model, _ANY_AREAS)
+    cross_fit(model, found)
+    for branch in found:
+        branch.encoder._check_before_fit(len(labels), labels)
+    return found
+
+
+def variations(model: Classifier) -> dict[str, Any]:
+    """The settings that depart from the method's own encoders."""
+    names = ("encoding", "n_words", "metric", "pooling", "pyramid")
+    return {name: value for name in names if (value := getattr(model, name)) is not None}
+
+
+def framing(model: Classifier) -> Framing:
+    given = {f.name: getattr(model, f.name) for f in fields(Framing) if f.name != "whites"}
+    if isinstance(model.max_side, str) and model.max_side == "auto":
+        given["max_side"] = _MAX_SIDE if model.tile is None else None
+    return Framing(**given)
+
+
+def branches(model: Classifier, areas: Sequence[float]) -> list[Branch]:
+    """Unfitted, with their extractors pinned."""
+    method = methods.find_method(model.method)
+    if model.backbone is not None and method.backbone is None:
+        deep = ", ".join(name for name, each in methods.METHODS.items() if each.backbone)
+        raise ValueError(
+            f"backbone (--backbone) is for the methods {deep}. Choose one of them, or leave it out."
+        )
+    backbone = method.backbone if model.backbone is None else model.backbone
+    context = methods.Context(areas, model.tile is not None, backbone, model.device or "cpu")
+    found = []
+    for branch in method.branches(context):
+        if model.device is not None and isinstance(branch.extractor, DeepFeatures):
+            branch.extractor.device = model.device
+        branch.extractor._check_settings()
+        pinned = branch._replace(extractor=branch.extractor._pinned())
+        found.append(methods.vary(pinned, **variations(model)))
+    return found
+
+
+def cost(model: Classifier) -> float:
+    return methods.find_method(model.method).cost if model.C is None else model.C
+
+
+def cross_fit(model: Classifier, branches: Sequence[Branch]) -> bool:
+    if isinstance(model.cross_fit, bool | np.bool_):
+        return bool(model.cross_fit)
+    check_choice("cross_fit, unless True or False,", model.cross_fit, ("auto",))
+    return any(
+        isinstance(each.extractor, DeepFeatures)
+        and not each.is_pooled
+        and each.encoder.codebook is None
+        for each in branches
+    )
+
+
+def class_weight(model: Classifier, labels: Array) -> Any:
+    weights = model.class_weight
+    if isinstance(weights, dict):
+        for label, weight in weights.items():
+            check_number(f"the class_weight of {label!r}", weight, positive=True)
+            if label not in labels.tolist():
+                raise ValueError(f"class_weight names {label!r}, which is not among the labels.")
+    elif weights is not None:
+        check_choice("class_weight, unless a dict or None,", weights, ("auto", "balanced"))
+        if weights == "auto":
+            return "balanced" if methods.find_method(model.method).balanced else None
+    return weights
+
+
+def check_enough_left(labels: Array, looks: Sequence[Look]) -> None:
+    """A class must not vanish in silence. One that held only masks was never a class."""
+    tried = labels[[bool(look.shape or look.error) for look in looks]]
+    left = labels[[bool(look.boxes) for look in looks]]
+    if len(lost := np.setdiff1d(tried, left)):
+        raise ValueError(
+            f"no image is left of the class {some_of(map(str, lost))}: each is broken or has no "
+            "foreground. Add images to it, remove it, or drop mask (--mask)."
+        )
+    checked_labels(left, len(left))
+
+
+def checked_labels(y: Any, n_images: int) -> Array:
+    """One class label an image, of at least two classes."""
+    if y is None or np.shape(y)[:1] != (n_images,):
+        raise ValueError(f"give one label for each of the {n_images} images.")
+    if not n_images:
+        raise ValueError("there are no images to train on.")
+    labels: Array = column_or_1d(names_array(y, "label"), warn=True)
+    textual = labels.dtype.kind == "U" or all(isinstance(label, str) for label in labels)
+    if not textual and (labels.dtype == object or type_of_target(labels) == "continuous"):
+        raise ValueError("labels must be all text or all whole numbers.")
+    if len(np.unique(labels)) < 2:
+        raise ValueError(
+            f"every image has the label {str(labels[0])!r}, and a classifier needs at least two "
+            "classes. Add the images of another class."
+        )
+    return labels

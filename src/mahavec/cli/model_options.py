@@ -1,0 +1,136 @@
+"""The options that set up a classifier, which `train` and `evaluate` share."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from mahavec.cli import options
+
+if TYPE_CHECKING:
+    from mahavec import ImageClassifier
+
+Command = Callable[..., None]
+_METHOD, _IMAGES = "Vary the method", options.IMAGES_PANEL
+
+
+def _option(kind: type, panel: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, rich_help_panel=panel, **more)]
+
+
+_OPTIONS: dict[str, Any] = {
+    "backbone": _option(
+        str, _METHOD, "NAME", "A deep method's network: a Hugging Face or timm name, or a folder."
+    ),
+    "words": _option(int, _METHOD, "K", "Words in the codebook.", min=1),
+    "encoding": _option(str, _METHOD, "NAME", "bow, soft, llc, vlad, super or fisher."),
+    "metric": _option(str, _METHOD, "NAME", "euclidean, global or local."),
+    "pooling": _option(str, _METHOD, "NAME", "sum, average or max."),
+    "pyramid": _option(
+        str, _METHOD, "GRIDS", "Pool over grids of cells, each N or ROWSxCOLUMNS: 1,2,4 or 1,3x1."
+    ),
+    "cross_fit": _option(
+        bool,
+        _METHOD,
+        None,
+        "Fit the codebooks and the SVM on different images.",
+        show_default="for deep methods",
+    ),
+    "calibrate": _option(
+        bool,
+        _METHOD,
+        None,
+        "Calibrate the confidences on held-out images. It takes 2 to 4 times as long, and "
+        "changes no label.",
+    ),
+    "max_side": _option(
+        int,
+        _IMAGES,
+        "PIXELS",
+        "Scale larger images, or tiles, down to this longer side; 0 never does.",
+        min=0,
+        show_default="1024, and 0 for tiles",
+    ),
+    "tile": _option(int, _IMAGES, "PIXELS", "Cut each image into tiles of this side."),
+    "overlap": _option(int, _IMAGES, "PIXELS", "What neighbouring tiles share."),
+    "mask": _option(
+        str,
+        _IMAGES,
+        "auto|PATTERN",
+        "Skip background tiles, found automatically or by each image's mask: '{stem}_mask.png'.",
+    ),
+    "min_foreground": _option(
+        float, _IMAGES, "SHARE", "How much of a tile must be foreground.", show_default="0.05"
+    ),
+    "stretch": _option(
+        str, _IMAGES, "LOW,HIGH", "Make these percentiles of each image black and white: 1,99."
+    ),
+    "channels": _option(str, _IMAGES, "N,N", "Use only these channels, counting from 0."),
+    "stack": options.Stack,
+    "device": options.Device,
+}
+
+
+def with_model_options(command: Command) -> Command:
+    """Show Typer these options in place of the command's `**settings`, which receives them."""
+    signature = inspect.signature(command)
+    *own, _ = signature.parameters.values()
+    shared = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=True if name == "calibrate" else None,
+            annotation=annotation,
+        )
+        for name, annotation in _OPTIONS.items()
+    ]
+    command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    command.__annotations__ |= _OPTIONS
+    return command
+
+
+def classifiers(names: Sequence[str], settings: dict[str, Any]) -> list["ImageClassifier"]:
+    """Among several methods, --backbone goes to those that have one."""
+    from mahavec import ImageClassifier
+    from mahavec.classify.methods import METHODS, method_name
+
+    given = {
+        "n_words" if name == "words" else name: _PARSERS.get(name, lambda same: same)(value)
+        for name, value in settings.items()
+        if value is not None
+    }
+    names = [method_name(name) for name in names]
+    deep = [name for name in names if METHODS[name].backbone] or names
+    return [
+        ImageClassifier(name, **(given if name in deep else given | {"backbone": None}))
+        for name in names
+    ]
+
+
+def _grids(text: str) -> list[tuple[int, int]]:
+    found = [re.fullmatch(r"\s*(\d+)(?:[xX×](\d+))?\s*", part) for part in text.split(",")]
+    if not all(found):
+        raise ValueError(f"--pyramid takes grids such as 1,2,4 or 1,2x2,3x1; got {text!r}.")
+    return [(int(grid[1]), int(grid[2] or grid[1])) for grid in found if grid]
+
+
+def _numbers(kind: type, usage: str) -> Callable[[str], tuple[Any, ...]]:
+    def parse(text: str) -> tuple[Any, ...]:
+        try:
+            return tuple(map(kind, text.split(",")))
+        except ValueError:
+            raise ValueError(f"{usage}; got {text!r}.") from None
+
+    return parse
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("encoding", "metric", "pooling"), str.lower),
+    "pyramid": _grids,
+    "max_side": lambda side: side or None,
+    "stretch": _numbers(float, "--stretch takes two percentiles, such as 1,99"),
+    "channels": _numbers(int, "--channels takes numbers, such as 0,2"),
+    "stack": options.stack_rule,
+}

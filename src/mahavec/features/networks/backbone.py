@@ -1,0 +1,182 @@
+"""A loaded network, run on batches, with its layers as maps of height × width × channels."""
+
+import math
+import threading
+import warnings
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mahavec.core.arrays import Singles
+from mahavec.features.networks import sources
+from mahavec.features.networks.identity import structure_fingerprint, weights_fingerprint
+from mahavec.runtime.text import some_of
+
+# Outputs that are no module's. A module's name cannot start with a dot.
+FINAL, POOLED = ".final", ".pooled"
+_KEPT_BACKBONES = 3
+_MOST_PREFIX_TOKENS = 32
+
+
+class _Enough(Exception):
+    """Ends a forward pass once the wanted layers have run: a head may not take every size."""
+
+
+class Backbone:
+    """Threads may share one."""
+
+    def __init__(self, network: sources.Network, device: torch.device) -> None:
+        self.network, self.device = network, device
+        self.fingerprint = weights_fingerprint(network.module)
+        self.key = [self.fingerprint, structure_fingerprint(network.module), device.type]
+        # Every layer that anything has asked for, so that one pass serves all methods.
+        self.wanted = frozenset({FINAL, POOLED} if network.stages else ())
+        self._modules = dict(network.module.float().eval().to(device).named_modules())
+        self._local, self._lock = threading.local(), threading.Lock()
+        first = next((m for m in self._modules.values() if isinstance(m, nn.Conv2d)), None)
+        self.n_channels = first.in_channels if first else 3
+        patchwise = first is not None and first.stride == first.kernel_size
+        self.patch = first.stride[0] if first is not None and patchwise else 1
+
+    def layer_name(self, layer: int | str | None) -> str:
+        stages = self.network.stages
+        if isinstance(layer, str):
+            if layer and layer in self._modules:
+                return layer
+        elif layer is None:
+            if stages:
+                return FINAL
+        elif -len(stages) <= layer < len(stages):
+            return stages[layer]
+        names = stages or [name for name in self._modules if name and name.count(".") < 2]
+        numbers = f"a number from 0 to {len(stages) - 1}, or " if stages else ""
+        cause = "a module needs layers" if layer is None else f"there is no layer {layer!r}"
+        raise ValueError(
+            f"{cause}. Give {numbers}a name from the network's named_modules(), such as "
+            f"{some_of(reversed(names))}."
+        )
+
+    def want(self, names: Collection[str]) -> None:
+        with self._lock:
+            for name in set(names) - self.wanted - {FINAL, POOLED}:
+                self._modules[name].register_forward_hook(partial(self._capture, name))
+            self.wanted = self.wanted.union(names)
+
+    def run(self, batch: Singles) -> dict[str, Singles]:
+        """Every wanted layer as B × rows × columns × C, for normalised B × H × W × C pixels."""
+        pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous()
+        try:
+            return self._run(pixels)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise MemoryError("the device has no room for one image") from None
+        except (AssertionError, RuntimeError, ValueError) as error:
+            return self._run_at_own_size(pixels, error)
+        first, second = (self.run(half) for half in np.array_split(batch, 2))
+        return {name: np.concatenate([first[name], second[name]]) for name in first}
+
+    def _run_at_own_size(self, pixels: Tensor, error: Exception) -> dict[str, Singles]:
+        side = self.network.side
+        try:
+            found = self._run(
+                nn.functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
+            )
+        except (AssertionError, RuntimeError, ValueError):
+            raise ValueError(f"the network fails on this image: {error}") from error
+        warnings.warn(
+            f"the network does not take some images at their size, so they are resized to "
+            f"{side}×{side} pixels.",
+            stacklevel=2,
+        )
+        return found
+
+    def _run(self, pixels: Tensor) -> dict[str, Singles]:
+        found: dict[str, Any] = {}
+        self._local.found, self._local.wanted = found, self.wanted
+        try:
+            with torch.inference_mode(), suppress(_Enough):
+                found[FINAL], found[POOLED] = self.network.forward(pixels.to(self.device))
+        finally:
+            self._local.found = None
+        pooled, maps = found.pop(POOLED, None), {}
+        for name, output in found.items():
+            if (grid := self._as_map(output, pixels.shape)) is not None:
+                maps[name], leading = grid
+                if name == FINAL and pooled is None:  # The class token, or else the mean.
+                    pooled = output[:, 0] if leading else grid[0].mean(dim=(1, 2))
+        if pooled is not None:
+            maps[POOLED] = pooled.reshape(len(pixels), 1, 1, -1)
+        return {name: each.float().contiguous().cpu().numpy() for name, each in maps.items()}
+
+    def _capture(self, name: str, _module: Any, _inputs: Any, output: Any) -> None:
+        found = getattr(self._local, "found", None)
+        if found is not None and name not in found:
+            output = output[0] if isinstance(output, tuple | list) else output
+            found[name] = output.clone() if torch.is_tensor(output) else None  # ReLUs overwrite.
+            if self._local.wanted <= found.keys():
+                raise _Enough
+
+    def _as_map(self, output: Any, shape: Sequence[int]) -> tuple[Tensor, int] | None:
+        """The map, and how many class and register tokens stood before it."""
+        size, _, height, width = shape
+        if not torch.is_tensor(output) or output.ndim not in (2, 3, 4) or len(output) != size:
+            return None
+        if output.ndim == 2:
+            return output[:, None, None], 0
+        if output.ndim == 4:
+            first, last = (
+                abs(math.log(rows * width / (columns * height)))
+                for rows, columns in (output.shape[2:], output.shape[1:3])
+            )
+            channels_last = first > max(math.log(2), last)  # As in Swin.
+            return output if channels_last else output.permute(0, 2, 3, 1), 0
+        for halvings in range(7):
+            rows, columns = (-(-side // (self.patch << halvings)) for side in (height, width))
+            if 0 <= (leading := output.shape[1] - rows * columns) <= _MOST_PREFIX_TOKENS:
+                return output[:, leading:].reshape(size, rows, columns, -1), leading
+        return None
+
+
+_loaded: dict[Any, Backbone] = {}
+_loading = threading.Lock()
+
+
+def load_backbone(model: Any, device_name: str) -> Backbone:
+    """The last few are kept, by what they are made of, so changed weights are loaded anew."""
+    device = _device(device_name)
+    if isinstance(model, nn.Module):
+        key: Any = (weights_fingerprint(model), structure_fingerprint(model))
+    elif isinstance(model, str):
+        folder = Path(model).expanduser().resolve()
+        files = sorted(folder.iterdir()) if folder.is_dir() else []
+        key = (model, *((f, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.exists()))
+    else:
+        raise ValueError(
+            "the backbone must be a Hugging Face or timm name, a folder, or a torch.nn.Module; "
+            f"got {model!r}."
+        )
+    with _loading:
+        if (backbone := _loaded.pop((key, device), None)) is None:
+            load = sources.from_name if isinstance(model, str) else sources.from_module
+            backbone = Backbone(load(model), device)
+        _loaded[key, device] = backbone
+        while len(_loaded) > _KEPT_BACKBONES:
+            del _loaded[next(iter(_loaded))]
+    return backbone
+
+
+def _device(name: str) -> torch.device:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.zeros(1, device=name).device
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"torch has no device {name!r} here: {str(error).splitlines()[0][:120]}\n"
+            'Set device (--device) to "cpu", or install a torch that supports your GPU.'
+        ) from error

@@ -1,0 +1,190 @@
+"""Loading a network: from Hugging Face or timm by name, from a folder, or as a module."""
+
+import copy
+import inspect
+import json
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_USUAL_SIDE = 224
+_TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+
+
+class Network(NamedTuple):
+    module: nn.Module
+    # The final map or tokens, and the model's own pooled feature if it has one.
+    forward: Callable[[Tensor], tuple[Tensor | None, Tensor | None]]
+    stages: Sequence[str]  # The names of its blocks or stages, from the input on.
+    normalization: Sequence[Sequence[float]] | None  # Mean and deviation; None if not recorded.
+    side: int = _USUAL_SIDE  # An input size that it is sure to take.
+
+
+def from_module(module: nn.Module) -> Network:
+    module = copy.deepcopy(module)  # The user's own keeps its mode, device and hooks.
+    if hasattr(module, "pretrained_cfg") and hasattr(module, "forward_features"):
+        return _wrap_timm(module)
+    if getattr(module, "main_input_name", None) == "pixel_values":
+        return _wrap_transformers(module, {})
+
+    def forward(pixels: Tensor) -> tuple[None, None]:
+        module(pixels)
+        return None, None
+
+    return Network(module, forward, [], IMAGENET)
+
+
+def from_name(name: str) -> Network:
+    """No code from the repository is ever run."""
+    folder = Path(name).expanduser()
+    if folder.is_file():
+        raise ValueError(f"the backbone {name} is a file. Give the folder with its config.json.")
+    try:
+        with _quiet():
+            return _load(str(folder) if folder.is_dir() else _repository(name))
+    except ImportError:
+        raise
+    except Exception as error:  # The hub's client, timm and transformers each have their own.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise OSError(
+            f"cannot load the backbone {name}: {cause}\n"
+            "Check the name and the network. To work offline, copy the model's files from "
+            "Hugging Face into a folder, and give that as the backbone (--backbone)."
+        ) from error
+
+
+def _repository(name: str) -> str:
+    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
+    if name.startswith(("/", ".", "~")) or name.count("/") > 1 or "\\" in name:
+        raise FileNotFoundError("there is no such folder.")
+    if "/" in name:
+        return name
+    import timm
+
+    settings = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+    if settings is None or not settings.hf_hub_id:
+        raise FileNotFoundError("it is no folder, and no pretrained model of timm.")
+    return str(settings.hf_hub_id)
+
+
+def _load(source: str) -> Network:
+    settings = json.loads(_file(source, "config.json").read_text("utf-8"))
+    if "architecture" in settings and settings.get("model_type") in (None, "timm_wrapper"):
+        return _load_timm(source, settings)
+    from transformers import AutoModel
+
+    module, found = _offline_first(
+        partial(
+            AutoModel.from_pretrained, source, output_loading_info=True, trust_remote_code=False
+        )
+    )
+    # transformers would fill what is missing with random numbers, which no fingerprint matches.
+    if missing := [key for key in found["missing_keys"] if not key.startswith("pooler.")]:
+        raise ValueError(f"its weights lack {missing[0]}.")
+    if found["missing_keys"]:
+        module.pooler = None
+    try:
+        processing = json.loads(_file(source, "preprocessor_config.json").read_text("utf-8"))
+    except OSError:
+        if not Path(source).is_dir():  # Perhaps only the network failed, and a guess would stick.
+            raise
+        processing = {}
+    return _wrap_transformers(module, processing)
+
+
+def _file(source: str, name: str) -> Path:
+    if Path(source).is_dir():
+        if not (path := Path(source) / name).is_file():
+            raise FileNotFoundError(f"the folder has no {name}.")
+        return path
+    from huggingface_hub import hf_hub_download
+
+    return Path(_offline_first(partial(hf_hub_download, source, name)))
+
+
+def _offline_first(fetch: Callable[..., Any]) -> Any:
+    """What is on disk is used as it is: no waiting for a network, and no silent update."""
+    try:
+        return fetch(local_files_only=True)
+    except OSError:
+        return fetch()
+
+
+def _load_timm(source: str, settings: dict[str, Any]) -> Network:
+    import timm
+
+    try:
+        weights = _file(source, _TIMM_WEIGHTS[0])
+    except OSError as error:
+        try:
+            weights = _file(source, _TIMM_WEIGHTS[1])
+        except OSError:
+            raise error from None
+    recorded = {key: settings[key] for key in ("num_classes",) if key in settings}
+    create = partial(
+        timm.create_model,
+        settings["architecture"],
+        pretrained=True,
+        pretrained_cfg=settings.get("pretrained_cfg", {}) | recorded | {"file": str(weights)},
+        **settings.get("model_args", {}),
+    )
+    try:
+        return _wrap_timm(create(dynamic_img_size=True))
+    except TypeError:  # Only transformers have that argument.
+        return _wrap_timm(create())
+
+
+def _wrap_timm(module: Any) -> Network:
+    def forward(pixels: Tensor) -> tuple[Tensor, Tensor]:
+        final = module.forward_features(pixels)
+        return final, module.forward_head(final, pre_logits=True)
+
+    info, settings = getattr(module, "feature_info", []), module.pretrained_cfg
+    stages = [stage["module"] for stage in getattr(info, "info", info)]
+    normalization = (settings["mean"], settings["std"]) if "mean" in settings else None
+    return Network(module, forward, stages, normalization, settings.get("input_size", [224])[-1])
+
+
+def _wrap_transformers(module: Any, processing: dict[str, Any]) -> Network:
+    module = getattr(module, "vision_model", module.base_model)  # Not CLIP's text, nor a head.
+    accepted = inspect.signature(module.forward).parameters
+    if "pixel_values" not in accepted:
+        raise ValueError("it is not a model of images.")
+    options = {key: True for key in ("interpolate_pos_encoding",) if key in accepted}
+
+    def forward(pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        output = module(pixel_values=pixels, **options)
+        return output.last_hidden_state, getattr(output, "pooler_output", None)
+
+    lists = [(n, m) for n, m in module.named_modules() if isinstance(m, nn.ModuleList) and len(m)]
+    prefix, blocks = min(lists, key=lambda pair: pair[0].count("."), default=("", []))
+    normalization = None
+    if processing.get("do_normalize") is False:
+        normalization = ((0.0,) * 3, (1.0,) * 3)
+    elif "image_mean" in processing:
+        normalization = (processing["image_mean"], processing["image_std"])
+    side = getattr(module.config, "image_size", None)
+    stages = [f"{prefix}.{index}" for index in range(len(blocks))]
+    return Network(
+        module, forward, stages, normalization, side if isinstance(side, int) else _USUAL_SIDE
+    )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Loading reports unused heads and draws bars, and takes numbers from the global generator."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,91 @@
+"""One look at every image before the long work: whether it can be read, and what it holds."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mahavec.core.fitting import Map
+from mahavec.images.framing import Framing
+from mahavec.images.levels import Level, level_of
+from mahavec.images.pieces import IMAGE_ERRORS
+from mahavec.images.pixels import ImageLike, fingerprint, is_path, name_of
+from mahavec.images.raster import Box
+from mahavec.runtime.progress import tracked
+from mahavec.runtime.text import counted, some_of
+
+_SAME_SIZE = 1.02  # Pixel sizes within this ratio are one calibration, rounded differently.
+
+
+class Look(NamedTuple):
+    fingerprint: str = ""
+    shape: tuple[int, ...] = ()
+    level: Level | None = None
+    pixel_size: float | None = None
+    boxes: Sequence[Box] = ()  # None at all if it is broken, a mask, or has no foreground.
+    error: Exception | None = None
+
+
+def look_at(images: Sequence[ImageLike], framing: Framing, run: Map) -> list[Look]:
+    masks = framing.masks_among(images)
+
+    def look(index: int) -> Look:
+        if masks[index]:
+            return Look()
+        try:
+            raster = framing.open(images[index])
+            boxes = framing.boxes(images[index], raster)
+        except IMAGE_ERRORS as error:
+            return Look(error=error.with_traceback(None))
+        return Look(fingerprint(raster), raster.shape, level_of(raster), raster.pixel_size, boxes)
+
+    each = run if framing.tile is None else map  # One scan in memory at a time.
+    return list(tracked(each(look, range(len(images))), "Reading images", len(images)))
+
+
+def explained(error: Exception, image: ImageLike, index: int) -> str:
+    """The error's text, with the image's name if it lacks that."""
+    text, name = str(error), name_of(image, index)
+    return text if is_path(image) and name in text else f"{name}: {text}"
+
+
+def refuse_broken(images: Sequence[ImageLike], looks: Sequence[Look]) -> None:
+    if broken := _complaints(images, looks):
+        missing = all(isinstance(look.error, FileNotFoundError | None) for look in looks)
+        lines = [
+            f"{len(broken):,} of {counted(len(images), 'image')} cannot be used:",
+            *broken,
+            "To go on without them, set skip_broken (--skip-broken).",
+        ]
+        raise (FileNotFoundError if missing else ValueError)("\n".join(lines))
+
+
+def _complaints(images: Sequence[ImageLike], looks: Sequence[Look]) -> list[str]:
+    errors = [(index, look.error) for index, look in enumerate(looks) if look.error]
+    return [explained(error, images[index], index).replace("\n", " ") for index, error in errors]
+
+
+def remarks(images: Sequence[ImageLike], looks: Sequence[Look]) -> list[str]:
+    """What is left out, and what would make the images hard to compare."""
+    named = [(name_of(images[index], index), look) for index, look in enumerate(looks)]
+    found = []
+    if broken := _complaints(images, looks):
+        found.append("\n".join([f"{counted(len(broken), 'broken image')} left out:", *broken]))
+    if empty := [name for name, look in named if look.shape and not look.boxes]:
+        found.append(
+            f"{counted(len(empty), 'scan')} with no foreground left out: {', '.join(empty)}."
+        )
+    if unequal := unequal_pixel_sizes([look.pixel_size for look in looks]):
+        found.append(
+            f"The images record different pixel sizes: {unequal}. The same structure then looks "
+            "different, and the model may learn the magnification. Bring them to one scale."
+        )
+    return found
+
+
+def unequal_pixel_sizes(sizes: Sequence[float | None]) -> str:
+    """The sizes and how many images have each, or nothing if they agree."""
+    known = [size for size in sizes if size]
+    if not known or max(known) <= _SAME_SIZE * min(known):
+        return ""
+    counts = Counter(f"{size:.3g} µm" for size in known)
+    return some_of(f"{size} ({count})" for size, count in counts.most_common())

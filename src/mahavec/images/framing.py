@@ -1,0 +1,141 @@
+"""From an image to the pixels that a model sees: planes, channels, levels, tiles and size."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Singles
+from mahavec.core.checks import check_count, check_number, is_count
+from mahavec.images import foreground
+from mahavec.images.levels import percentile_range, white_of
+from mahavec.images.pixels import ImageLike, is_path, load_raster, shrink
+from mahavec.images.raster import Box, Raster
+from mahavec.images.stacks import StackRule, check_stack_rule
+from mahavec.runtime.text import counted
+
+_LEAST_TILE = 16
+_MOST_OVERLAP = 0.9
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The settings are `ImageClassifier`'s, and `whites` is learned (see `levels`)."""
+
+    max_side: int | None = None
+    tile: int | None = None
+    overlap: int = 0
+    mask: str | None = None
+    min_foreground: float = 0.05
+    stretch: Sequence[float] | None = None
+    channels: Sequence[int] | None = None
+    stack: StackRule = None
+    whites: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.max_side is not None:
+            check_count("max_side", self.max_side)
+        check_stack_rule(self.stack)
+        self._check_tiles()
+        if self.stretch is not None and not _are_percentiles(self.stretch):
+            raise ValueError(
+                "stretch (--stretch) must be two rising percentiles, such as (1, 99); "
+                f"got {self.stretch!r}."
+            )
+        listed = isinstance(self.channels, Sequence | np.ndarray) and len(self.channels)
+        if self.channels is not None and not (
+            listed and all(is_count(c, 0) for c in self.channels)
+        ):
+            raise ValueError(
+                "channels (--channels) must list channel numbers, counting from 0, such as (0, 2); "
+                f"got {self.channels!r}."
+            )
+        for white in self.whites.values():
+            check_number("a white level", white, positive=True)
+
+    def _check_tiles(self) -> None:
+        check_count("overlap (--overlap), in pixels,", self.overlap, least=0)
+        check_number("min_foreground", self.min_foreground)
+        if self.min_foreground > 1:
+            raise ValueError(f"min_foreground is a share, from 0 to 1; got {self.min_foreground}.")
+        if not isinstance(self.mask, str | None) or self.mask == "":
+            raise ValueError(
+                'mask (--mask) must be "auto" or a pattern such as "{stem}_mask.png"; '
+                f"got {self.mask!r}."
+            )
+        if self.tile is None:
+            if self.overlap or self.mask is not None:
+                raise ValueError("overlap and mask apply to tiles. Set tile (--tile) as well.")
+            return
+        check_count("tile (--tile), in pixels,", self.tile, _LEAST_TILE)
+        if self.overlap > _MOST_OVERLAP * self.tile:
+            raise ValueError(
+                f"tiles of {self.tile} pixels can overlap by {int(_MOST_OVERLAP * self.tile)} at "
+                f"most; got {self.overlap}. Lower overlap (--overlap)."
+            )
+
+    def open(self, image: ImageLike) -> Raster:
+        raster = load_raster(image, self.stack)
+        if self.channels is not None and max(self.channels) >= (found := (*raster.shape, 1)[2]):
+            raise ValueError(
+                f"{image if is_path(image) else 'the image'} has {counted(found, 'channel')}, and "
+                f"channel {max(self.channels)} is wanted; they count from 0. Correct channels "
+                "(--channels), or give an image like those of the training."
+            )
+        return raster
+
+    def boxes(self, image: ImageLike, raster: Raster) -> list[Box]:
+        """The tiles with enough foreground, row by row; without tiling, the whole image."""
+        if self.tile is None:
+            return [raster.box]
+        height, width = raster.shape[:2]
+        size = (min(self.tile, width), min(self.tile, height))
+        tops, lefts = (_starts(side, self.tile, self.overlap) for side in (height, width))
+        boxes = [Box(left, top, *size) for top in tops for left in lefts]
+        if self.mask is None:
+            return boxes
+        if self.mask == foreground.AUTOMATIC:
+            mask = foreground.find_foreground(raster, self.channels)
+        else:
+            mask = foreground.read_mask(self.mask, image, raster.shape)
+        shares = foreground.covered_shares(mask, boxes, raster.shape)
+        return [b for b, s in zip(boxes, shares, strict=True) if s and s >= self.min_foreground]
+
+    def converter(self, raster: Raster) -> Callable[[Raster], Singles]:
+        """Turns any region of `raster` into pixels, by the levels of the whole."""
+        if self.stretch is None:
+            white = white_of(raster, self.whites)
+            return lambda region: region.pixels(white, self.channels)
+        low, span = percentile_range(raster, self.channels, self.stretch)
+        return lambda region: np.clip((region.pixels(channels=self.channels) - low) / span, 0, 1)
+
+    def some_pixels(self, image: ImageLike, box: Box | None = None) -> Singles:
+        """What the model sees of one tile, by default the middle one; or of the whole image."""
+        raster = self.open(image)
+        if box is None:
+            boxes = self.boxes(image, raster) or [raster.box]
+            box = boxes[len(boxes) // 2]
+        return shrink(raster.cut(box), self.converter(raster), self.max_side)
+
+    def masks_among(self, images: Sequence[Any]) -> Array:
+        """Which of these are the masks of the others, and so no images in their own right."""
+        if self.mask in (None, foreground.AUTOMATIC) or not all(map(is_path, images)):
+            return np.zeros(len(images), bool)
+        masks = {os.path.realpath(foreground.mask_path(str(self.mask), i)) for i in images}
+        return np.array([os.path.realpath(image) in masks for image in images], bool)
+
+
+def _starts(side: int, tile: int, overlap: int) -> list[int]:
+    """The last tile moves back to end at the edge: all are whole, and nothing is left out."""
+    last = max(side - tile, 0)
+    return [*range(0, last, tile - overlap), last]
+
+
+def _are_percentiles(pair: Any) -> bool:
+    try:
+        low, high = pair
+        return bool(0 <= low < high <= 100)
+    except (TypeError, ValueError):
+        return False

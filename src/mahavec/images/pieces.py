@@ -1,0 +1,118 @@
+"""Work on images in batches of pieces. A piece is a tile, or without tiling the whole image."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+from mahavec.core.arrays import Singles
+from mahavec.core.fitting import Map
+from mahavec.images.framing import Framing
+from mahavec.images.pixels import ImageLike, shrink
+from mahavec.images.raster import Box, Raster
+
+Item = TypeVar("Item")
+# What one bad image can raise. Anything else is a fault of the run.
+IMAGE_ERRORS = (OSError, ValueError)
+NO_FOREGROUND = "no foreground"
+
+
+class NoForegroundError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(NO_FOREGROUND)
+
+
+class Piece(NamedTuple):
+    image: int
+    number: int  # As the caller chose it, or else its place in the image.
+    total: int  # The pieces of that image.
+    box: Box
+    pixel_size: float | None = None
+
+
+class Result(NamedTuple):
+    piece: Piece
+    value: Any  # What the work gave, or the error that this piece met.
+
+
+_NOWHERE = Box(0, 0, 0, 0)
+_Loader = Callable[[], tuple[Piece, Singles | Exception]]
+Work = Callable[[Sequence[Piece], Sequence[Singles]], Sequence[Any]]
+
+
+def map_pieces(
+    work: Work,
+    images: Sequence[ImageLike],
+    framing: Framing,
+    run: Map,
+    batch_size: int = 1,
+    chosen: Mapping[int, Sequence[tuple[int, Box]]] | None = None,
+) -> Iterator[Result]:
+    """Call `work` on the threads of `run`, and yield its results in order.
+
+    `chosen` limits the work to some images, and lists each one's pieces as (number, box).
+    """
+
+    def attempt(pieces: Sequence[Piece], pixels: Sequence[Singles]) -> Sequence[Any]:
+        try:
+            return work(pieces, pixels) if pieces else []
+        except IMAGE_ERRORS as error:
+            if len(pieces) == 1:
+                return [error]
+            return [attempt([p], [x])[0] for p, x in zip(pieces, pixels, strict=True)]
+
+    def do(loaders: list[_Loader]) -> list[Result]:
+        loaded = [load() for load in loaders]
+        sound = [(piece, x) for piece, x in loaded if not isinstance(x, Exception)]
+        values = iter(attempt([piece for piece, _ in sound], [x for _, x in sound]))
+        return [Result(p, x if isinstance(x, Exception) else next(values)) for p, x in loaded]
+
+    def loaders() -> Iterator[_Loader]:
+        for index in range(len(images)) if chosen is None else chosen:
+            wanted = None if chosen is None else chosen[index]
+            if framing.tile is None:
+                yield partial(_whole, images[index], index, wanted[0][0] if wanted else 0, framing)
+            else:
+                yield from _tiles(images[index], index, framing, wanted)
+
+    for results in run(do, batched(loaders(), batch_size)):
+        yield from results
+
+
+def batched(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
+    while batch := list(islice(items, size)):
+        yield batch
+
+
+def _whole(
+    image: ImageLike, index: int, number: int, framing: Framing
+) -> tuple[Piece, Singles | Exception]:
+    try:
+        raster = framing.open(image)
+    except IMAGE_ERRORS as error:
+        return Piece(index, 0, 1, _NOWHERE), error
+    piece = Piece(index, number, 1, raster.box, raster.pixel_size)
+    return piece, shrink(raster, framing.converter(raster), framing.max_side)
+
+
+def _tiles(
+    image: ImageLike, index: int, framing: Framing, wanted: Sequence[tuple[int, Box]] | None
+) -> Iterator[_Loader]:
+    """The caller's thread decodes, so one scan is in memory however many threads share it."""
+    try:
+        raster = framing.open(image)
+        if not (wanted := wanted or list(enumerate(framing.boxes(image, raster)))):
+            raise NoForegroundError
+    except IMAGE_ERRORS as error:
+        failure = error.with_traceback(None)  # Its frames would keep the scan.
+        yield lambda: (Piece(index, 0, 1, _NOWHERE), failure)
+        return
+    convert = framing.converter(raster)
+
+    def load(piece: Piece, region: Raster) -> tuple[Piece, Singles]:
+        return piece, shrink(region, convert, framing.max_side)
+
+    for number, box in wanted:
+        yield partial(
+            load, Piece(index, number, len(wanted), box, raster.pixel_size), raster.cut(box)
+        )
