@@ -1,16 +1,22 @@
-import json
+import contextlib
+import math
 import pickle
+import warnings
+from random import Random
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import mahavec as mv
 from mahavec.classify.methods import ENCODINGS
-from mahavec.classify.packing import checksum
+from tests.damage import damaged
+from tests.model_files import rewrite
 from tests.synthetic import textures
 
 IMAGES, LABELS = textures(3)
@@ -79,17 +85,6 @@ def test_the_same_seed_gives_the_same_bytes_whatever_the_cores(tmp_path):
     assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
 
 
-def rewrite(path, change, sign):
-    with safetensors.safe_open(path, "numpy") as file:
-        description = json.loads(file.metadata()["mahavec"])
-    tensors = safetensors.numpy.load_file(path)
-    change(description, tensors)
-    if sign:
-        del description["sha256"]
-        description["sha256"] = checksum(description, tensors)
-    safetensors.numpy.save_file(tensors, path, {"mahavec": json.dumps(description)})
-
-
 @pytest.mark.parametrize(
     ("change", "sign", "message"),
     [
@@ -131,3 +126,51 @@ def test_what_cannot_be_saved_leaves_the_earlier_file(path):
     with pytest.raises(TypeError, match="cannot hold a Custom"):
         mv.save(trained([(Custom(), mv.VLAD())]), path)
     assert path.read_bytes() == before
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """A place to write, a model's bytes, and its scores of the first image."""
+    branches = [(mv.LocalColor(), mv.BagOfWords(n_neighbors=2)), (mv.LocalColor(), mv.VLAD())]
+    model = trained(branches, n_words=2, cross_fit=True, tile=64, stretch=(1, 99), pyramid=[1])
+    mv.save(model, path := tmp_path_factory.mktemp("small") / "m")
+    return path, path.read_bytes(), model.decision_function(IMAGES[:1])
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_damage_is_refused_or_changes_nothing(small, data):
+    path, content, scores = small
+    path.write_bytes(data.draw(damaged(content)))
+    try:
+        model = mv.load(path)
+    except ValueError as error:
+        assert str(path) in str(error)  # noqa: PT017
+    else:
+        assert_array_equal(model.decision_function(IMAGES[:1]), scores)
+
+
+def places(value):
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else []
+    )
+    for key in keys:
+        yield value, key
+        yield from places(value[key])
+
+
+@settings(max_examples=600)
+@given(st.integers(0, 2**32).map(Random))
+def test_a_wrong_value_under_a_right_checksum_gives_finite_answers_or_an_error(small, random):
+    def change(description, _):
+        holder, key = random.choice([p for p in places(description) if p[1] != "sha256"])
+        holder[key] = random.choice([None, -1, 0, 10**30, 1e308, math.nan, "", "x", [], {}, True])
+
+    path, content, _ = small
+    path.write_bytes(content)
+    rewrite(path, change, sign=True)
+    with (
+        contextlib.suppress(ValueError, FileNotFoundError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        assert np.isfinite(mv.load(path).predict_proba(IMAGES[:1])).all()

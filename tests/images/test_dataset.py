@@ -18,10 +18,12 @@ def test_class_folders(tmp_path):
     touch(tmp_path, "b/2.JPG", "b/1.png", "ä x/deep/3.tif", "b/notes.txt", "b/._1.png", "loose.png")
     touch(tmp_path, "__MACOSX/b/1.png", ".ipynb_checkpoints/1.png", "b/Thumbs.db")
     (tmp_path / "b" / "loop").symlink_to(tmp_path / "b")
+    (tmp_path / "b" / "up").symlink_to(tmp_path)
     touch(tmp_path, "phone/1.heic")
     with (
         pytest.warns(UserWarning, match="left out: loose.png"),
         pytest.warns(UserWarning, match="no classes: phone"),
+        pytest.warns(UserWarning, match=r"cannot read left out: .*1\.heic"),
     ):
         data = mv.load_images(tmp_path)
     assert relative(data.images, tmp_path) == ["b/1.png", "b/2.JPG", "ä x/deep/3.tif"]
@@ -73,7 +75,7 @@ def test_the_defungi_table(data):
         ("image,label\n1.png\n", "row 2: the label is empty"),
         ("image,label,group\n1.png,x,\n", "row 2: the group is empty"),
         ("image,label\n1.png,big, red\n", "row 2 has more cells"),
-        ("image,label,label\n1.png,x,y\n", "two columns named label"),
+        ("image,label,label\n1.png,x,y\n", "2 columns that could be the label"),
     ],
 )
 def test_a_bad_table_names_its_row(tmp_path, text, message):
@@ -88,7 +90,8 @@ def test_a_bad_table_names_its_row(tmp_path, text, message):
     [
         (["1.png"], "no class folders"),
         (["train/a/1.png", "test/a/2.png"], "not classes"),
-        (["Train/a/1.png", "val/a/2.png"], "not classes"),
+        (["Train/a/1.png", "val/a/2.png", "unlabelled/3.png"], "not classes"),
+        (["seg_train/1.png", "Test set/2.png"], "not classes"),
     ],
 )
 def test_a_bad_folder(tmp_path, names, message):
@@ -107,3 +110,25 @@ def test_files_folders_and_tables_keep_their_order(tmp_path):
         "d/b.png",
         "d/b.png",
     ]
+
+
+def test_a_train_may_be_a_class(tmp_path):
+    touch(tmp_path, "bus/1.png", "train/1.png", "test/1.png")
+    assert mv.load_images(tmp_path).labels.tolist() == ["bus", "test", "train"]
+
+
+def test_links_and_any_script_in_names_give_one_order(tmp_path):
+    touch(tmp_path, "far/菌 1.PNG", "data/真菌/e\u0301.png", "data/真菌/f.png", "far/one.jpeg")
+    (tmp_path / "data" / "Ζ").symlink_to(tmp_path / "far")
+    (tmp_path / "data" / "真菌" / "link.jpg").symlink_to(tmp_path / "far" / "one.jpeg")
+    names = [image.name for image in mv.load_images(tmp_path / "data").images]
+    assert names == ["one.jpeg", "菌 1.PNG", "f.png", "link.jpg", "e\u0301.png"]
+
+
+def test_labels_and_groups_that_nearly_agree_draw_a_warning(tmp_path):
+    touch(tmp_path, "Rust/p1_a.png", "rust/P1_b.png", "dry rot/p2_a.png", "dryrot/p3_a.png")
+    with (
+        pytest.warns(UserWarning, match="labels.*'Rust' and 'rust', 'dry rot' and 'dryrot'"),
+        pytest.warns(UserWarning, match="groups.*'p1' and 'P1'"),
+    ):
+        assert len(set(mv.load_images(tmp_path, group_pattern="^..").labels)) == 4

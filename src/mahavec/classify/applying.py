@@ -67,18 +67,9 @@ def score_images(
     def judge(_piece: Piece, _sets: Any, vector: Singles, profile: Singles) -> tuple[Any, Any]:
         return model.coef @ vector + model.intercept, model.familiar.is_unusual(profile)
 
-    scored: list[Result] = []
     problems = [""] * len(images)
     results = each_piece(model, model.scoring, images, judge, "Classifying", n_jobs)
-    for index, own in groupby(results, lambda result: result.piece.image):
-        rows = list(own)
-        error = next((value for _, value in rows if isinstance(value, Exception)), None)
-        if error is None:
-            scored += rows
-        elif strict:
-            raise refusal(error, images[index], index)
-        else:
-            problems[index] = str(error).replace("\n", " ")
+    scored = [row for rows in _whole_images(results, images, problems, strict) for row in rows]
     return PieceScores(
         values=class_scores(np.reshape([v[0] for _, v in scored], (-1, len(model.coef)))),
         unusual=np.array([value[1] for _, value in scored], bool),
@@ -88,15 +79,39 @@ def score_images(
     )
 
 
-def encode_images(model: Trained, images: Sequence[ImageLike], n_jobs: int | None) -> Singles:
-    """A scan's vector is the mean of its tiles'."""
+def encode_images(
+    model: Trained, images: Sequence[ImageLike], n_jobs: int | None, strict: bool
+) -> tuple[Singles, list[str]]:
+    """A row for each image without a problem: the mean of its tiles. And each one's problem."""
     vectors = np.zeros((len(images), vector_length(model.branches)), np.float32)
+    problems = [""] * len(images)
+
+    def added(result: Result) -> Result:
+        if isinstance(result.value, Exception):
+            return result
+        vectors[result.piece.image] += result.value / result.piece.total
+        return result._replace(value=None)
+
     results = each_piece(model, model.branches, images, lambda _p, _s, v, _: v, "Encoding", n_jobs)
-    for piece, value in results:
-        if isinstance(value, Exception):
-            raise refusal(value, images[piece.image], piece.image)
-        vectors[piece.image] += value / piece.total
-    return vectors
+    done = [
+        rows[0].piece.image for rows in _whole_images(map(added, results), images, problems, strict)
+    ]
+    return vectors[done] if any(problems) else vectors, problems
+
+
+def _whole_images(
+    results: Iterator[Result], images: Sequence[ImageLike], problems: list[str], strict: bool
+) -> Iterator[list[Result]]:
+    """The results of each image that met no error. The others' go into `problems`."""
+    for index, own in groupby(results, lambda result: result.piece.image):
+        rows = list(own)
+        error = next((value for _, value in rows if isinstance(value, Exception)), None)
+        if error is None:
+            yield rows
+        elif strict:
+            raise refusal(error, images[index], index)
+        else:
+            problems[index] = str(error).replace("\n", " ")
 
 
 def refusal(error: Exception, image: ImageLike, index: int) -> Exception:

@@ -161,7 +161,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def encode(self, images: Any) -> Singles:
         """Each image's vector under `branches_`; for a tiled scan, the mean of its tiles'."""
-        return encode_images(self._state(), image_list(images), self.n_jobs)
+        return encode_images(self._state(), image_list(images), self.n_jobs, strict=True)[0]
 
     def explain(self, image: ImageLike, label: Any = None) -> Explanation:
         """Which regions of an image speak for and against `label`, or the predicted label."""

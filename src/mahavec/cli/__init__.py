@@ -1,14 +1,13 @@
 """The command line: arguments to calls. Heavy modules are imported inside each command."""
 
-import os
-import sys
 from typing import Annotated
 
 import typer
 
 from mahavec._version import __version__
 from mahavec.cli import applying, housekeeping, learning
-from mahavec.cli.terminal import INTERRUPTED, say
+from mahavec.cli.interrupts import end_soon_after_interrupt
+from mahavec.cli.terminal import say
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,12 +47,5 @@ def _root(
 
 
 def main() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "" if sys.stderr.isatty() else "1")
-    try:
-        app(prog_name="mahavec")
-    except SystemExit as ending:
-        if ending.code != INTERRUPTED:
-            raise
-        # Outputs are whole or absent by now, and Python would wait for every thread's job.
-        sys.stderr.flush()
-        os._exit(INTERRUPTED)
+    end_soon_after_interrupt()
+    app(prog_name="mahavec")

@@ -49,7 +49,7 @@ def predict(
             tell("warning", "this model is not calibrated, so its confidences are only a ranking.")
         found = classifier.assess(files)
         write_csv(prediction_rows(found, files, groups, per, top, unsure_below), output)
-        report_problems(found, files)
+        report_problems(found.problems, files)
 
 
 def score(
@@ -70,7 +70,10 @@ def score(
         import mahavec
         from mahavec.cli.results import show_evaluation, write_outputs
 
-        classifier, dataset = _load(model, backbone, device, jobs), load_data(data, group_pattern)
+        classifier, dataset = (
+            _load(model, backbone, device, jobs),
+            load_data(data, group_pattern, skip_broken),
+        )
         check_outputs([report, json], inputs=[model, data, *dataset.images])
         evaluation = mahavec.score(classifier, dataset, top_n=top, skip_broken=skip_broken)
         show_evaluation(evaluation)
@@ -117,13 +120,17 @@ def encode(
     with command(quiet):
         import numpy as np
 
+        from mahavec.classify.applying import encode_images
+        from mahavec.cli.prediction_table import report_problems
+
         classifier = _load(model, backbone, device, jobs)
         files, _ = _find(classifier, images)
         check_outputs([output], inputs=[model, *images, *files])
-        vectors = classifier.encode(files)
+        vectors, problems = encode_images(classifier._state(), files, jobs, strict=False)
         with atomic_write(output) as stream:
             np.save(stream, vectors)
-        say(*map(str, files))
+        say(*(str(file) for file, problem in zip(files, problems, strict=True) if not problem))
+        report_problems(problems, files)
 
 
 def _load(

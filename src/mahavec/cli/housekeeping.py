@@ -40,7 +40,7 @@ def inspect(
         if path.is_file() and path.suffix.lower() not in tables.SUFFIXES:
             show_model(path)
         else:
-            show_data(load_data(path, group_pattern), options.stack_rule(stack), jobs)
+            show_data(load_data(path, group_pattern, True), options.stack_rule(stack), jobs)
 
 
 def fetch(

@@ -35,7 +35,7 @@ def train(
                 "--report shows the images held out to calibrate. Drop --no-calibrate."
             )
         (model,) = classifiers([method], settings | {"random_state": seed, "n_jobs": jobs})
-        dataset = load_data(data, group_pattern)
+        dataset = load_data(data, group_pattern, skip_broken)
         check_outputs([output, report], inputs=[data, *dataset.images])
         held_out = fit_and_score(model, dataset, skip_broken)
         save(model, output)
@@ -85,7 +85,7 @@ def evaluate(
         import mahavec
         from mahavec.cli.results import show_evaluation, write_outputs
 
-        dataset = load_data(data, group_pattern)
+        dataset = load_data(data, group_pattern, skip_broken)
         check_outputs([report, json], inputs=[data, *dataset.images])
         evaluation = mahavec.evaluate(
             dataset,

@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from mahavec.images.dataset import Dataset
 
 
-def load_data(data: Path, group_pattern: str | None) -> "Dataset":
+def load_data(data: Path, group_pattern: str | None, allow_missing: bool) -> "Dataset":
     from mahavec import load_images
 
     if group_pattern is None and (data / "labels.csv").is_file():
         tell("warning", f"{data / 'labels.csv'} is not being used. Give it, if it has the groups.")
-    return load_images(data, group_pattern=group_pattern)
+    return load_images(data, group_pattern=group_pattern, allow_missing=allow_missing)
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:

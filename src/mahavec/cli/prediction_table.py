@@ -1,6 +1,6 @@
 """The rows that `mahavec predict` writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -68,11 +68,11 @@ def _entries(
     return found.tiles, ["left", "top", "width", "height"], entries
 
 
-def report_problems(found: Predictions, files: list[Path]) -> None:
+def report_problems(problems: Iterable[str], files: list[Path]) -> None:
     """An empty scan is a finding. A broken file is a failure, though only of its own row."""
-    named = [(str(file), text) for file, text in zip(files, found.problems, strict=True) if text]
+    named = [(str(file), text) for file, text in zip(files, problems, strict=True) if text]
     if empty := [name for name, text in named if text == NO_FOREGROUND]:
         tell("warning", f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
     if broken := [t if n in t else f"{n}: {t}" for n, t in named if t != NO_FOREGROUND]:
         count = f"{len(broken):,} of {counted(len(files), 'image')}"
-        raise ValueError("\n".join([f"{count} got no label; the rest are done.", *broken]))
+        raise ValueError("\n".join([f"{count} could not be used; the rest are done.", *broken]))

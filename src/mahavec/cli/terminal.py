@@ -21,10 +21,9 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+from mahavec.cli.interrupts import INTERRUPTED
 from mahavec.runtime.progress import Advance, displayed_by
 from mahavec.runtime.text import printable
-
-INTERRUPTED = 130  # As a shell reports Ctrl-C.
 
 
 def _wrapped(line: str, stream: TextIO, margin: int = 0) -> list[str]:
@@ -68,6 +67,7 @@ def command(quiet: bool) -> Iterator[None]:
     """Run a command's body: show its progress, and turn what goes wrong into one message."""
     try:
         with warnings.catch_warnings(), displayed_by(None if quiet else _Bars().task):
+            warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: tell("warning", message)
             yield
     except KeyboardInterrupt:

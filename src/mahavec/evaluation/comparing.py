@@ -63,7 +63,7 @@ def evaluate(
     n_jobs : int or None
         The number of cores to use. None means all.
     """
-    data = as_dataset(data)
+    data = as_dataset(data, skip_broken)
     settings.checked_labels(data.labels, len(data))
     protocol = Protocol.checked(folds, train_per_class, test_per_class, repeats)
     if top_n is not None:

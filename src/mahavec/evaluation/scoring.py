@@ -38,7 +38,7 @@ def score(
 
     The result warns of images that the model was trained on, and of classes that it does not know.
     """
-    trained, data = model._state(), as_dataset(data)
+    trained, data = model._state(), as_dataset(data, skip_broken)
     if top_n is not None:
         check_count("top_n", top_n)
     known, given = list(map(str, trained.classes)), set(map(str, data.labels))

@@ -11,6 +11,7 @@ from mahavec.core.arrays import Singles
 from mahavec.core.checks import check_flag
 from mahavec.features.base import GridExtractor
 from mahavec.features.descriptors import Descriptors
+from mahavec.images.levels import at_own_depth
 from mahavec.images.pixels import to_grey
 
 _CELLS_PER_SIGMA = 6  # As VLFeat's PHOW.
@@ -55,7 +56,8 @@ class DenseSIFT(GridExtractor):
         return sift.frame_count(side, size, self.step), (sift.CELLS - 1) * size / 2
 
     def _describe(self, pixels: Singles) -> Descriptors:
-        grey = to_grey(pixels)
+        # Brightness only decides which patches count as blank.
+        grey = to_grey(at_own_depth(pixels))
         descriptors, blocks = self._allocate(grey.shape, sift.LENGTH)
         for size, out in blocks:
             image = _blur(grey, size / _CELLS_PER_SIGMA) if self.smooth else grey

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -11,13 +12,10 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.core.checks import names_array
-from mahavec.images import decoding, tables
+from mahavec.images import folders, tables
 from mahavec.images.pixels import image_list, is_path
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import some_of
-
-_TRAINING_FOLDERS = {"train", "training"}
-_TEST_FOLDERS = {"test", "testing", "val", "valid", "validation"}
 
 
 class Dataset:
@@ -53,7 +51,9 @@ class Dataset:
         )
 
 
-def load_images(source: PathLike, *, group_pattern: str | None = None) -> Dataset:
+def load_images(
+    source: PathLike, *, group_pattern: str | None = None, allow_missing: bool = False
+) -> Dataset:
     """List the images of a folder of class folders, or of a label table. No image is read yet.
 
     A table has the columns `image` and `label`, and optionally `group`. Its paths count from the
@@ -61,25 +61,33 @@ def load_images(source: PathLike, *, group_pattern: str | None = None) -> Datase
 
     `group_pattern` is a regular expression that finds the group in each file's name: what its
     parentheses capture, or without any, all that it matches. `^[^_]+` takes `p07` from `p07_3.png`.
+
+    With `allow_missing`, a table's row whose file is absent draws a warning, not an error. The row
+    stays, for `skip_broken` to leave out.
     """
     source = _existing(source)
-    if _is_image(source):
+    if folders.is_image(source):
         raise ValueError(f"{source} is one image. Give a folder of class folders, or a table.")
-    rows = _class_folders(source) if source.is_dir() else tables.read_table(source)
+    if source.is_dir():
+        rows = folders.class_folders(source)
+    else:
+        rows = tables.read_table(source, allow_missing=allow_missing)
     images, labels, groups = zip(*rows, strict=True)
-    if group_pattern is None:
-        return Dataset(images, labels, None if groups[0] is None else groups)
-    if groups[0] is not None:
-        raise ValueError(f"{source} has a group column already. Leave out the group pattern.")
-    return Dataset(images, labels, _groups_in_names(images, group_pattern))
+    if group_pattern is not None:
+        if groups[0] is not None:
+            raise ValueError(f"{source} has a group column already. Leave out the group pattern.")
+        groups = tuple(_groups_in_names(images, group_pattern))
+    _warn_of_near_twins(labels, "labels")
+    _warn_of_near_twins(filter(None, groups), "groups")
+    return Dataset(images, labels, None if groups[0] is None else groups)
 
 
-def as_dataset(data: Dataset | PathLike) -> Dataset:
+def as_dataset(data: Dataset | PathLike, allow_missing: bool) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if not is_path(data):
         raise ValueError("data must be a folder, a table, or mahavec.Dataset(images, labels).")
-    return load_images(data)
+    return load_images(data, allow_missing=allow_missing)
 
 
 def _groups_in_names(images: Iterable[Path], pattern: str) -> list[str]:
@@ -106,11 +114,11 @@ def find_images(sources: Iterable[PathLike], group_pattern: str | None = None) -
     rows: list[tables.Row] = []
     for source in map(_existing, sources):
         if source.is_dir():
-            if not (found := list(_walk(source))):
+            if not (found := folders.images_under(source)):
                 raise ValueError(f"there are no images in {source}. Check the path.")
             rows += [tables.Row(image, "", None) for image in found]
         elif source.suffix.lower() in tables.SUFFIXES:
-            rows += tables.read_table(source, need_labels=False)
+            rows += tables.read_table(source, need_labels=False, allow_missing=True)
         else:
             rows.append(tables.Row(source, "", None))
     if group_pattern is None:
@@ -125,51 +133,13 @@ def _existing(source: PathLike) -> Path:
     return path
 
 
-def _class_folders(root: Path) -> list[tables.Row]:
-    classes = [folder for folder in _entries(root) if folder.is_dir()]
-    names = {folder.name.lower() for folder in classes}
-    if names & _TRAINING_FOLDERS and names & _TEST_FOLDERS:
-        raise ValueError(
-            f"{root} holds the folders {some_of(sorted(names))}, which are not classes. "
-            "Give the training folder itself."
+def _warn_of_near_twins(names: Iterable[str], noun: str) -> None:
+    spellings = defaultdict(list)
+    for name in dict.fromkeys(names):
+        spellings["".join(normalize("NFKC", name).casefold().split())].append(repr(name))
+    if twins := [" and ".join(same) for same in spellings.values() if len(same) > 1]:
+        warnings.warn(
+            f"these {noun} differ only by case or spaces, and count as different: "
+            f"{some_of(twins)}. If they mean the same, spell them alike.",
+            stacklevel=3,
         )
-    rows = [
-        tables.Row(image, normalize("NFC", folder.name), None)
-        for folder in classes
-        for image in _walk(folder)
-    ]
-    if not rows:
-        raise ValueError(
-            f"{root} has no class folders with images. Put each class's images in a folder of its "
-            f"own, such as {root / 'healthy'} and {root / 'damaged'}, or give a label table."
-        )
-    labels = {row.label for row in rows}
-    if empty := [f.name for f in classes if normalize("NFC", f.name) not in labels]:
-        message = (
-            f"these folders hold no image of a known format, and are no classes: {some_of(empty)}."
-        )
-        warnings.warn(message, stacklevel=3)
-    if loose := [entry.name for entry in _entries(root) if _is_image(entry)]:
-        message = f"these images lie in no class folder, and are left out: {some_of(loose)}."
-        warnings.warn(message, stacklevel=3)
-    return rows
-
-
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in decoding.SUFFIXES and not path.is_dir()
-
-
-def _entries(folder: Path) -> list[Path]:
-    """Sorted by name, without what file managers and archivers leave behind."""
-    kept = (e for e in folder.iterdir() if not e.name.startswith(".") and e.name != "__MACOSX")
-    return sorted(kept, key=lambda entry: entry.name)
-
-
-def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # A link that leads back up.
-        return
-    for entry in _entries(folder):
-        if entry.is_dir():
-            yield from _walk(entry, above | {real})
-        elif _is_image(entry):
-            yield entry

@@ -66,6 +66,16 @@ def white_of(raster: Raster, learned: Mapping[str, float]) -> float:
     return own_white(level) if white is None or level.peak > _HEADROOM * white else white
 
 
+def at_own_depth(pixels: Singles) -> Singles:
+    """Scale up the pixels of a 16-bit file that holds 12 bits or fewer. Leave any others."""
+    if not 0 < (peak := round(float(pixels.max()) * _SIXTEEN_BITS)) < 2**12:
+        return pixels
+    counts = pixels * np.float32(_SIXTEEN_BITS)
+    if np.abs(counts - np.rint(counts)).max() > 0.01:
+        return pixels
+    return counts / np.float32(own_white(Level("integer", peak)))
+
+
 def percentile_range(
     raster: Raster, channels: Sequence[int] | None, percentiles: Sequence[float]
 ) -> tuple[Singles, Singles]:

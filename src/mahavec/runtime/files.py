@@ -23,6 +23,8 @@ def check_writable(path: PathLike, inputs: Iterable[Path] = ()) -> None:
         raise FileNotFoundError(
             f"cannot write {path}: there is no folder {path.parent}. Create it first."
         )
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(f"cannot write {path}: it is read-only. Choose another name.")
     if not _is_stream(path):
         with _explained(path):
             probe = _beside(path)

@@ -25,8 +25,12 @@ class Limit(NamedTuple):
     default: int
     unit: str
 
+    @property
+    def value(self) -> float:
+        return number_from_environment(self.variable, self.default)
+
     def check(self, amount: int, subject: object = "it") -> None:
-        if amount > (limit := number_from_environment(self.variable, self.default)):
+        if amount > (limit := self.value):
             raise LimitError(
                 f"{subject} claims {amount:,} {self.unit}, and the limit is {limit:,.0f}.\n"
                 f"If the file is sound and the memory suffices, raise {self.variable}."

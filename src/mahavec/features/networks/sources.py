@@ -79,13 +79,29 @@ def _load(source: str) -> Network:
     settings = json.loads(_file(source, "config.json").read_text("utf-8"))
     if "architecture" in settings and settings.get("model_type") in (None, "timm_wrapper"):
         return _load_timm(source, settings)
-    from transformers import AutoModel
+    return _load_transformers(source)
 
-    module, found = _offline_first(
-        partial(
-            AutoModel.from_pretrained, source, output_loading_info=True, trust_remote_code=False
-        )
-    )
+
+def _load_transformers(source: str) -> Network:
+    import transformers
+
+    def fetch(local_files_only: bool = False) -> Any:
+        bars = transformers.utils.logging
+        hidden = local_files_only and bars.is_progress_bar_enabled()  # Only a download is slow.
+        if hidden:
+            bars.disable_progress_bar()
+        try:
+            return transformers.AutoModel.from_pretrained(
+                source,
+                local_files_only=local_files_only,
+                output_loading_info=True,
+                trust_remote_code=False,
+            )
+        finally:
+            if hidden:
+                bars.enable_progress_bar()
+
+    module, found = _offline_first(fetch)
     # transformers would fill what is missing with random numbers, which no fingerprint matches.
     if missing := [key for key in found["missing_keys"] if not key.startswith("pooler.")]:
         raise ValueError(f"its weights lack {missing[0]}.")
@@ -180,7 +196,7 @@ def _wrap_transformers(module: Any, processing: dict[str, Any]) -> Network:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Loading reports unused heads and draws bars, and takes numbers from the global generator."""
+    """Loading reports unused heads, and takes numbers from the global generator."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

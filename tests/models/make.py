@@ -1,0 +1,69 @@
+"""Write the sample models of a new format: python -m tests.models.make
+
+Never run it for a format that has been released. Its files and scores are the promise.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import mahavec as mv
+from mahavec.classify.model_file import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent
+
+
+def picture(kind, number):
+    """12-bit colour stripes on a dark ground, by whole numbers that no library can change."""
+    y, x, channel = np.indices((72, 96, 3))
+    phase = (x * (1 + number % 2), y * (1 + number % 2), x + y)[kind] + 3 * number
+    grain = (x * x * 31 + y * y * 17 + x * y * (7 + number) + channel * 101) % 997
+    values = 200 * np.abs(phase % 12 - 6) + grain * (1 + channel)
+    return np.where(x < 64, values, 100).astype(np.uint16)
+
+
+def new_pictures():
+    return [picture(kind, number) for kind in range(3) for number in (8, 9)]
+
+
+def models():
+    """Between them they use every extractor, encoder, metric and setting for images."""
+    sift, color = mv.DenseSIFT(4, (3, 4), smooth=True, root=True, position=True), mv.LocalColor()
+    whole = [
+        (sift, mv.FisherVector(6, metric="local", n_components=6, weight_terms=True), 2),
+        (color, mv.FisherVector(2, n_components=6, covariance="block", block_size=4)),
+        (color, mv.SuperVector(2, pyramid=(1, (1, 2)))),
+        (color, mv.LLC(6)),
+    ]
+    tiled = [(color, mv.VLAD(2, normalize_words=True)), (color, mv.BagOfWords(4, n_neighbors=2))]
+    scan = {"tile": 32, "overlap": 8, "mask": "auto", "stretch": (1, 99), "channels": (2, 0)}
+    network = {"model": "timm/resnet18.a1_in1k", "size": 64}
+    deep = [
+        (mv.DeepFeatures(**network, pooled=True), mv.VLAD(1, power=1)),
+        (mv.DeepFeatures(**network, layers=1), mv.VLAD(2)),
+    ]
+    return {
+        "whole": mv.ImageClassifier(whole, max_side=80),
+        "tiled": mv.ImageClassifier(tiled, cross_fit=True, stack="max", **scan),
+        "deep": mv.ImageClassifier(deep, cross_fit=False),
+    }
+
+
+def answers(model):
+    found = model.assess(new_pictures())
+    return {
+        "labels": found.labels.tolist(),
+        "probabilities": found.probabilities.round(5).tolist(),
+        "scores": model.decision_function(new_pictures()).round(5).tolist(),
+        "unusual": found.unusual.tolist(),
+    }
+
+
+if __name__ == "__main__":
+    images = [picture(kind, number) for kind in range(3) for number in range(6)]
+    labels = np.repeat(["upright", "level", "slanted"], 6)
+    for name, model in models().items():
+        path = FOLDER / f"format{FORMAT_VERSION}-{name}.safetensors"
+        mv.save(model.set_params(random_state=0).fit(images, labels), path)
+        path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")
