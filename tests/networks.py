@@ -26,5 +26,5 @@ def counting():
     from mahavec.features.networks.backbone import Backbone
 
     sizes, run = [], Backbone.run
-    with mock.patch.object(Backbone, "run", lambda net, x: sizes.append(len(x)) or run(net, x)):
+    with mock.patch.object(Backbone, "run", lambda *a: sizes.append(len(a[1])) or run(*a)):
         yield sizes

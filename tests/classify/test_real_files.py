@@ -72,6 +72,14 @@ def test_the_same_picture_in_any_type_and_order_gives_the_same_vector(convert):
     assert found[0] @ expected[0] > 0.999
 
 
+def test_a_hot_pixel_does_not_dim_its_image():
+    counts = [(image * 4095).astype(np.uint16) for image in IMAGES]
+    (hot := counts[0].copy())[0, 0] = 65535
+    assert both([hot, *counts[1:]])._state().framing.whites["integer"] == 4095
+    found, expected = both(counts).encode([hot, counts[0]])
+    assert found @ expected > 0.9
+
+
 def test_booleans_are_black_and_white():
     model, bits = both(EIGHT_BITS), IMAGES[0] > 0.5
     assert_allclose(model.encode([bits]), model.encode([255 * bits.astype(np.uint8)]), atol=1e-6)

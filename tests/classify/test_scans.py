@@ -98,11 +98,14 @@ def test_training_names_empty_scans_and_refuses_to_lose_a_class():
         pytest.raises(ValueError, match="class new"),
     ):
         quick(**SETTINGS).fit([*SCANS, EMPTY], [*LABELS, "new"])
+    with pytest.raises(ValueError, match="class new"):
+        mv.evaluate(mv.Dataset([*SCANS, EMPTY], [*LABELS, "new"]), quick(**SETTINGS))
 
 
 def test_training_spreads_a_bounded_number_of_tiles_over_the_scans(monkeypatch):
     monkeypatch.setattr(training_set, "MOST_TILES", 30)
-    model = quick(calibrate=False, **SETTINGS).fit(SCANS, LABELS)
+    with pytest.warns(UserWarning, match="24 of the 48 tiles"):
+        model = quick(calibrate=False, **SETTINGS).fit(SCANS, LABELS)
     assert len(model._state().familiar.profiles) == 24
     assert len(model.assess(NEW[:1]).tiles.labels) == 4
 

@@ -144,7 +144,8 @@ def write_bombs(root, model):
     rewrite(shutil.copy(model, root / "fine.model"), refine, sign=True)
     (root / "header.model").write_bytes((2**60).to_bytes(8, "little") + b"{}")
     return {
-        **dict.fromkeys(["wide.png", "wide.tif", "deep.tif", "wide.pgm"], "MAHAVEC_MAX_PIXELS"),
+        **dict.fromkeys(["wide.png", "wide.tif", "wide.pgm"], "MAHAVEC_MAX_PIXELS"),
+        "deep.tif": "pixels are missing",
         "long.tif": "MAHAVEC_MAX_PAGES",
         "long.csv": "MAHAVEC_MAX_ROWS",
         "big.xlsx": "MAHAVEC_MAX_TABLE_BYTES",

@@ -97,6 +97,16 @@ def test_a_network_of_one_size_says_that_it_resizes_and_may_keep_channels_last()
     assert_same(one(RGB[:224, :224], model), model.forward_features(batch(RGB[:224, :224]))[0])
     with pytest.warns(UserWarning, match="resized to 224×224"):
         assert one(RGB, model).values.shape == (49, 96)
+    wide = timm.create_model("swin_tiny_patch4_window7_224", depths=(1,) * 4)
+    assert one(RGB[:224, :224], wide, 0).values.shape == (56 * 56, 96)
+
+
+def test_a_layer_does_not_suffer_from_a_later_one_that_takes_one_size():
+    nn = torch.nn
+    model = nn.Sequential(nn.Conv2d(3, 2, 8, 8), nn.Flatten(), nn.Linear(2 * 28 * 28, 5))
+    with pytest.warns(UserWarning, match="resized"):
+        assert one(RGB[:96, :128], model, "2").values.shape == (1, 5)
+    assert len(one(RGB[:96, :128], model, "0")) == len(one(RGB[1:97, :128], model, "0")) == 192
 
 
 @pytest.mark.parametrize(

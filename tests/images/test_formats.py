@@ -150,6 +150,21 @@ def test_the_rules_for_a_stack(path, flavour):
         mv.read_image(path, stack=5)
 
 
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {"metadata": None}], ids=str)
+def test_a_stack_that_is_cut_short_is_not_its_first_page(path, options, share):
+    tifffile.imwrite(path, np.tile(STACK[:, 0], (1, 5, 5)), **options)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match="damaged"):
+        mv.read_image(path, stack="max")
+
+
+def test_a_stack_is_read_a_plane_at_a_time(path, monkeypatch):
+    monkeypatch.setenv("MAHAVEC_MAX_PIXELS", str(12 * 15))
+    tifffile.imwrite(path, STACK.swapaxes(0, 1), ome=True, metadata={"axes": "CZYX"})
+    assert_allclose(mv.read_image(path, stack="max"), np.dstack(STACK.max(0)) / 65535, atol=1e-7)
+
+
 @pytest.mark.parametrize("kind", ["gif", "png", "webp", "tiff"])
 def test_frames_and_pages_are_never_silently_the_first(path, kind):
     first, *rest = (Image.fromarray(RGB8[..., n].copy()) for n in range(3))

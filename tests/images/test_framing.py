@@ -73,6 +73,10 @@ def test_a_mask_file_may_be_smaller_and_labelled(tmp_path):
     pattern = "../masks/{folder}/{stem}.png"
     assert corners(scan, mask=pattern) == [(64, 0), (192, 64)]
     assert corners(scan, mask=pattern, min_foreground=0.2) == [(64, 0)]
+    write_image(tmp_path / "masks" / "class" / "a.png", np.dstack([0 * mask] * 3 + [mask > 0]))
+    assert corners(scan, mask=pattern) == [(64, 0), (192, 64)]
+    with pytest.raises(ValueError, match="its own mask"):
+        corners(scan, mask="{stem}.png")
     write_image(tmp_path / "masks" / "class" / "a.png", mask.T)
     with pytest.raises(ValueError, match="other proportions"):
         corners(scan, mask=pattern)

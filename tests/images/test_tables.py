@@ -72,7 +72,8 @@ def test_synonyms(root, header):
 
 def test_a_surer_name_wins_and_a_tie_is_refused(root):
     rows = [[*HEADER, "file", "class", "patient"], *([*row, "a", "b", "c"] for row in ROWS)]
-    assert read(root, as_csv(rows)) == ROWS
+    with pytest.warns(UserWarning, match="column group keeps images together, and patient is"):
+        assert read(root, as_csv(rows)) == ROWS
     rows[0][2] = "Slide"
     with pytest.raises(ValueError, match=r"could be the group: Slide, patient. Name just one"):
         read(root, as_csv(rows))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -133,6 +134,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             census.refuse_broken(images, looks)
         for remark in census.remarks(images, looks):
             warnings.warn(remark, stacklevel=2)
+        census.refuse_lost_classes(labels, looks)
         self._fit(images, labels, groups, looks)
         return self
 
@@ -191,9 +193,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return self._state().intercept
 
     def __sklearn_clone__(self) -> Self:
-        copy: Self = super().__sklearn_clone__()
-        copy.backbone = self.backbone  # A module is shared.
-        return copy
+        bare = copy(self)
+        bare.backbone = None  # A module is shared, not copied.
+        cloned: Self = BaseEstimator.__sklearn_clone__(bare)
+        cloned.backbone = self.backbone
+        return cloned
 
     def _state(self) -> Trained:
         check_is_fitted(self)
@@ -215,8 +219,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         groups: Array,
         looks: Sequence[census.Look],
     ) -> list[Fold]:
-        settings.check_enough_left(labels, looks)
         data = TrainingSet(images, labels, groups, looks, settings.framing(self))
+        settings.checked_labels(data.labels, len(data.labels))
         branches = settings.branches(self, data.areas())
         with threads(self.n_jobs) as run:
             self._trained, folds = Training(

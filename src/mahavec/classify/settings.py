@@ -13,9 +13,7 @@ from mahavec.classify.branches import Branch
 from mahavec.core.arrays import Array
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array
 from mahavec.features.deep import DeepFeatures
-from mahavec.images.census import Look
 from mahavec.images.framing import Framing
-from mahavec.runtime.text import some_of
 
 Classifier = Any  # An `ImageClassifier`, whose module imports this one.
 _MAX_SIDE = 1024
@@ -96,18 +94,6 @@ def class_weight(model: Classifier, labels: Array) -> Any:
         if weights == "auto":
             return "balanced" if methods.find_method(model.method).balanced else None
     return weights
-
-
-def check_enough_left(labels: Array, looks: Sequence[Look]) -> None:
-    """A class must not vanish in silence. One that held only masks was never a class."""
-    tried = labels[[bool(look.shape or look.error) for look in looks]]
-    left = labels[[bool(look.boxes) for look in looks]]
-    if len(lost := np.setdiff1d(tried, left)):
-        raise ValueError(
-            f"no image is left of the class {some_of(map(str, lost))}: each is broken or has no "
-            "foreground. Add images to it, remove it, or drop mask (--mask)."
-        )
-    checked_labels(left, len(left))
 
 
 def checked_labels(y: Any, n_images: int) -> Array:

@@ -1,5 +1,6 @@
 """The labelled images of one training, as rows: a row is a tile, or else a whole image."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -47,10 +48,16 @@ class TrainingSet:
         self.pixel_size = float(np.median(sizes)) if sizes else None
 
         most = max(1, MOST_TILES // len(kept))
-        boxes = [_spread(look.boxes, most) for look in looks]
+        boxes = [_some(look.boxes, most, index) for index, look in enumerate(looks)]
         self.boxes = [box for each in boxes for box in each]
         self.owners: Indices = np.repeat(np.arange(len(kept)), list(map(len, boxes)))
         self._places = kept
+        if len(self.boxes) < (total := sum(len(look.boxes) for look in looks)):
+            warnings.warn(
+                f"training uses {len(self.boxes):,} of the {total:,} tiles, at most {most} of each "
+                "scan. Larger tiles, or less overlap, would cover more of the scans.",
+                stacklevel=4,
+            )
 
     def areas(self) -> list[float]:
         """Of each row, in the pixels that the model sees."""
@@ -87,7 +94,8 @@ class TrainingSet:
         return read
 
 
-def _spread(boxes: Sequence[Box], most: int) -> Sequence[Box]:
+def _some(boxes: Sequence[Box], most: int, seed: int) -> Sequence[Box]:
+    """At random: a fixed stride could fall on one column of the grid."""
     if len(boxes) <= most:
         return boxes
-    return [boxes[int((n + 0.5) * len(boxes) / most)] for n in range(most)]
+    return [boxes[n] for n in np.sort(np.random.default_rng(seed).choice(len(boxes), most, False))]

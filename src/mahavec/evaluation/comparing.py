@@ -77,7 +77,8 @@ def evaluate(
         for name in classifiers
         if any(branch.encoder.codebook is not None for branch in branches[name])
     ]
-    surveyed = survey(data, [*map(settings.framing, classifiers.values())], skip_broken, n_jobs)
+    framings = [settings.framing(model) for model in classifiers.values()]
+    surveyed = survey(data, framings, skip_broken, n_jobs, training=True)
     data = surveyed.data
     settings.checked_labels(data.labels, len(data))
     splits = protocol.splits(data.labels, surveyed.groups, seed)

@@ -58,13 +58,14 @@ class Run:
         if own_module or type(self.classifier) is not ImageClassifier:
             return
         survey, (train, test) = self.survey, self.split
+        counted = np.concatenate([train, test]) if self.classifier.tile else train  # See `tiles`.
         # Not the files' names: the results hold for the same pictures under any name.
         self._key = cache_key(
             source_digest(),
             versions(),
             checksum(settings, tensors),
             [_content(self.looks[index]) for index in (*train, *test)],
-            [repr(label) for label in survey.data.labels[train].tolist()],
+            [repr(label) for label in survey.data.labels[counted].tolist()],
             survey.groups[train].tolist(),
         )
 

@@ -85,7 +85,7 @@ def score(
 def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> Evaluation | None:
     """Fit `model`, and score the images that its calibration held out; None if there were none."""
     settings.check(model, settings.checked_labels(data.labels, len(data)))
-    surveyed = survey(data, [settings.framing(model)], skip_broken, model.n_jobs)
+    surveyed = survey(data, [settings.framing(model)], skip_broken, model.n_jobs, training=True)
     for remark in surveyed.remarks:
         warn(remark, stacklevel=2)
     data, classes = surveyed.data, surveyed.classes

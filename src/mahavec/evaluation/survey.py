@@ -107,7 +107,11 @@ class Survey:
 
 
 def survey(
-    data: Dataset, framings: Sequence[Framing], skip_broken: bool, n_jobs: int | None
+    data: Dataset,
+    framings: Sequence[Framing],
+    skip_broken: bool,
+    n_jobs: int | None,
+    training: bool = False,
 ) -> Survey:
     images, seen = list(data.images), {}
     with threads(n_jobs) as run:
@@ -116,6 +120,8 @@ def survey(
                 seen[repr(framing)] = census.look_at(images, framing, run)
                 if not skip_broken:
                     census.refuse_broken(images, seen[repr(framing)])
+                if training:
+                    census.refuse_lost_classes(data.labels, seen[repr(framing)])
     remarks = dict.fromkeys(text for each in seen.values() for text in census.remarks(images, each))
     rows = np.flatnonzero([all(x.boxes for x in each) for each in zip(*seen.values(), strict=True)])
     if not len(rows):

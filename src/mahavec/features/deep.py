@@ -29,7 +29,8 @@ class DeepFeatures(Extractor):
     """A descriptor for each position of a CNN's map, or for each patch token of a transformer.
 
     It needs the extra `deep`. Class and register tokens are left out. Outputs are kept in the
-    cache (see `clear_cache`), so the network runs once for the same pixels.
+    cache (see `clear_cache`), so the network runs once for the same pixels. An image that is
+    over 1,120 pixels long, once scaled, passes in windows whose maps are joined.
 
     Parameters
     ----------

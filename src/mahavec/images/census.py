@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from mahavec.core.arrays import Array
 from mahavec.core.fitting import Map
 from mahavec.images.framing import Framing
 from mahavec.images.levels import Level, level_of
@@ -57,6 +60,16 @@ def refuse_broken(images: Sequence[ImageLike], looks: Sequence[Look]) -> None:
             "To go on without them, set skip_broken (--skip-broken).",
         ]
         raise (FileNotFoundError if missing else ValueError)("\n".join(lines))
+
+
+def refuse_lost_classes(labels: Array, looks: Sequence[Look]) -> None:
+    """One that held only masks was never a class."""
+    tried = labels[[bool(look.shape or look.error) for look in looks]]
+    if len(lost := np.setdiff1d(tried, labels[[bool(look.boxes) for look in looks]])):
+        raise ValueError(
+            f"no image is left of the class {some_of(map(str, lost))}: each is broken or has no "
+            "foreground. Add images to it, remove it, or drop mask (--mask)."
+        )
 
 
 def _complaints(images: Sequence[ImageLike], looks: Sequence[Look]) -> list[str]:

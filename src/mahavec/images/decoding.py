@@ -4,6 +4,7 @@ import re
 import struct
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
@@ -18,7 +19,7 @@ from mahavec.runtime.limits import PAGES, LimitError
 
 SUFFIXES = frozenset(
     {".bmp", ".gif", ".jpe", ".jpeg", ".jfif", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm"}
-    | {".btf", ".tf8", ".tif", ".tiff", ".webp"}
+    | {".btf", ".svs", ".tf8", ".tif", ".tiff", ".webp"}
 )
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NETPBM_HEADER = re.compile(rb"P([56])" + 3 * rb"(?:\s|#[^\n]*\n)+(\d+)" + rb"\s")
@@ -156,9 +157,8 @@ def _png(path: Path, start: bytes, stack: StackRule) -> Raster:
     with PngImagePlugin.PngImageFile(path) as image:
         if image.n_frames > 1:
             return _frames(image, stack)
-        exif = Image.Exif()
-        exif.load(image.info.get("exif", b""))
-        values = imagecodecs.png_decode(path.read_bytes())
+        values = imagecodecs.png_decode(content := path.read_bytes())
+        exif: Any = image.getexif() if b"eXIf" in content else {}  # Pillow decodes all to find it.
         raster = Raster.of(values, has_alpha=values.shape[2:] in ((2,), (4,)))
         raster = _grey_if_equal(raster) if image.mode == "P" else raster
         raster = replace(raster, pixel_size=_pixel_size(image)).upright(exif.get(_ORIENTATION, 1))

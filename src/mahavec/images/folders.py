@@ -18,7 +18,7 @@ _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume 
 # These are images too, and to pass over them in silence would lose data.
 _OTHER_FORMATS = frozenset(
     {".avif", ".heic", ".heif", ".jp2", ".jxl", ".cr2", ".dng", ".nef", ".dcm", ".czi", ".lif"}
-    | {".lsm", ".nd2", ".oib", ".oir", ".vsi", ".svs", ".ndpi", ".dm3", ".dm4", ".mrc"}
+    | {".lsm", ".nd2", ".oib", ".oir", ".vsi", ".ndpi", ".dm3", ".dm4", ".mrc"}
 )
 
 

@@ -22,6 +22,7 @@ _CELL = _BIN * _BINS_A_CELL
 _FAINTEST = 0.015  # Of the scan's brightest place. Anything fainter is dust or compression.
 _STRONG = 0.05  # Of white. No camera's noise is as strong.
 _SHADING = 0.2  # Of the brightest place: how far uneven light may move the ground.
+_TWELVE_BITS = 2**12 - 1
 _SHAPE_TOLERANCE = 0.03
 
 
@@ -34,7 +35,8 @@ def find_foreground(raster: Raster, channels: Sequence[int] | None) -> Array:
     faintest = np.maximum(_FAINTEST * peak, 2 * step)
     # Averaging 4×4 pixels leaves a quarter of the noise, and most of a structure.
     structured = (coarse > 2.2 * contrast / _BIN) & (contrast > faintest)
-    strong = contrast > _STRONG * np.maximum(peak, 1)
+    twelve_bits = raster.white > _TWELVE_BITS and peak.max() * raster.white <= _TWELVE_BITS
+    strong = contrast > _STRONG * np.maximum(peak, _TWELVE_BITS * step if twelve_bits else 1)
     found = np.asarray((structured | strong).any(axis=2))
     if not found.all():
         noise, ground = np.percentile(contrast[~found], 10, axis=0), np.median(level[~found], 0)
@@ -77,7 +79,11 @@ def read_mask(pattern: str, image: Any, shape: Sequence[int]) -> Array:
     """True where the mask is not black. It may be smaller than the scan."""
     if not (path := mask_path(pattern, image)).is_file():
         raise FileNotFoundError(f"{image} has no mask {path}. Add it, or correct mask (--mask).")
+    if path.samefile(image):
+        raise ValueError(f"{image} would be its own mask under {pattern}. Rename the image.")
     mask = read_raster(path)
+    if mask.alpha is not None:  # Painted on a transparent layer.
+        mask = Raster(mask.alpha, mask.white)
     # JPEG leaves specks around every edge, and a labelled mask may count 1, 2, 3.
     least = 0.5 * mask.extremes[1] / mask.white if path.suffix.lower() in (".jpg", ".jpeg") else 0
     found = np.concatenate([np.atleast_3d(s.pixels() > least).any(axis=2) for s in mask.strips()])

@@ -10,7 +10,7 @@ import numpy as np
 from mahavec.core.arrays import Array, Singles
 from mahavec.core.checks import check_count, check_number, is_count
 from mahavec.images import foreground
-from mahavec.images.levels import percentile_range, white_of
+from mahavec.images.levels import HEADROOM, percentile_range, white_of
 from mahavec.images.pixels import ImageLike, is_path, load_raster, shrink
 from mahavec.images.raster import Box, Raster
 from mahavec.images.stacks import StackRule, check_stack_rule
@@ -107,7 +107,9 @@ class Framing:
         """Turns any region of `raster` into pixels, by the levels of the whole."""
         if self.stretch is None:
             white = white_of(raster, self.whites)
-            return lambda region: region.pixels(white, self.channels)
+            if white == raster.white:
+                return lambda region: region.pixels(channels=self.channels)
+            return lambda region: np.minimum(region.pixels(white, self.channels), HEADROOM)
         low, span = percentile_range(raster, self.channels, self.stretch)
         return lambda region: np.clip((region.pixels(channels=self.channels) - low) / span, 0, 1)
 
@@ -123,8 +125,10 @@ class Framing:
         """Which of these are the masks of the others, and so no images in their own right."""
         if self.mask in (None, foreground.AUTOMATIC) or not all(map(is_path, images)):
             return np.zeros(len(images), bool)
-        masks = {os.path.realpath(foreground.mask_path(str(self.mask), i)) for i in images}
-        return np.array([os.path.realpath(image) in masks for image in images], bool)
+        own = [os.path.realpath(image) for image in images]
+        masks = [os.path.realpath(foreground.mask_path(str(self.mask), image)) for image in images]
+        of_others = {mask for mask, image in zip(masks, own, strict=True) if mask != image}
+        return np.array([image in of_others for image in own], bool)
 
 
 def _starts(side: int, tile: int, overlap: int) -> list[int]:

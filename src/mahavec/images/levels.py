@@ -17,7 +17,8 @@ from mahavec.images.raster import Raster
 _RUNGS = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**16 - 1, 2**20 - 1, 2**24 - 1)
 _SIXTEEN_BITS = 2**16 - 1
 _LEAST_FLOAT_COUNT = 64  # Floats that stay below this are measurements, not a camera's counts.
-_HEADROOM = 4.5  # An image this much brighter than the training set's white is on another scale.
+HEADROOM = 4.5  # An image this much brighter than the training set's white is on another scale.
+_HOT_PIXELS = 1e-4  # This share of the brightest values says nothing of the depth.
 _PIXELS_FOR_PERCENTILES = 2**21
 
 
@@ -33,7 +34,11 @@ def level_of(raster: Raster) -> Level | None:
     floating = raster.values.dtype.kind == "f"
     if not floating and (raster.white < 2**12 or raster.inverted):
         return None
-    return Level("float" if floating else "integer", max(map(abs, raster.extremes)))
+    if floating:
+        return Level("float", max(map(abs, raster.extremes)))
+    some = np.abs(_thinned(raster).values.ravel().astype(np.float64))
+    rank = max(0, len(some) - 1 - math.ceil(_HOT_PIXELS * len(some)))
+    return Level("integer", float(np.partition(some, rank)[rank]))
 
 
 def own_white(level: Level) -> float:
@@ -63,7 +68,10 @@ def white_of(raster: Raster, learned: Mapping[str, float]) -> float:
     if (level := level_of(raster)) is None:
         return raster.white
     white = learned.get(level.kind)
-    return own_white(level) if white is None or level.peak > _HEADROOM * white else white
+    if white is None or level.peak > HEADROOM * white:
+        return own_white(level)
+    from_0_to_1 = level.kind == "float" and level.peak <= 1 and white >= _LEAST_FLOAT_COUNT
+    return 1.0 if from_0_to_1 else white
 
 
 def at_own_depth(pixels: Singles) -> Singles:
@@ -83,10 +91,14 @@ def percentile_range(
 
     Each channel has its own, except in RGB, whose colours would change.
     """
-    step = math.ceil(math.sqrt(raster.shape[0] * raster.shape[1] / _PIXELS_FOR_PERCENTILES))
-    some = raster[::step, ::step].pixels(channels=channels)
+    some = _thinned(raster).pixels(channels=channels)
     axes = None if raster.rgb and channels is None else (0, 1)
     low, high = np.percentile(some, percentiles, axis=axes)
     # A sparse signal lies wholly above the upper percentile.
     high = np.where(high > low, high, some.max(axis=axes))
     return np.asarray(low, np.float32), np.where(high > low, high - low, 1).astype(np.float32)
+
+
+def _thinned(raster: Raster) -> Raster:
+    step = math.ceil(math.sqrt(raster.shape[0] * raster.shape[1] / _PIXELS_FOR_PERCENTILES))
+    return raster[::step, ::step]

@@ -55,6 +55,11 @@ def load_raster(image: Any, stack: StackRule = None) -> Raster:
             "an image must be a path, or an array of H×W or H×W×C numbers; "
             f"got shape {array.shape} and type {array.dtype}."
         )
+    if array.ndim == 3 and array.shape[0] <= 4 and min(array.shape[1:]) > 16:
+        raise ValueError(
+            f"an image of shape {array.shape} seems to have its channels first. Move them last, "
+            "with numpy.moveaxis(image, 0, -1)."
+        )
     if array.dtype.kind in "iu" and array.dtype.itemsize > 2:
         raise ValueError(
             f"an image of type {array.dtype} does not say which value is white. "

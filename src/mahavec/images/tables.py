@@ -30,7 +30,7 @@ _NAMES = {
     "group": [
         "groups?",
         "group(id|name)",
-        "(specimen|patient|subject|sample|slide|case|donor|animal)(id|name|no|number)?",
+        "(specimen|patient|subject|sample|slide|case|donor|animal|mouse)(id|name|no|number)?",
     ],
 }
 _ROWS_ABOVE_HEADER = 100
@@ -54,6 +54,7 @@ def read_table(path: Path, need_labels: bool = True, allow_missing: bool = False
     required = list(_NAMES)[: 1 + need_labels]
     header = _find_header(path, required)
     columns = {role: _only(role, header, path, need_labels) for role in header.columns}
+    _warn_of_other_groups(header, path)
     rows, faults, missing = [], [], []
     for number, cells in header.below:
         where = f"{path}, row {number}"
@@ -85,6 +86,18 @@ def read_table(path: Path, need_labels: bool = True, allow_missing: bool = False
     if not rows:
         raise ValueError(f"{path} has no rows under its header. Add a row for each image.")
     return rows
+
+
+def _warn_of_other_groups(header: _Header, path: Path) -> None:
+    """A `group` may be a treatment, beside the patient that must not be split."""
+    for taken in header.columns.get("group", []):
+        rest = header.cells[:taken] + header.cells[taken + 1 :]
+        if rivals := [cell for cell in rest if "group" in _columns([cell])]:
+            warnings.warn(
+                f"{path}: the column {header.cells[taken]} keeps images together, and "
+                f"{some_of(rivals)} is ignored. If that is the specimen or patient, name it group.",
+                stacklevel=4,
+            )
 
 
 def _listed(faults: Sequence[str]) -> str:

@@ -4,7 +4,9 @@ import logging
 import math
 import operator
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,7 @@ _SIDE_PICTURES = {"Thumbnail", "Label", "Macro"}  # What slide scanners keep bes
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _ENCODED_BYTES_AT_ONCE = 2**25
 
-# Its complaints would reach the terminal with no file's name. What matters, it raises.
+# Its complaints would reach the terminal with no file's name. Missing parts are checked here.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
@@ -42,20 +44,19 @@ def read_tiff(path: Path, rule: StackRule) -> Raster:
         ] or tiff.series[:1]
         counts = [math.prod(_lengths(each, outside=True)) for each in pictures]
         PAGES.check(sum(counts))
-        places = [
-            (each, n) for each, total in zip(pictures, counts, strict=True) for n in range(total)
-        ]
-        shapes = [_plane_shape(each) for each, _ in places]
-        decoded: dict[int, Array] = {}
+        places = [(series, n) for series, total in enumerate(counts) for n in range(total)]
+        shapes = [_plane_shape(pictures[series]) for series, _ in places]
+        declared = (tiff.imagej_metadata or {}).get("images", 0)
+        if sum(each.size // each.keyframe.size for each in pictures) < declared:
+            raise ValueError(f"it is cut short, and should hold {declared} images")
+        read = lru_cache(maxsize=1)(lambda index: _plane_reader(pictures[index]))
 
         def plane(index: int) -> Raster:
             series, number = places[index]
-            if id(series) not in decoded:
-                decoded.clear()
-                decoded[id(series)] = _planes(series)
-            raster = _interpret(decoded[id(series)][number], series.keyframe, len(places) == 1)
-            raster = replace(raster, pixel_size=_pixel_size(tiff, series.keyframe))
-            return raster.upright(int(series.keyframe.tags.valueof("Orientation", 1)))
+            values, page = read(series)(number), pictures[series].keyframe
+            raster = _interpret(values, page, len(places) == 1)
+            raster = replace(raster, pixel_size=_pixel_size(tiff, page))
+            return raster.upright(int(page.tags.valueof("Orientation", 1)))
 
         return flatten(shapes, plane, rule)
 
@@ -67,7 +68,10 @@ def _count_pages(tiff: Any) -> None:
         try:
             tiff.pages._seek(index)
         except IndexError:
-            return
+            break
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    if any(tiff.filehandle.read(tiff.tiff.offsetsize)):  # tifffile stops there without a word.
+        raise ValueError(f"it is cut short after page {index}")
 
 
 def _lengths(series: Any, outside: bool) -> list[int]:
@@ -82,20 +86,45 @@ def _plane_shape(series: Any) -> tuple[int, ...]:
     return (sides.get("Y", 1), sides.get("X", 1), channels)[: 2 + (channels > 1)]
 
 
-def _planes(series: Any) -> Array:
-    """planes × H × W × C"""
+def _plane_reader(series: Any) -> Callable[[int], Array]:
+    """Gives a plane as H×W×C. Where pages hold whole planes, only that plane's are decoded."""
     height, width, *channels = _plane_shape(series)
-    n_planes, page = math.prod(_lengths(series, outside=True)), series.keyframe
-    check_size((height * n_planes, width, *channels))
-    PIXELS.check(page.tilelength * page.tilewidth)
-    if any(each is None for each in series.pages):
+    n_planes, first = math.prod(_lengths(series, outside=True)), series.keyframe
+    PIXELS.check(first.tilelength * first.tilewidth)
+    leading = series.axes[: series.ndim - first.ndim]
+
+    def planes(values: Array, axes: str) -> Array:
+        order = np.argsort(["YXCS".find(axis) for axis in axes], kind="stable")
+        return values.transpose(order).reshape(-1, height, width, math.prod(channels))
+
+    paged = len(series.pages) == math.prod(series.shape[: len(leading)])
+    if n_planes == 1 or not paged or not set(series.axes[len(leading) :]) <= set("YXCS"):
+        check_size((height * n_planes, width, *channels))
+        for page in series.pages:
+            _check_whole(page)
+        values = series.asarray(maxworkers=1, buffersize=_ENCODED_BYTES_AT_ONCE)
+        return planes(values, series.axes).__getitem__
+    numbers = np.arange(len(series.pages)).reshape(series.shape[: len(leading)])
+    by_plane = numbers.transpose(np.argsort([axis in "CS" for axis in leading], kind="stable"))
+
+    def plane(number: int) -> Array:
+        pages = [series.pages[int(n)] for n in by_plane.reshape(n_planes, -1)[number]]
+        values = np.stack([_check_whole(page).asarray(maxworkers=1) for page in pages])
+        return np.asarray(planes(values, "C" + series.axes[len(leading) :])[0])
+
+    return plane
+
+
+def _check_whole(page: Any) -> Any:
+    """tifffile would fill in zeros."""
+    if page is None:
         raise UnusableImageError("some of its planes are missing. Copy all its files again.")
-    ends = list(map(operator.add, page.dataoffsets, page.databytecounts))
-    if len(ends) < math.prod(page.chunked) or max(ends) > page.parent.filehandle.size:
-        raise ValueError("some of its pixels are missing")  # tifffile would fill in zeros.
-    values = series.asarray(maxworkers=1, buffersize=_ENCODED_BYTES_AT_ONCE)
-    order = np.argsort(["YXCS".find(axis) for axis in series.axes], kind="stable")
-    return np.asarray(values.transpose(order).reshape(n_planes, height, width, -1))
+    ends, key = list(map(operator.add, page.dataoffsets, page.databytecounts)), page.keyframe
+    size = page.parent.filehandle.size
+    short = key.compression == COMPRESSION.NONE and key.size > 8 * size
+    if short or len(ends) < math.prod(key.chunked) or max(ends) > size:
+        raise ValueError("some of its pixels are missing")
+    return page
 
 
 def _interpret(values: Array, page: Any, alone: bool) -> Raster:

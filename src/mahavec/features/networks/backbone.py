@@ -1,6 +1,5 @@
 """A loaded network, run on batches, with its layers as maps of height × width × channels."""
 
-import math
 import threading
 import warnings
 from collections.abc import Collection, Sequence
@@ -22,6 +21,8 @@ from mahavec.runtime.text import some_of
 FINAL, POOLED = ".final", ".pooled"
 _KEPT_BACKBONES = 3
 _MOST_PREFIX_TOKENS = 32
+_LOST_AT_EDGES = 2.5  # Positions, by rounding and by convolutions without padding.
+_REFUSALS = (AssertionError, RuntimeError, ValueError)  # Of a size, by a network.
 
 
 class _Enough(Exception):
@@ -68,40 +69,49 @@ class Backbone:
                 self._modules[name].register_forward_hook(partial(self._capture, name))
             self.wanted = self.wanted.union(names)
 
-    def run(self, batch: Singles) -> dict[str, Singles]:
-        """Every wanted layer as B × rows × columns × C, for normalised B × H × W × C pixels."""
+    def run(self, batch: Singles, needed: Collection[str]) -> dict[str, Singles]:
+        """Layers as B × rows × columns × C, for normalised B × H × W × C pixels.
+
+        Beside the `needed` ones, it gives any other wanted layer that takes this size.
+        """
         pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous()
         try:
-            return self._run(pixels)
+            return self._at_any_size(pixels, set(needed))
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise MemoryError("the device has no room for one image") from None
-        except (AssertionError, RuntimeError, ValueError) as error:
-            return self._run_at_own_size(pixels, error)
-        first, second = (self.run(half) for half in np.array_split(batch, 2))
+        first, second = (self.run(half, needed) for half in np.array_split(batch, 2))
         return {name: np.concatenate([first[name], second[name]]) for name in first}
 
-    def _run_at_own_size(self, pixels: Tensor, error: Exception) -> dict[str, Singles]:
+    def _at_any_size(self, pixels: Tensor, needed: set[str]) -> dict[str, Singles]:
         side = self.network.side
-        try:
-            found = self._run(
-                nn.functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
-            )
-        except (AssertionError, RuntimeError, ValueError):
+        maps: dict[str, Singles] = {}
+        if not self.network.one_size or pixels.shape[2:] == (side, side):
+            maps, error = self._forward(pixels)
+            if error is None or needed <= maps.keys():
+                return maps
+        resized = nn.functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
+        others, error = self._forward(resized)
+        if error is not None and not needed <= others.keys():
             raise ValueError(f"the network fails on this image: {error}") from error
         warnings.warn(
             f"the network does not take some images at their size, so they are resized to "
             f"{side}×{side} pixels.",
             stacklevel=2,
         )
-        return found
+        return others | maps
 
-    def _run(self, pixels: Tensor) -> dict[str, Singles]:
+    def _forward(self, pixels: Tensor) -> tuple[dict[str, Singles], Exception | None]:
+        """The wanted layers as far as the network got, and what stopped it."""
         found: dict[str, Any] = {}
-        self._local.found, self._local.wanted = found, self.wanted
+        self._local.found, self._local.wanted, failure = found, self.wanted, None
         try:
             with torch.inference_mode(), suppress(_Enough):
                 found[FINAL], found[POOLED] = self.network.forward(pixels.to(self.device))
+        except _REFUSALS as error:
+            if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
+                raise torch.OutOfMemoryError from error
+            failure = error
         finally:
             self._local.found = None
         pooled, maps = found.pop(POOLED, None), {}
@@ -112,7 +122,7 @@ class Backbone:
                     pooled = output[:, 0] if leading else grid[0].mean(dim=(1, 2))
         if pooled is not None:
             maps[POOLED] = pooled.reshape(len(pixels), 1, 1, -1)
-        return {name: each.float().contiguous().cpu().numpy() for name, each in maps.items()}
+        return {name: m.float().contiguous().cpu().numpy() for name, m in maps.items()}, failure
 
     def _capture(self, name: str, _module: Any, _inputs: Any, output: Any) -> None:
         found = getattr(self._local, "found", None)
@@ -131,16 +141,22 @@ class Backbone:
             return output[:, None, None], 0
         if output.ndim == 4:
             first, last = (
-                abs(math.log(rows * width / (columns * height)))
-                for rows, columns in (output.shape[2:], output.shape[1:3])
+                _fits(sides, height / width) for sides in (output.shape[2:], output.shape[1:3])
             )
-            channels_last = first > max(math.log(2), last)  # As in Swin.
-            return output if channels_last else output.permute(0, 2, 3, 1), 0
+            return output if last and not first else output.permute(0, 2, 3, 1), 0  # Last in Swin.
         for halvings in range(7):
             rows, columns = (-(-side // (self.patch << halvings)) for side in (height, width))
             if 0 <= (leading := output.shape[1] - rows * columns) <= _MOST_PREFIX_TOKENS:
                 return output[:, leading:].reshape(size, rows, columns, -1), leading
         return None
+
+
+def _fits(sides: Sequence[int], proportion: float) -> bool:
+    """Whether a map could have come from an image of this height to width."""
+    (rows, columns), slack = sides, _LOST_AT_EDGES
+    return rows - slack <= proportion * (columns + slack) and (
+        proportion * (columns - slack) <= rows + slack
+    )
 
 
 _loaded: dict[Any, Backbone] = {}

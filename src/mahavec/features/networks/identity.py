@@ -26,9 +26,14 @@ def structure_fingerprint(module: nn.Module) -> str:
             for pair in (*sorted(vars(layer).items()), *enumerate(code.co_consts if code else ()))
             if _is_plain(pair[1]) and pair[0] not in ("training", "name_or_path")
         ]
+        functions = [getattr(value, "__qualname__", "") for value in vars(layer).values()]
         steps = code and (code.co_code, code.co_names)
         sums = [float(weights.detach().double().sum()) for weights in layer.parameters(False)]
-        digest.update(repr((name, type(layer).__qualname__, steps, plain, sums)).encode())
+        digest.update(
+            repr(
+                (name, type(layer).__qualname__, steps, plain, [*filter(None, functions)], sums)
+            ).encode()
+        )
     return digest.hexdigest()[:32]
 
 

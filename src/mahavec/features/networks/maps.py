@@ -61,7 +61,8 @@ class Mapper:
         keys = [self._key_of(pixels) for pixels in images]
         found = [self._read(key, names) for key in keys]
         missing = [index for index, maps in enumerate(found) if len(maps) < len(set(names))]
-        for index, maps in zip(missing, self._compute([images[i] for i in missing]), strict=True):
+        computed = self._compute([images[index] for index in missing], names)
+        for index, maps in zip(missing, computed, strict=True):
             if absent := [name for name in names if name not in maps]:
                 raise ValueError(
                     f"the layer {absent[0]} gives no map or patch tokens, or never runs. "
@@ -81,7 +82,7 @@ class Mapper:
         kept = {name: self._cache.read(cache_key(key, name), "features") for name in set(names)}
         return {name: arrays["map"] for name, arrays in kept.items() if arrays}
 
-    def _compute(self, images: Sequence[Singles]) -> list[Maps]:
+    def _compute(self, images: Sequence[Singles], names: Collection[str]) -> list[Maps]:
         step = math.lcm(self._backbone.patch, _WINDOW_STEP)
         layouts = [[_spans(side, step) for side in pixels.shape[:2]] for pixels in images]
         windows = [
@@ -90,17 +91,18 @@ class Mapper:
             for rows in down
             for columns in across
         ]
-        parts = iter(self._run(windows))
+        parts = iter(self._run(windows, names))
         return [_joined([[next(parts) for _ in across] for _ in down]) for down, across in layouts]
 
-    def _run(self, windows: Sequence[Singles]) -> list[Maps]:
+    def _run(self, windows: Sequence[Singles], names: Collection[str]) -> list[Maps]:
         alike, found = defaultdict(list), {}
         for index, window in enumerate(windows):
             alike[window.shape[:2]].append(index)
         for indices in alike.values():
             for first in range(0, len(indices), self._batch_size):
                 batch = indices[first : first + self._batch_size]
-                maps = self._backbone.run(np.stack([self._normalised(windows[i]) for i in batch]))
+                pixels = np.stack([self._normalised(windows[index]) for index in batch])
+                maps = self._backbone.run(pixels, names)
                 for row, index in enumerate(batch):
                     found[index] = {name: values[row] for name, values in maps.items()}
         return [found[index] for index in range(len(windows))]
@@ -128,7 +130,7 @@ def _joined(windows: list[list[Maps]]) -> Maps:
         return windows[0][0]
     maps = {
         name: np.vstack([np.hstack([each[name] for each in row]) for row in windows])
-        for name in windows[0][0]
+        for name in set.intersection(*(set(each) for row in windows for each in row))
     }
     if POOLED in maps:
         maps[POOLED] = maps[POOLED].mean(axis=(0, 1), keepdims=True)

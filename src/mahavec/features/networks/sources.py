@@ -26,6 +26,7 @@ class Network(NamedTuple):
     stages: Sequence[str]  # The names of its blocks or stages, from the input on.
     normalization: Sequence[Sequence[float]] | None  # Mean and deviation; None if not recorded.
     side: int = _USUAL_SIDE  # An input size that it is sure to take.
+    one_size: bool = False
 
 
 def from_module(module: nn.Module) -> Network:
@@ -174,6 +175,8 @@ def _wrap_transformers(module: Any, processing: dict[str, Any]) -> Network:
     accepted = inspect.signature(module.forward).parameters
     if "pixel_values" not in accepted:
         raise ValueError("it is not a model of images.")
+    if getattr(module.config, "mask_ratio", 0):
+        raise ValueError("it hides patches at random. Use its weights through timm.")
     options = {key: True for key in ("interpolate_pos_encoding",) if key in accepted}
 
     def forward(pixels: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -188,10 +191,10 @@ def _wrap_transformers(module: Any, processing: dict[str, Any]) -> Network:
     elif "image_mean" in processing:
         normalization = (processing["image_mean"], processing["image_std"])
     side = getattr(module.config, "image_size", None)
+    side = side if isinstance(side, int) else _USUAL_SIDE
+    one_size = hasattr(module.config, "window_size")  # Swin shrinks its windows for good.
     stages = [f"{prefix}.{index}" for index in range(len(blocks))]
-    return Network(
-        module, forward, stages, normalization, side if isinstance(side, int) else _USUAL_SIDE
-    )
+    return Network(module, forward, stages, normalization, side, one_size)
 
 
 @contextmanager
