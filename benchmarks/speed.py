@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from copy import copy
 from functools import cache, partial
 
 import faiss
@@ -38,10 +39,16 @@ def unseen():
     return list(mv.DenseSIFT().transform(fmd().images[5::200]))
 
 
-def fitted(encoder):
+def fitted(encoder, data=None):
+    """On a tenth of FMD, or of `data`."""
+    data = data or fmd()
     encoder.set_params(max_samples=100_000, random_state=0)
-    encoder.fit(mv.DenseSIFT().transform(fmd().images[::10]), fmd().labels[::10])
+    encoder.fit(mv.DenseSIFT().transform(data.images[::10]), data.labels[::10])
     return encoder.set_params(n_jobs=1)
+
+
+def both_ways(encoder):
+    return [ours(copy(encoder).set_params(exact=exact)) for exact in (True, False)]
 
 
 @cache
@@ -50,8 +57,13 @@ def euclidean_fisher():
 
 
 @cache
+def bag(n_words):
+    return fitted(mv.BagOfWords(n_words))
+
+
+@cache
 def words(n_words):
-    codebook = fitted(mv.BagOfWords(n_words)).codebook_
+    codebook = bag(n_words).codebook_
     return (codebook.means + codebook.center).astype(np.float32)
 
 
@@ -94,11 +106,14 @@ def sift(results):
 def fisher(results):
     mixture = as_mixture(euclidean_fisher())
     arrays = (mixture.weights_, mixture.means_, mixture.covariances_)
-    mine, skimage, vl = per_image(
-        ours(euclidean_fisher()), scikit_image(), lambda item: vlfeat.fisher(item.values, *arrays)
+    exact, approximate, skimage, vl = per_image(
+        *both_ways(euclidean_fisher()),
+        scikit_image(),
+        lambda item: vlfeat.fisher(item.values, *arrays),
     )
-    results.faster("Fisher vector", mine, "scikit-image", skimage, 3)
-    results.faster("Fisher vector", mine, "VLFeat", vl, 12)
+    results.faster("Fisher vector", exact, "scikit-image", skimage, 4)
+    results.faster("Fisher vector", exact, "VLFeat", vl, 12)
+    results.faster("… `exact=False`", approximate, "scikit-image", skimage, 8)
 
 
 def mixture(results):
@@ -116,7 +131,7 @@ def mixture(results):
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mine, theirs = best_times(2, lambda: encoder.fit([sample]), lambda: peer.fit(sample))
-    results.faster("fitting the mixture", mine, "scikit-learn", theirs, 3)
+    results.faster("fitting the mixture", mine, "scikit-learn", theirs, 8)
     mine, theirs = (m.score(held_out.astype(np.float64)) for m in (as_mixture(encoder), peer))
     figures = (f"{mine:.2f}", "scikit-learn", f"{theirs:.2f}", f"{mine - theirs:+.2f} nat")
     results.row("its held-out log-likelihood", *figures, "≥ −0.1", mine >= theirs - 0.1)
@@ -125,14 +140,37 @@ def mixture(results):
 def nearest(results):
     index = faiss.IndexFlatL2(128)
     index.add(words(1024))
-    encoder = mv.BagOfWords.from_words(words(1024), n_jobs=1)
-    mine, theirs = per_image(ours(encoder), lambda item: index.search(item.values, 1))
-    results.faster("nearest of 1,024 words", mine, "faiss", theirs, 1)
+    exact, approximate, theirs = per_image(
+        *both_ways(bag(1024)), lambda item: index.search(item.values, 1)
+    )
+    results.faster("nearest of 1,024 words", exact, "faiss", theirs, 1.3)
+    results.faster("… `exact=False`", approximate, "faiss", theirs, 2.5)
 
 
 def local(results):
-    mine, theirs = per_image(ours(fitted(mv.FisherVector(256, metric="local"))), scikit_image())
-    results.costs("LMahaFV, 10 classes", mine, "scikit-image's Euclidean", theirs, 1.3)
+    peer = "scikit-image's Euclidean"
+    ten = fitted(mv.FisherVector(256, metric="local"))
+    fifty = fitted(mv.FisherVector(256, metric="local"), mv.load_images(DATA / "caltech50"))
+    exact, approximate, many, theirs = per_image(
+        *both_ways(ten), both_ways(fifty)[1], scikit_image()
+    )
+    results.costs("LMahaFV, 10 classes", exact, peer, theirs, 1.3)
+    results.faster("… `exact=False`", approximate, peer, theirs, 3)
+    results.faster("… 50 classes, `exact=False`", many, peer, theirs, 1.5)
+
+
+def full(results):
+    encoder = fitted(mv.FisherVector(256, covariance="full", max_iter=10, exact=False))
+    matrices, out = encoder.codebook_.whitening.astype(np.float32), np.empty((1024, 128), "f")
+
+    def products(item):
+        for first in range(0, len(item), len(out)):
+            tile = item.values[first : first + len(out)]
+            for matrix in matrices:
+                np.matmul(tile, matrix, out=out[: len(tile)])
+
+    mine, theirs = per_image(ours(encoder), products, rounds=2)
+    results.faster("FCFV, `exact=False`", mine, "its bare float32 products", theirs, 10)
 
 
 def vlad(results):
@@ -187,7 +225,7 @@ def memory(results):
 
 
 # Memory goes first: a child's peak counts what its parent held when it started.
-STAGES = (memory, sift, fisher, mixture, nearest, local, cores, vlad, family, pyramid)
+STAGES = (memory, sift, fisher, mixture, nearest, local, full, cores, vlad, family, pyramid)
 
 
 def main(names):

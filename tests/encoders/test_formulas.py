@@ -125,7 +125,7 @@ def test_order_and_tiling_change_nothing(combination, pooling, rows, tile_rows, 
     order = np.random.default_rng(seed).permutation(rows)
     expected = encoder.transform([item])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiles, "tile_rows", lambda _: tile_rows)
+        patch.setattr(tiles, "tile_rows", lambda *_: tile_rows)
         found = encoder.transform([replace(item, values=item.values[order], xy=item.xy[order])])
     assert_allclose(found, expected, atol=2e-5)
 

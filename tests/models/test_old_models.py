@@ -8,7 +8,7 @@ from mahavec.classify.model_file import FORMAT_VERSION
 from tests.models.make import FOLDER, answers
 
 
-@pytest.mark.parametrize("name", ["whole", "tiled", "deep"])
+@pytest.mark.parametrize("name", ["whole", "tiled", "shortlist", "deep"])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_model_of_every_format_loads_and_predicts_as_it_did(version, name, tmp_path):
     if name == "deep":

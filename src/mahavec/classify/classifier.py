@@ -44,8 +44,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         The network of a named deep method, as `DeepFeatures` takes it. None is the method's own.
     encoding : {"bow", "soft", "llc", "vlad", "super", "fisher"} or None, default=None
         Replaces the encoding of every branch. None keeps the method's own.
-    n_words, metric, pooling, pyramid : default=None
-        Replace these settings of every branch's encoder.
+    n_words, metric, pooling, pyramid, exact : default=None
+        Replace these settings of every branch's encoder. The recipes have `exact=False`.
     C : float or None, default=None
         The SVM's cost of an error. None is 10, but 2 for "deep" and 1 for "probe".
     class_weight : dict, "balanced", "auto" or None, default="auto"
@@ -99,6 +99,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     metric: str | None = None
     pooling: str | None = None
     pyramid: Pyramid | None = None
+    exact: bool | None = None
     C: float | None = None
     class_weight: Any = "auto"
     cross_fit: bool | str = "auto"

@@ -72,8 +72,8 @@ def _fast(context: Context) -> list[Branch]:
     step = max(2, round(math.sqrt(statistics.median(context.areas) / 3000)))
     sift = DenseSIFT(step, (3, 6), root=True, position=True)
     return [
-        Branch(sift, FisherVector(128, n_components=80, max_samples=100_000), 0.6),
-        Branch(LocalColor(step, (6,)), FisherVector(32, max_samples=50_000), 0.4),
+        Branch(sift, FisherVector(128, n_components=80, max_samples=100_000, exact=False), 0.6),
+        Branch(LocalColor(step, (6,)), FisherVector(32, max_samples=50_000, exact=False), 0.4),
     ]
 
 
@@ -89,8 +89,8 @@ def _deep(context: Context) -> list[Branch]:
     middle = context.features(224, layers=min(-(-2 * n_stages // 3), n_stages - 1) - 1)._pinned()
     return [
         Branch(pooled, VLAD(1, power=1)),  # One word is the mean, so this centres.
-        Branch(final, VLAD(16, **_DEEP_FITTING)),
-        Branch(middle, VLAD(16, **_DEEP_FITTING)),
+        Branch(final, VLAD(16, exact=False, **_DEEP_FITTING)),
+        Branch(middle, VLAD(16, exact=False, **_DEEP_FITTING)),
     ]
 
 

@@ -212,6 +212,7 @@ def _pack_branch(branch: Branch, name: str, tensors: Tensors) -> dict[str, Any]:
 def _pack_fit(encoder: Encoder, name: str, tensors: Tensors) -> dict[str, Any]:
     return {
         "codebook": pack(encoder.codebook_, name, tensors),
+        "shortlist": pack(encoder._shortlist, f"{name}.shortlist", tensors),
         "fitted": {key: getattr(encoder, key) for key in encoder._fitted_numbers},
     }
 
@@ -228,6 +229,9 @@ def _unpack_branch(packed: dict[str, Any], tensors: Tensors) -> Branch:
 
 def _unpack_fit(encoder: Encoder, packed: dict[str, Any], tensors: Tensors) -> Encoder:
     encoder.codebook_ = unpack(packed["codebook"], tensors)
+    encoder._shortlist = shortlist = unpack(packed["shortlist"], tensors)
+    if shortlist is not None:
+        shortlist.check_fits(encoder.codebook_)
     # The kernels take as many neighbours as the settings say, unchecked.
     if len(encoder.codebook_.part) < getattr(encoder, "n_neighbors", 1):
         raise ValueError("a codebook has fewer words than neighbours")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mahavec.core.arrays import Array
-from mahavec.core.codebook import Codebook, identity
+from mahavec.core.codebook import Codebook, Shortlist, identity
 from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.llc import LLC
@@ -58,6 +58,10 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
             del arrays["whitening"]
         tensors.update({f"{name}.{key}": array for key, array in arrays.items()})
         return {"type": "codebook", "tensors": {key: f"{name}.{key}" for key in arrays}}
+    if isinstance(value, Shortlist):
+        tensors.update({f"{name}.lists": value.lists, f"{name}.floors": value.floors})
+        cells = pack(value.cells, f"{name}.cells", tensors)
+        return {"type": "shortlist", "name": name, "cells": cells, "n_parts": value.n_parts}
     if isinstance(value, AbsentModule):
         return {"type": "module", "name": value.name}
     if sys.modules.get("torch") and isinstance(value, sys.modules["torch"].nn.Module):
@@ -86,6 +90,9 @@ def unpack(packed: Any, tensors: Tensors) -> Any:
                 MODEL_BYTES.check(8 * arrays["center"].size ** 2, "a codebook")
                 arrays["whitening"] = identity(arrays["center"].size)
             return Codebook(**arrays)
+        case "shortlist":
+            lists, floors = (tensors[f"{packed['name']}.{key}"] for key in ("lists", "floors"))
+            return Shortlist(unpack(packed["cells"], tensors), lists, floors, packed["n_parts"])
         case "module":
             return AbsentModule(str(packed["name"]))
         case kind:

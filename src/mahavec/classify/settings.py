@@ -35,7 +35,7 @@ def check(model: Classifier, labels: Array) -> list[Branch]:
 
 def variations(model: Classifier) -> dict[str, Any]:
     """The settings that depart from the method's own encoders."""
-    names = ("encoding", "n_words", "metric", "pooling", "pyramid")
+    names = ("encoding", "n_words", "metric", "pooling", "pyramid", "exact")
     return {name: value for name in names if (value := getattr(model, name)) is not None}
 
 

@@ -31,6 +31,13 @@ _OPTIONS: dict[str, Any] = {
     "pyramid": _option(
         str, _METHOD, "GRIDS", "Pool over grids of cells, each N or ROWSxCOLUMNS: 1,2,4 or 1,3x1."
     ),
+    "exact": _option(
+        bool,
+        _METHOD,
+        None,
+        "Search for the words exactly. --no-exact is up to ten times as fast.",
+        show_default="except in fast and deep",
+    ),
     "cross_fit": _option(
         bool,
         _METHOD,

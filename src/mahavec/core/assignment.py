@@ -5,29 +5,42 @@ import math
 import numpy as np
 
 from mahavec.core.arrays import Doubles, Singles
-from mahavec.core.codebook import Codebook
+from mahavec.core.codebook import Codebook, Shortlist
 from mahavec.core.jit import kernel
-from mahavec.core.tiles import Tile, Words, lay_out
+from mahavec.core.layout import Words, lay_out
+from mahavec.core.search import Tile
 
 # VLFeat's cut-off too. About two words a descriptor pass it.
 _SMALLEST_POSTERIOR = 1e-6
+_SMALL_POSTERIOR = 3e-3  # Of the largest. Dropping less than this costs a cosine of under 1e-3.
 _RECONSTRUCTION_RIDGE = 1e-4
 
 
+def _log_densities(codebook: Codebook) -> Doubles:
+    log_volumes = np.zeros(len(codebook.part))
+    if not codebook.is_euclidean:
+        # √det(WWᵀ) from the QR factor: forming WWᵀ would square the condition number.
+        factors = np.asarray(np.linalg.qr(codebook.whitening.mT, mode="r"))
+        log_volumes = np.log(np.abs(factors.diagonal(0, 1, 2))).sum(axis=1)[codebook.part]
+    log_norms = np.log(2 * np.pi * codebook.variances).sum(axis=1) / 2
+    return np.asarray(np.log(codebook.priors) + log_volumes - log_norms)
+
+
+def _no_weights(codebook: Codebook) -> Doubles:
+    return np.zeros(len(codebook.part))
+
+
 class Posteriors:
-    """γₖ ∝ πₖ · √det(WWᵀ) · Πσₖ⁻¹ · exp(−‖z‖²/2). A tile's `fit` is the log-likelihood."""
+    """γₖ ∝ πₖ · √det(WWᵀ) · Πσₖ⁻¹ · exp(−‖z‖²/2). A tile's `fit` is the log-likelihood.
+
+    This and the other rules are exact unless they are given a shortlist.
+    """
 
     n_best = 1
-    margin = -math.log(_SMALLEST_POSTERIOR)
 
-    def __init__(self, codebook: Codebook) -> None:
-        log_volumes = np.zeros(len(codebook.part))
-        if not codebook.is_euclidean:
-            # √det(WWᵀ) from the QR factor: forming WWᵀ would square the condition number.
-            factors = np.asarray(np.linalg.qr(codebook.whitening.mT, mode="r"))
-            log_volumes = np.log(np.abs(factors.diagonal(0, 1, 2))).sum(axis=1)[codebook.part]
-        log_norms = np.log(2 * np.pi * codebook.variances).sum(axis=1) / 2
-        self.words = lay_out(codebook, np.log(codebook.priors) + log_volumes - log_norms)
+    def __init__(self, codebook: Codebook, shortlist: Shortlist | None = None) -> None:
+        self.words, self.route = lay_out(codebook, _log_densities, shortlist)
+        self.margin = -math.log(_SMALLEST_POSTERIOR if shortlist is None else _SMALL_POSTERIOR)
 
     def weigh(self, tile: Tile) -> None:
         _posteriors(tile)
@@ -38,8 +51,14 @@ class Nearest:
 
     margin = 0.0
 
-    def __init__(self, codebook: Codebook, n_best: int = 1, beta: float = 0.0) -> None:
-        self.words = lay_out(codebook, np.zeros(len(codebook.part)))
+    def __init__(
+        self,
+        codebook: Codebook,
+        shortlist: Shortlist | None = None,
+        n_best: int = 1,
+        beta: float = 0.0,
+    ) -> None:
+        self.words, self.route = lay_out(codebook, _no_weights, shortlist)
         self.n_best, self.beta = int(n_best), float(beta)
 
     def weigh(self, tile: Tile) -> None:
@@ -49,8 +68,8 @@ class Nearest:
 class Reconstruction(Nearest):
     """Weights, summing to 1, that rebuild x from its n nearest words, in the nearest's metric."""
 
-    def __init__(self, codebook: Codebook, n_best: int) -> None:
-        super().__init__(codebook, n_best)
+    def __init__(self, codebook: Codebook, shortlist: Shortlist | None, n_best: int) -> None:
+        super().__init__(codebook, shortlist, n_best)
         unwhiten = np.linalg.pinv(codebook.whitening)
         places = np.concatenate(
             [codebook.means[codebook.part == m] @ back.T for m, back in enumerate(unwhiten)]
@@ -84,10 +103,10 @@ def _posteriors(tile: Tile) -> None:
 def _nearest(tile: Tile, n_best: int, beta: float) -> None:
     counts, words, weights = tile.counts, tile.words, tile.weights
     for t in range(len(counts)):
-        # An insertion sort of the best n. It is stable, so a tie goes to the earlier word.
+        # An insertion sort of the best n. A tie goes to the earlier word.
         for slot in range(1, counts[t]):
             word, score, place = words[slot, t], weights[slot, t], min(slot, n_best)
-            while place > 0 and weights[place - 1, t] < score:
+            while place > 0 and (weights[place - 1, t], word) < (score, words[place - 1, t]):
                 words[place, t], weights[place, t] = words[place - 1, t], weights[place - 1, t]
                 place -= 1
             words[place, t], weights[place, t] = word, score

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -72,6 +73,43 @@ class Codebook:
     def arrays(self) -> dict[str, Array]:
         """The arguments that would construct this codebook."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shortlist:
+    """What a codebook's sample has shown that an approximate search may pass over.
+
+    A codebook of one part has C cells. A descriptor is offered the words on its nearest cell's
+    list, and all of them if it then scores under that cell's floor. Where each word is a part of
+    its own, a descriptor is whitened for the `n_parts` likeliest; 0 stands for all.
+    """
+
+    cells: Codebook | None  # C Euclidean words in the whitened space.
+    lists: Array  # (C, K), true or false
+    floors: Doubles  # (C)
+    n_parts: int
+
+    MOST_CELLS: ClassVar[int] = 64
+
+    @classmethod
+    def empty(cls, codebook: Codebook) -> "Shortlist":
+        return cls(None, np.empty((0, len(codebook.part)), bool), np.empty(0), 0)
+
+    def check_fits(self, codebook: Codebook) -> None:
+        """Kernels index these arrays unchecked, and they may come from a file."""
+        (n_words, rank), n_cells = codebook.means.shape, len(self.floors)
+        cells = (0, rank) if self.cells is None else self.cells.means.shape
+        shapes = (cells, self.lists.shape, self.floors.shape)
+        fits = (
+            shapes == ((n_cells, rank), (n_cells, n_words), (n_cells,))
+            and n_cells in range(0, 1 + self.MOST_CELLS * (len(codebook.whitening) == 1), 16)
+            and type(self.n_parts) is int
+            and self.n_parts in range(1 + n_words * (len(codebook.whitening) == n_words))
+            and self.lists.any(axis=1).all()
+            and (self.cells is None or len(self.cells.whitening) == 1)
+        )
+        if not fits:
+            raise ValueError("the shortlist does not fit the codebook.")
 
 
 @lru_cache(maxsize=4)

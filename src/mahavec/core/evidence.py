@@ -4,7 +4,9 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.core.jit import kernel
-from mahavec.core.tiles import Rule, Tile, Words, assign
+from mahavec.core.layout import Words
+from mahavec.core.search import Tile
+from mahavec.core.tiles import Rule, assign
 
 
 def per_unit(credits: Array, pooled: Doubles) -> Doubles:

@@ -4,12 +4,14 @@ Each word is a part of its own that whitens its covariance, so the tile loop sco
 mixtures as it does any other.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg, sparse
 
 from mahavec.core.arrays import Doubles, Singles
 from mahavec.core.assignment import Nearest, Posteriors
-from mahavec.core.codebook import Codebook
+from mahavec.core.codebook import Codebook, Shortlist
 from mahavec.core.fitting import Clusters, Map, Schedule, Step, iterate, restart_empty, shares
 from mahavec.core.tiles import Rule, assign
 from mahavec.core.whitening import covariance, whitening
@@ -18,6 +20,7 @@ from mahavec.core.whitening import covariance, whitening
 COVARIANCE_RIDGE = 1e-3
 # Smaller than the diagonal loop's blocks: these cost far more a row.
 _BLOCK_ROWS = 1024
+_PARTS_WHILE_FITTING = 16  # The tile loop triples it for so few rows.
 
 
 def gaussian_codebook(
@@ -41,7 +44,7 @@ def gaussian_codebook(
 
 
 def full_em(
-    values: Singles, words: Codebook, block_size: int, schedule: Schedule
+    values: Singles, words: Codebook, block_size: int, schedule: Schedule, exact: bool = True
 ) -> tuple[Codebook, int]:
     """Start from the descriptors nearest to each of `words`, and iterate."""
     length = values.shape[1]
@@ -58,8 +61,11 @@ def full_em(
         codebook = gaussian_codebook(shares(mass), means, covariances + ridge, block_size)
         return Step(codebook, fit, bool(donors))
 
-    start = refit(Nearest(words)).codebook
-    return iterate(start, lambda codebook: refit(Posteriors(codebook)), schedule)
+    def step(codebook: Codebook) -> Step:
+        likeliest = replace(Shortlist.empty(codebook), n_parts=_PARTS_WHILE_FITTING)
+        return refit(Posteriors(codebook, None if exact else likeliest))
+
+    return iterate(refit(Nearest(words)).codebook, step, schedule)
 
 
 def _weights(values: Singles, rule: Rule, run: Map) -> tuple[sparse.csr_array, float]:

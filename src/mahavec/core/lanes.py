@@ -24,7 +24,7 @@ class _LanesType(types.Type):
         super().__init__(name="mahavec.Lanes")
 
 
-_LANES = _LanesType()
+LANES = _LanesType()
 
 
 @register_model(_LanesType)
@@ -55,7 +55,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
 
-    return (_LANES(array, types.intp), emit) if _is_flat_storage(array) else None
+    return (LANES(array, types.intp), emit) if _is_flat_storage(array) else None
 
 
 @intrinsic
@@ -66,7 +66,25 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
         return context.get_dummy_value()
 
-    return (types.none(array, types.intp, _LANES), emit) if _is_flat_storage(array) else None
+    return (types.none(array, types.intp, LANES), emit) if _is_flat_storage(array) else None
+
+
+@intrinsic
+def spread(_: Any, array: Any, offset: Any) -> Any:
+    """The one value at an unchecked `offset`, in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _address(context, builder, signature, arguments)
+        return _everywhere(
+            builder, builder.load(builder.bitcast(place, ir.FloatType().as_pointer()))
+        )
+
+    return (LANES(array, types.intp), emit) if _is_flat_storage(array) else None
+
+
+def _everywhere(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _LANE_NUMBERS([0] * WIDTH))
 
 
 @intrinsic
@@ -74,24 +92,44 @@ def splat(_: Any, value: Any) -> Any:
     """One number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _LANE_NUMBERS([0] * WIDTH))
+        return _everywhere(builder, arguments[0])
 
-    return _LANES(types.float32), emit
+    return LANES(types.float32), emit
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes."""
+def store_rounded(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Write the nearest integers at a flat, unchecked `offset` of a C-ordered int16 array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums = arguments[0]
-        for distance in (4, 2, 1):
-            partners = _LANE_NUMBERS([lane ^ distance for lane in range(WIDTH)])
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
-        return builder.extract_element(sums, ir.IntType(32)(0))
+        shorts = ir.VectorType(ir.IntType(16), WIDTH)
+        # Adding 1.5·2²³ leaves the nearest integer in the lowest bits.
+        shifted = builder.fadd(arguments[2], _VECTOR([1.5 * 2**23] * WIDTH))
+        place = builder.bitcast(
+            _address(context, builder, signature, arguments), shorts.as_pointer()
+        )
+        builder.store(
+            builder.trunc(builder.bitcast(shifted, _LANE_NUMBERS), shorts), place, align=2
+        )
+        return context.get_dummy_value()
 
-    return types.float32(_LANES), emit
+    fits = array.dtype == types.int16 and array.layout == "C"
+    return (types.none(array, types.intp, LANES), emit) if fits else None
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            found = arguments[0]
+            for distance in (4, 2, 1):
+                partners = _LANE_NUMBERS([lane ^ distance for lane in range(WIDTH)])
+                found = combine(builder, found, builder.shuffle_vector(found, found, partners))
+            return builder.extract_element(found, ir.IntType(32)(0))
+
+        return types.float32(LANES), emit
+
+    return reduce
 
 
 @intrinsic
@@ -101,18 +139,32 @@ def sqrt(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _call(builder, "sqrt", arguments)
 
-    return _LANES(_LANES), emit
+    return LANES(LANES), emit
 
 
 @intrinsic
-def at_least(_: Any, left: Any, right: Any) -> Any:
-    """An integer with bit i set where left[i] ≥ right[i]."""
+def between(_: Any, lanes: Any, low: Any, high: Any) -> Any:
+    """An integer with bit i set where low[i] ≤ lanes[i] < high[i]."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">=", *arguments), ir.IntType(WIDTH))
-        return builder.zext(bits, ir.IntType(64))
+        values, lows, highs = arguments
+        inside = builder.and_(
+            builder.fcmp_ordered(">=", values, lows), builder.fcmp_ordered("<", values, highs)
+        )
+        return builder.zext(builder.bitcast(inside, ir.IntType(WIDTH)), ir.IntType(64))
 
-    return types.int64(_LANES, _LANES), emit
+    return types.int64(LANES, LANES, LANES), emit
+
+
+@intrinsic
+def below(_: Any, lanes: Any, limit: Any, otherwise: Any) -> Any:
+    """The lanes that are under `limit`, and `otherwise` in place of the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, limits, others = arguments
+        return builder.select(builder.fcmp_ordered("<", values, limits), values, others)
+
+    return LANES(LANES, LANES, LANES), emit
 
 
 @intrinsic
@@ -125,13 +177,21 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), emit
+
+
 def _lanewise(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return instruction(builder, *arguments)
 
-        return _LANES(_LANES, _LANES), emit
+        return LANES(LANES, LANES), emit
 
     return operation
 
@@ -143,13 +203,15 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 
     @overload(symbol)
     def _(left, right):  # type: ignore[no-untyped-def]  # Numba compares the two signatures.
-        return (lambda left, right: operation(left, right)) if left == right == _LANES else None
+        return (lambda left, right: operation(left, right)) if left == right == LANES else None
 
 
 # Undefined for NaN. Any care for it ends in a select, which before a store becomes a masked
 # store: five times slower on AMD.
 minimum = _lanewise(lambda builder, a, b: _call(builder, "minnum", [a, b]))
 maximum = _lanewise(lambda builder, a, b: _call(builder, "maxnum", [a, b]))
+largest = _reduction(lambda builder, a, b: _call(builder, "maxnum", [a, b]))
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 _define_operator(operator.add, "fadd")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.sub, "fsub")

@@ -30,6 +30,7 @@ class Plan:
     tol: float
     covariance: str | None = None
     block_size: int = 8
+    exact: bool = True  # Only a full covariance has anything to gain.
 
 
 def words_per_class(n_words: int, n_classes: int) -> int:
@@ -73,7 +74,7 @@ def learn_codebook(
         values = centred if plain else centred[rows] @ matrix.T.astype(np.float32)
         step = float(share) / plan.max_iter
         schedule = Schedule(plan.max_iter, plan.tol, run, lambda step=step: advance(step))  # type: ignore[misc]
-        part, done = _fit_part(values, n_words, plan, rng, schedule)
+        part, done = fit_part(values, n_words, plan, rng, schedule)
         advance(step * (plan.max_iter - done))
         parts.append(part)
         iterations = max(iterations, done)
@@ -123,7 +124,7 @@ def _whitenings(centred: Singles, selections: list[Array | slice], plan: Plan) -
     return [whitening(axes @ c @ axes.T, plan.ridge) @ axes for c in [*usable, overall]]
 
 
-def _fit_part(
+def fit_part(
     values: Singles, n_words: int, plan: Plan, rng: np.random.Generator, schedule: Schedule
 ) -> tuple[Codebook, int]:
     """Fit words to `values`, which is overwritten."""
@@ -139,5 +140,5 @@ def _fit_part(
         words, done = diagonal_em(values, mixture_from_words(values, words, schedule.run), schedule)
         return replace(words, means=words.means * unit, variances=words.variances * unit**2), done
     block_size = plan.block_size if plan.covariance == "block" else values.shape[1]
-    words, done = full_em(values, words, block_size, schedule)
+    words, done = full_em(values, words, block_size, schedule, plan.exact)
     return replace(words, whitening=words.whitening / unit), done

@@ -7,7 +7,9 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.jit import kernel
-from mahavec.core.tiles import Rule, Tile, Words, assign
+from mahavec.core.layout import Words
+from mahavec.core.search import Tile
+from mahavec.core.tiles import Rule, assign
 
 
 class Totals(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from mahavec.core.arrays import Array
 from mahavec.core.assignment import Nearest
 from mahavec.core.checks import check_number
-from mahavec.core.codebook import Codebook
+from mahavec.core.codebook import Codebook, Shortlist
 from mahavec.core.tiles import Rule
 from mahavec.encoders.words import HistogramEncoder, typical_distances
 
@@ -45,6 +45,6 @@ class BagOfWords(HistogramEncoder):
         self.beta_ = float(1 / np.mean(typical_distances(codebook, sample) ** 2))
         return super()._adopt(codebook, n_iter)
 
-    def _rule(self) -> Rule:
+    def _rule_with(self, shortlist: Shortlist | None) -> Rule:
         beta = self.beta_ if self.beta is None else self.beta
-        return Nearest(self.codebook_, self.n_neighbors, beta)
+        return Nearest(self.codebook_, shortlist, self.n_neighbors, beta)

@@ -19,12 +19,13 @@ from mahavec.core.checks import (
     check_number,
     is_count,
 )
-from mahavec.core.codebook import Codebook
+from mahavec.core.codebook import Codebook, Shortlist
 from mahavec.core.evidence import per_unit, share_back
 from mahavec.core.fitting import Map
 from mahavec.core.learning import METRICS, Plan, learn_codebook, words_per_class
 from mahavec.core.normalization import normalize_cells
 from mahavec.core.pooling import Totals, pool, pyramid_cells
+from mahavec.core.shortlists import learn_shortlist
 from mahavec.core.tiles import Rule
 from mahavec.encoders.sampling import Draw, Sample, draw_samples
 from mahavec.encoders.sets import each_set, indexable
@@ -60,7 +61,8 @@ _SHARED_DOC = """n_words : int
         Stop when an iteration gains less: a share of the squared error for k-means, nats a
         descriptor for EM.
     exact : bool, default=True
-        False permits an approximate search for the words. Every search is exact at present.
+        False searches for the words approximately and sooner, and may be set after fitting.
+        A given `codebook` brings no sample to learn that from, and is always searched exactly.
     codebook : Codebook or None, default=None
         Use this codebook, with its own words and metric, and learn none.
     random_state : int, RandomState or None, default=None
@@ -143,8 +145,11 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         return vectors
 
     @abstractmethod
-    def _rule(self) -> Rule:
+    def _rule_with(self, shortlist: Shortlist | None) -> Rule:
         """How a descriptor chooses among the words of `codebook_`."""
+
+    def _rule(self) -> Rule:
+        return self._rule_with(None if self.exact else self._shortlist)
 
     @abstractmethod
     def _write(self, totals: Totals, out: Singles) -> None:
@@ -241,7 +246,11 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
                 class_rows[str(label)] = np.flatnonzero((labels == label)[sample.owners])
         rng = np.random.default_rng(seed)
         learned = learn_codebook(sample.values, class_rows, self._plan(), rng, run, advance)
-        return self._adopt(*learned, sample.values)
+        rule = self._adopt(*learned, sample.values)._rule_with(None)
+        self._shortlist: Shortlist | None = learn_shortlist(
+            self.codebook_, rule, sample.values, rng, run
+        )
+        return self
 
     @classmethod
     def _from_codebook(cls, codebook: Codebook, settings: dict[str, Any]) -> Self:
@@ -251,6 +260,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
     def _adopt(self, codebook: Codebook, n_iter: int = 0, sample: Array | None = None) -> Self:
         self.codebook_, self.n_iter_ = codebook, n_iter
+        self._shortlist = None
         return self
 
     def _grids(self) -> list[tuple[int, int]]:

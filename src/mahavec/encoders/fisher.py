@@ -8,7 +8,7 @@ import numpy as np
 from mahavec.core.arrays import Doubles, Singles
 from mahavec.core.assignment import Posteriors
 from mahavec.core.checks import check_choice, check_count, check_flag
-from mahavec.core.codebook import euclidean_codebook
+from mahavec.core.codebook import Shortlist, euclidean_codebook
 from mahavec.core.full_covariance import gaussian_codebook
 from mahavec.core.learning import COVARIANCES, Plan
 from mahavec.core.pooling import Totals
@@ -87,10 +87,15 @@ class FisherVector(Encoder):
             )
 
     def _plan(self) -> Plan:
-        return replace(super()._plan(), covariance=self.covariance, block_size=self.block_size)
+        return replace(
+            super()._plan(),
+            covariance=self.covariance,
+            block_size=self.block_size,
+            exact=self.exact,
+        )
 
-    def _rule(self) -> Rule:
-        return Posteriors(self.codebook_)
+    def _rule_with(self, shortlist: Shortlist | None) -> Rule:
+        return Posteriors(self.codebook_, shortlist)
 
     def _has_weights(self) -> bool:
         return bool(self.weight_terms)

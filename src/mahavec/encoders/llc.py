@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 from mahavec.core.assignment import Reconstruction
+from mahavec.core.codebook import Shortlist
 from mahavec.core.tiles import Rule
 from mahavec.encoders.words import HistogramEncoder
 
@@ -28,5 +29,5 @@ class LLC(HistogramEncoder):
         super()._check_settings()
         self._check_neighbors(self.n_neighbors)
 
-    def _rule(self) -> Rule:
-        return Reconstruction(self.codebook_, self.n_neighbors)
+    def _rule_with(self, shortlist: Shortlist | None) -> Rule:
+        return Reconstruction(self.codebook_, shortlist, self.n_neighbors)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.assignment import Nearest
 from mahavec.core.checks import check_count
-from mahavec.core.codebook import Codebook, euclidean_codebook
+from mahavec.core.codebook import Codebook, Shortlist, euclidean_codebook
 from mahavec.core.pooling import Totals
 from mahavec.core.tiles import Rule, assign
 from mahavec.encoders.base import Encoder
@@ -36,8 +36,8 @@ class WordEncoder(Encoder):
         codebook = replace(euclidean_codebook(centers - center), center=center)
         return cls._from_codebook(codebook, settings)
 
-    def _rule(self) -> Rule:
-        return Nearest(self.codebook_)
+    def _rule_with(self, shortlist: Shortlist | None) -> Rule:
+        return Nearest(self.codebook_, shortlist)
 
     def _check_neighbors(self, n_neighbors: int) -> None:
         check_count("n_neighbors", n_neighbors)

@@ -1,0 +1,154 @@
+"""A codebook laid out for the kernels."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.codebook import Codebook, Shortlist, euclidean_codebook
+from mahavec.core.panels import Panels, aligned, pack
+
+# A generous bound on float32's rounding, relative to the terms that it adds.
+ROUNDING = 4e-6
+# With no more words, screening a part would cost more than scoring them all.
+FEW_WORDS = 5
+_NO_PANELS = pack(np.empty((0, 2)), np.empty(0), [], upper=False)
+
+
+class Words(NamedTuple):
+    """Word k scores log_weights[k] − ‖z‖²/2."""
+
+    center: Doubles
+    whitening: Singles  # (M, d, r), or (0, d, r) where W = I or the route whitens
+    part: Indices
+    means: Singles
+    precisions: Singles  # 1/σ
+    log_weights: Singles
+
+
+class Screen(NamedTuple):
+    """Scores in 16 bits: the products of [u, u²], or where every σ is 1 of u, with u = y·units."""
+
+    panels: Panels
+    units: Singles  # (M, r)
+    squares: bool
+
+
+class Route(NamedTuple):
+    """How to search. Without a shortlist, it is the first two alone."""
+
+    screen: Screen  # A block for each part, then one for each cell.
+    screened: Array  # (M): whether a part has words enough for that.
+    whitening: Panels  # A block for each part, or none.
+    guide: Screen  # One block: the cells, or a diagonal stand-in for each word. Or none.
+    floors: Singles  # (C)
+    n_parts: int  # How many parts the stand-ins choose; 0 where there are none.
+    triangles: Panels  # For each of those parts, a block that gives a vector as long as z.
+
+
+def singles(array: Array) -> Singles:
+    copy: Singles = aligned(array.shape, np.float32)
+    copy[...] = array
+    return copy
+
+
+def lay_out(
+    codebook: Codebook, weigh: Callable[[Codebook], Doubles], shortlist: Shortlist | None
+) -> tuple[Words, Route]:
+    """`weigh` gives the log weights. The result is kept as long as the codebook lives."""
+    kept = _layouts.setdefault(codebook, {})
+    if (weigh, shortlist) not in kept:
+        log_weights = weigh(codebook)
+        route = _route(codebook, log_weights, shortlist)
+        in_floats = not codebook.is_euclidean and not len(route.whitening.ids)
+        words = Words(
+            center=codebook.center.copy(),  # Writable: a read-only array means another compile.
+            whitening=singles(codebook.whitening.mT[: None if in_floats else 0]),
+            part=codebook.part.copy(),
+            means=singles(codebook.means),
+            precisions=singles(1 / np.sqrt(codebook.variances)),
+            log_weights=singles(log_weights),
+        )
+        kept[weigh, shortlist] = words, route
+    return kept[weigh, shortlist]
+
+
+_layouts: weakref.WeakKeyDictionary[Codebook, dict[Any, tuple[Words, Route]]]
+_layouts = weakref.WeakKeyDictionary()
+
+
+def _route(codebook: Codebook, log_weights: Doubles, shortlist: Shortlist | None) -> Route:
+    n_parts, rank, length = codebook.whitening.shape
+    approximate = shortlist is not None and not codebook.is_euclidean
+    rows = codebook.whitening.reshape(-1, length)[: None if approximate else 0]
+    whitening = pack(rows, np.zeros(len(rows)), list(np.arange(len(rows)).reshape(-1, rank)), False)
+
+    shortlist = shortlist or Shortlist.empty(codebook)
+    parts = [np.flatnonzero(codebook.part == m) for m in range(n_parts)]
+    screened = np.array([len(block) > FEW_WORDS for block in parts])
+    blocks = parts + [np.flatnonzero(listed) for listed in shortlist.lists]
+    screen = _screen(codebook, log_weights, _units(codebook), blocks, upper=True)
+
+    guide = screen._replace(panels=_NO_PANELS)
+    triangles = _NO_PANELS
+    if shortlist.cells is not None:
+        guide = guide_to(shortlist.cells, screen)
+    elif shortlist.n_parts:
+        guide, triangles = guide_to(stand_ins(codebook)), _triangles(codebook)
+    return Route(
+        screen, screened, whitening, guide, singles(shortlist.floors), shortlist.n_parts, triangles
+    )
+
+
+def guide_to(mixture: Codebook, like: Screen | None = None) -> Screen:
+    """Estimates that rank a Euclidean codebook's words, from rows rounded as for `like`."""
+    units, squares = _units(mixture) if like is None else (like.units, like.squares)
+    log_weights = squares * (np.log(mixture.priors) - np.log(mixture.variances).sum(axis=1) / 2)
+    return _screen(mixture, log_weights, (units, squares), [np.arange(len(mixture.part))], False)
+
+
+def stand_ins(codebook: Codebook) -> Codebook:
+    """For words that are parts of their own: the diagonal Gaussian nearest to each."""
+    back = np.linalg.pinv(codebook.whitening)
+    means = np.einsum("kdr,kr->kd", back, codebook.means)
+    variances = np.einsum("kdr,kdr,kr->kd", back, back, codebook.variances)
+    return euclidean_codebook(means, np.maximum(variances, 1e-6 * variances.max()), codebook.priors)
+
+
+def _triangles(codebook: Codebook) -> Panels:
+    """With W/σ = QR, z is as long as Rx − Qᵀμ/σ, which takes half the work."""
+    scales = 1 / np.sqrt(codebook.variances)
+    turns, factors = np.linalg.qr(codebook.whitening * scales[..., None])
+    shifts = np.einsum("kri,kr->ki", turns, codebook.means * scales)
+    blocks = list(np.arange(shifts.size).reshape(shifts.shape))
+    panels = pack(factors.reshape(shifts.size, -1), -shifts.ravel(), blocks, upper=False)
+    panels.biases[panels.ids < 0] = 0
+    return panels
+
+
+def _units(codebook: Codebook) -> tuple[Singles, bool]:
+    """u and u² share the 16 bits best when u is usually under 1."""
+    squares = bool((codebook.variances != 1).any())
+    spread = np.zeros(codebook.whitening.shape[:2])
+    np.add.at(spread, codebook.part, codebook.means**2 + squares * codebook.variances)
+    spread /= np.bincount(codebook.part)[:, None]
+    if not squares:
+        spread[:] = spread.mean() or 1.0
+    return singles(0.5 / np.sqrt(spread)), squares
+
+
+def _screen(
+    codebook: Codebook,
+    log_weights: Doubles,
+    rounding: tuple[Singles, bool],
+    blocks: Sequence[Indices],
+    upper: bool,
+) -> Screen:
+    (units, squares), means, variances = rounding, codebook.means, codebook.variances
+    own = units[codebook.part].astype(np.float64)
+    linear, constant = means / variances / own, (means**2 / variances).sum(axis=1) / 2
+    matrix = np.hstack([linear, -0.5 / variances / own**2]) if squares else linear
+    biases = log_weights - constant + ROUNDING * (np.abs(log_weights) + constant)
+    return Screen(pack(matrix, biases, blocks, upper), units, squares)

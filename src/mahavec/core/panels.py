@@ -1,0 +1,154 @@
+"""Matrix products in 16 bits, with a known bound on their error.
+
+Each row of either matrix is scaled to the length 32,760 and rounded. By Cauchy and Schwarz no sum
+then leaves 32 bits, and none is off by more than about 32,760·√depth.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mahavec.core import lanes
+from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.jit import kernel
+from mahavec.core.products import COLUMNS, ROWS, panel_product
+
+NOTHING = -3e38  # What the columns that only fill up a panel give.
+_LENGTH = 32_760
+_CACHE_LINE = 64
+_ROWS_TOGETHER = 16  # Measured before any is rounded, so that none waits for its square root.
+
+
+class Panels(NamedTuple):
+    """Blocks of columns, each filled up to whole panels of 16."""
+
+    values: NDArray[np.int16]  # (P, depth/2, 16, 2)
+    spans: Indices  # (P, 2): outside these pairs of its depth, a panel is all zeros.
+    scales: Singles  # (16·P), as are the next two
+    biases: Singles
+    ids: Indices  # Which row of the matrix a column is.
+    bounds: Indices  # Block b has the panels bounds[b] to bounds[b + 1].
+    error: float  # Added to every sum: 0 for an estimate, or enough for an upper bound.
+
+
+class Rounded(NamedTuple):
+    """Rows in 16 bits. A product with row t is multiplied by scales[t], and gains offsets[t]."""
+
+    values: NDArray[np.int16]
+    scales: Singles
+    offsets: Singles
+
+
+def pack(matrix: Doubles, biases: Doubles, blocks: Sequence[Indices], upper: bool) -> Panels:
+    """Each block lists rows of `matrix`. With `upper`, products will never be too low."""
+    depth = matrix.shape[1] + matrix.shape[1] % 2
+    scales = np.linalg.norm(matrix, axis=1) / _LENGTH
+    whole = np.zeros((len(matrix) + 1, depth), np.int16)
+    whole[:-1, : matrix.shape[1]] = np.rint(matrix / np.where(scales > 0, scales, 1)[:, None])
+    filled = [np.append(block, np.full(-len(block) % COLUMNS, -1)) for block in blocks]
+    ids = np.concatenate([np.empty(0), *filled]).astype(np.int64)
+    values = aligned((len(ids) // COLUMNS, depth // 2, COLUMNS, 2), np.int16)
+    pairs = whole.view(np.int32)[ids].reshape(len(values), COLUMNS, depth // 2)
+    values.view(np.int32)[..., 0] = pairs.mT
+    used = np.asarray(pairs.any(axis=1))
+    return Panels(
+        values=values,
+        spans=np.column_stack([used.argmax(axis=1), depth // 2 - used[:, ::-1].argmax(axis=1)]),
+        scales=np.append(scales, 0).astype(np.float32)[ids],
+        biases=np.append(biases, NOTHING).astype(np.float32)[ids],
+        ids=ids,
+        bounds=np.cumsum([0, *map(len, filled)]) // COLUMNS,
+        error=upper * 1.01 * (_LENGTH * math.sqrt(depth) + depth / 4),
+    )
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> Array:
+    """Empty, and starting on a cache line: a load that straddles two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def room_for(n_rows: int, panels: Panels) -> Rounded:
+    values = aligned((n_rows, 2 * panels.values.shape[1]), np.int16)
+    values[:, -1:] = 0  # Where the depth is odd, nothing else writes it.
+    return Rounded(values, np.zeros(n_rows, np.float32), np.zeros(n_rows, np.float32))
+
+
+@kernel
+def round_rows(y: Singles, units: Singles, squares: bool, out: Rounded) -> Singles:
+    """Row t of `out` becomes u = y[t]·units, or [u, u²]. Returns each ‖u‖².
+
+    That is NaN or infinity where a row could not be rounded.
+    """
+    rank, depth, values, scales = y.shape[1], out.values.shape[1], out.values, out.scales
+    whole, lengths = rank - rank % lanes.WIDTH, np.empty(len(y), np.float32)
+    for first in range(0, len(y), _ROWS_TOGETHER):
+        for t in range(first, min(first + _ROWS_TOGETHER, len(y))):
+            seconds = fourths = lanes.splat(0.0)
+            for j in range(0, whole, lanes.WIDTH):
+                u = lanes.load(y, t * rank + j) * lanes.load(units, j)
+                seconds, fourths = seconds + u * u, fourths + (u * u) * (u * u)
+            second, fourth = lanes.total(seconds), lanes.total(fourths)
+            for j in range(whole, rank):
+                one = y[t, j] * units[j]
+                second, fourth = second + one * one, fourth + (one * one) * (one * one)
+            length = np.sqrt(second + fourth if squares else second)
+            lengths[t], scales[t] = (
+                second if length < np.inf else np.nan,
+                length / np.float32(_LENGTH),
+            )
+        for t in range(first, min(first + _ROWS_TOGETHER, len(y))):
+            factor = np.float32(1) / max(scales[t], np.float32(1e-30))
+            factors = lanes.splat(factor)
+            for j in range(0, whole, lanes.WIDTH):
+                u = lanes.load(y, t * rank + j) * lanes.load(units, j)
+                lanes.store_rounded(values, t * depth + j, u * factors)
+                if squares:
+                    lanes.store_rounded(values, t * depth + rank + j, u * (u * factors))
+            for j in range(whole, rank):
+                one = y[t, j] * units[j]
+                values[t, j] = np.rint(one * factor)
+                if squares:
+                    values[t, rank + j] = np.rint(one * one * factor)
+    return lengths
+
+
+@kernel
+def multiply(left: Rounded, rows: Indices, panels: Panels, block: int, out: Singles) -> int:
+    """Row i of `out` becomes left[rows[i]] times a block, plus its biases. Returns the width.
+
+    `out` must have room for whole panels, and for a multiple of four rows.
+    """
+    first, last, stride = panels.bounds[block], panels.bounds[block + 1], out.shape[1]
+    matrix, values, error, end = (
+        left.values,
+        panels.values,
+        lanes.splat(panels.error),
+        len(rows) - 1,
+    )
+    row_scales, offsets, column_scales, column_biases = (
+        left.scales,
+        left.offsets,
+        panels.scales,
+        panels.biases,
+    )
+    for panel in range(first, last):
+        start, stop = panels.spans[panel, 0], panels.spans[panel, 1]
+        here, there = panel * COLUMNS, panel * COLUMNS + lanes.WIDTH
+        for i in range(0, len(rows), ROWS):
+            four = (rows[i], rows[min(i + 1, end)], rows[min(i + 2, end)], rows[min(i + 3, end)])
+            sums = panel_product(matrix, four, values, panel, start, stop)
+            scales = lanes.load(column_scales, here), lanes.load(column_scales, there)
+            biases = lanes.load(column_biases, here), lanes.load(column_biases, there)
+            for n in range(ROWS):
+                scale, offset = lanes.spread(row_scales, four[n]), lanes.spread(offsets, four[n])
+                place = (i + n) * stride + here - first * COLUMNS
+                for half in range(2):
+                    found = (sums[half * ROWS + n] + error) * (scales[half] * scale)
+                    lanes.store(out, place + half * lanes.WIDTH, found + (biases[half] + offset))
+    return int(last - first) * COLUMNS

@@ -1,0 +1,228 @@
+"""Finding the words that matter to each descriptor of a tile.
+
+A product in 16 bits gives an upper bound on every word's score. Only the words whose bound
+reaches the best scores so far are scored in earnest, from z itself: the product expands ‖z‖² into
+large terms that cancel. So the search is exact, unless a shortlist keeps words out of it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg  # noqa: F401  # The kernels' BLAS: thread limits only reach a loaded library.
+from numpy.typing import NDArray
+
+from mahavec.core import lanes
+from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.jit import inlined, kernel
+from mahavec.core.layout import ROUNDING, Route, Screen, Words
+from mahavec.core.panels import Rounded, multiply, round_rows
+from mahavec.core.products import COLUMNS
+
+CHUNK = 32  # Rows whose bounds are made and used together.
+UNSEEN = np.float32(-1e37)  # Under any score, and over what fills a panel.
+_LARGEST_SQUARE = 1e30
+_BITS = 64
+
+
+class Tile(NamedTuple):
+    """Some descriptors and the words that each chose. The arrays are reused for the next tile."""
+
+    first: int  # The index of the tile's first descriptor in the set.
+    whitened: Singles  # (M, ≥n, r), filled in for the parts of the chosen words
+    counts: Indices  # (n): descriptor t chose words[:counts[t], t]
+    words: NDArray[np.int32]
+    weights: Singles  # Laid out as `words`. They hold the scores until the rule has weighed them.
+    fit: Singles  # (n): how well the codebook explains each descriptor; see the rules
+
+
+class Wanted(NamedTuple):
+    """Every word that scores within `margin` of the n-th best."""
+
+    best: Singles  # (rows, n): each descriptor's best scores so far, descending
+    margin: float
+
+
+@kernel
+def search_block(
+    y: Singles,
+    rounded: Rounded,
+    places: Indices,
+    members: Indices,
+    block: int,
+    words: Words,
+    route: Route,
+    wanted: Wanted,
+    tile: Tile,
+) -> bool:
+    """Offer a block's words to the descriptors `members`, at `places` in `y` and `rounded`.
+
+    False if some descriptor could not be scored.
+    """
+    panels = route.screen.panels
+    first, last = panels.bounds[block] * COLUMNS, panels.bounds[block + 1] * COLUMNS
+    ids = panels.ids[first:last]
+    if not route.screened[words.part[ids[0]]]:
+        return _score_all(y, places, members, ids, words, wanted, tile)
+    bounds = np.empty((CHUNK, last - first), np.float32)
+    for start in range(0, len(members), CHUNK):
+        rows = places[start : start + CHUNK]
+        multiply(rounded, rows, panels, block, bounds)
+        if not _score_likely(y, rows, members[start:], bounds, ids, words, wanted, tile):
+            return False
+    return True
+
+
+@kernel
+def round_for(screen: Screen, m: int, y: Singles, out: Rounded) -> bool:
+    lengths, unit = round_rows(y, screen.units[m], screen.squares, out), screen.units[m, 0]
+    for t in range(len(y)):
+        if not lengths[t] < np.inf:
+            return False
+        if not screen.squares:
+            out.offsets[t] = lengths[t] / unit / unit * np.float32(ROUNDING - 0.5)
+    return True
+
+
+@kernel
+def _score_likely(
+    y: Singles,
+    rows: Indices,
+    members: Indices,
+    bounds: Singles,
+    ids: Indices,
+    words: Words,
+    wanted: Wanted,
+    tile: Tile,
+) -> bool:
+    """First the highest bounds, whose scores then tell how far down the rest must be followed."""
+    means, precisions, log_weights, best = (
+        words.means,
+        words.precisions,
+        words.log_weights,
+        wanted.best,
+    )
+    counts, chosen, scores, whitened = tile.counts, tile.words, tile.weights, tile.whitened
+    rank, width, last, m = means.shape[1], bounds.shape[1], best.shape[1] - 1, words.part[ids[0]]
+    margin = np.float32(wanted.margin)
+    for i in range(len(rows)):
+        t, row, tops = members[i], rows[i], lanes.load(bounds, i * width)
+        others = lanes.load(bounds, i * width + lanes.WIDTH)
+        for k in range(COLUMNS, width, COLUMNS):
+            tops = lanes.maximum(tops, lanes.load(bounds, i * width + k))
+            others = lanes.maximum(others, lanes.load(bounds, i * width + k + lanes.WIDTH))
+        tops = lanes.maximum(tops, others)
+        low = lanes.largest(tops)
+        if low < best[t, last] - margin:
+            continue
+        for _ in range(min(last, lanes.WIDTH - 1)):
+            low = lanes.largest(lanes.below(tops, lanes.splat(low), lanes.splat(UNSEEN)))
+        low, high, before = max(low, best[t, last] - margin), np.float32(np.inf), counts[t]
+        while low < high:
+            lows, highs = lanes.splat(low), lanes.splat(high)
+            for start in range(0, width, _BITS):
+                passed = 0
+                for k in range(0, min(_BITS, width - start), lanes.WIDTH):
+                    passed |= (
+                        lanes.between(lanes.load(bounds, i * width + start + k), lows, highs) << k
+                    )
+                while passed:
+                    column = start + lanes.lowest_bit(passed)
+                    passed &= passed - 1
+                    word = ids[column]
+                    square = _square(y, row, means, precisions, word)
+                    if not square < _LARGEST_SQUARE:  # Also NaN; reordered sums defeat `isfinite`.
+                        return False
+                    score = log_weights[word] - np.float32(0.5) * square
+                    _offer(word, score, t, margin, best, counts, chosen, scores)
+            low, high = best[t, last] - margin, low
+        if counts[t] > before and len(whitened) > 1:
+            for j in range(rank):
+                whitened[m, t, j] = y[row, j]
+    return True
+
+
+@kernel
+def _score_all(
+    y: Singles,
+    rows: Indices,
+    members: Indices,
+    ids: Indices,
+    words: Words,
+    wanted: Wanted,
+    tile: Tile,
+) -> bool:
+    means, precisions, log_weights = words.means, words.precisions, words.log_weights
+    counts, chosen, scores, whitened = tile.counts, tile.words, tile.weights, tile.whitened
+    best, margin, m = wanted.best, np.float32(wanted.margin), words.part[ids[0]]
+    found = np.empty(((ids >= 0).sum(), len(rows)), np.float32)
+    for n in range(len(found)):
+        for i in range(len(rows)):
+            found[n, i] = _square(y, rows[i], means, precisions, ids[n])
+    for i in range(len(rows)):
+        t, before = members[i], counts[members[i]]
+        for n in range(len(found)):
+            if not found[n, i] < _LARGEST_SQUARE:
+                return False
+            score = log_weights[ids[n]] - np.float32(0.5) * found[n, i]
+            if score >= best[t, -1] - margin:
+                _offer(ids[n], score, t, margin, best, counts, chosen, scores)
+        if counts[t] > before and len(whitened) > 1:
+            for j in range(y.shape[1]):
+                whitened[m, t, j] = y[rows[i], j]
+    return True
+
+
+@inlined
+def _square(y: Singles, row: int, means: Singles, precisions: Singles, word: int) -> Any:
+    """‖z‖²"""
+    rank, even, odd = y.shape[1], lanes.splat(0.0), lanes.splat(0.0)
+    whole, here, there = rank - rank % lanes.WIDTH, row * rank, word * rank
+    for j in range(0, whole, lanes.WIDTH):
+        z = lanes.load(y, here + j) - lanes.load(means, there + j)
+        z = z * lanes.load(precisions, there + j)
+        even, odd = odd, even + z * z
+    square = lanes.total(even + odd)
+    for j in range(whole, rank):
+        one = (y[row, j] - means[word, j]) * precisions[word, j]
+        square += one * one
+    return square
+
+
+@inlined
+def _offer(
+    word: int,
+    score: Any,
+    t: int,
+    margin: Any,
+    best: Singles,
+    counts: Indices,
+    chosen: Array,
+    scores: Singles,
+) -> None:
+    """Keep the word if it is within the margin so far, and let its score sink through the best."""
+    chosen[counts[t], t], scores[counts[t], t] = word, score
+    counts[t] += score >= best[t, -1] - margin
+    for place in range(best.shape[1]):
+        best[t, place], score = max(best[t, place], score), min(best[t, place], score)
+
+
+@kernel
+def drop_overtaken(wanted: Wanted, tile: Tile) -> bool:
+    """Keep what is within the margin of the final best. False if someone has too few words."""
+    counts, chosen, scores, best = tile.counts, tile.words, tile.weights, wanted.best
+    for t in range(len(counts)):
+        least, kept = best[t, -1] - np.float32(wanted.margin), 0
+        for slot in range(counts[t]):
+            chosen[kept, t], scores[kept, t] = chosen[slot, t], scores[slot, t]
+            kept += scores[slot, t] >= least
+        counts[t] = kept
+        if kept < best.shape[1]:
+            return False
+    return True
+
+
+@kernel
+def centre(values: Array, center: Array, out: Singles) -> None:
+    for t in range(len(values)):
+        for j in range(len(center)):
+            out[t, j] = values[t, j] - center[j]

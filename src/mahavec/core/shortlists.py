@@ -1,0 +1,143 @@
+"""Learning from a sample which words an approximate search may pass over."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.codebook import Codebook, Shortlist
+from mahavec.core.fitting import BLOCK_ROWS, Map, Schedule
+from mahavec.core.layout import Route, Screen, Words, guide_to, stand_ins
+from mahavec.core.learning import Plan, fit_part
+from mahavec.core.panels import room_for
+from mahavec.core.products import COLUMNS
+from mahavec.core.routes import best_columns, estimates, likeliest_parts
+from mahavec.core.search import Tile, round_for
+from mahavec.core.tiles import Rule, assign
+
+_LEAST_WORDS = 96
+_WORDS_A_CELL = 8
+_ROWS, _ROWS_FOR_CELLS, _ROWS_FOR_PARTS = 100_000, 12_000, 3_000
+_STEPS = 5
+_LEAST_ROWS_A_CELL = 200
+_RUNNERS_UP = 5  # They stand for the choices of descriptors that the sample lacks.
+_MISSED = 0.004  # The share of the sample's choices, runners-up included, left off the lists.
+_STRANGERS = 0.03  # The share of each cell's own sample that is sent to all the words.
+_WORTHWHILE = 0.8  # Of the dense cost.
+_PARTS_MISSED = 0.003
+
+
+class _Best:
+    """A rule that leaves the n best words and their scores as they are found."""
+
+    margin = 0.0
+
+    def __init__(self, words: Words, route: Route, n_best: int) -> None:
+        self.words, self.route, self.n_best = words, route, n_best
+
+    def weigh(self, tile: Tile) -> None:
+        pass
+
+
+def learn_shortlist(
+    codebook: Codebook, rule: Rule, sample: Array, rng: np.random.Generator, run: Map
+) -> Shortlist:
+    """`rule` is the exact one. Where no shortlist would pay, the result lists nothing."""
+    n_words, n_parts = len(codebook.part), len(codebook.whitening)
+    empty = Shortlist.empty(codebook)
+
+    def some(count: int) -> Array:
+        return sample[rng.choice(len(sample), min(count, len(sample)), replace=False)]
+
+    if n_words < _LEAST_WORDS:
+        return empty
+    if n_parts == 1:
+        return _cells(codebook, rule, some(_ROWS), rng, run) or empty
+    if n_parts == n_words:
+        return replace(empty, n_parts=_enough_parts(codebook, rule, some(_ROWS_FOR_PARTS), run))
+    # Under the local metric, many parts score within a few nats, and no cheap guess tells which.
+    return empty
+
+
+def _cells(
+    codebook: Codebook, rule: Rule, sample: Array, rng: np.random.Generator, run: Map
+) -> Shortlist | None:
+    n_words = len(codebook.part)
+    screen = rule.route.screen
+    n_cells = min(
+        max(n_words // _WORDS_A_CELL, COLUMNS),
+        len(sample) // _LEAST_ROWS_A_CELL,
+        Shortlist.MOST_CELLS,
+    )
+    if not (n_cells := n_cells // COLUMNS * COLUMNS):
+        return None
+    chosen, scores, y = _best_words(sample, rule, min(rule.n_best + _RUNNERS_UP, n_words), run)
+    # Cells are words of the same kind: Gaussians are told apart by their widths too.
+    plan = Plan(n_cells, "euclidean", 0.0, None, _STEPS, 0.0, "diag" if screen.squares else None)
+    centers, _ = fit_part(
+        y[:_ROWS_FOR_CELLS].copy(), n_cells, plan, rng, Schedule(_STEPS, 0.0, run)
+    )
+    cells = best_columns(_estimates(y, guide_to(centers, screen)))
+
+    votes = np.zeros((n_cells, n_words))
+    worth = 1 / np.maximum(np.arange(chosen.shape[1]) - rule.n_best + 2, 1) ** 2
+    np.add.at(votes, (cells[:, None], chosen), worth)
+    votes /= np.sqrt(votes.sum(axis=0) + 1)  # The square root makes a rare word count for more.
+    sizes = np.bincount(cells, minlength=n_cells)
+    lists = _fill_lists(votes, sizes, cdist(centers.means, codebook.means))
+    floors = [
+        np.quantile(scores[cells == c], _STRANGERS) if sizes[c] else 1e30 for c in range(n_cells)
+    ]
+    cost = (n_cells + sizes @ lists.sum(axis=1) / len(cells)) / n_words + _STRANGERS
+    return Shortlist(centers, lists, np.array(floors), 0) if cost < _WORTHWHILE else None
+
+
+def _estimates(y: Singles, guide: Screen) -> Singles:
+    round_for(guide, 0, y, rounded := room_for(len(y), guide.panels))
+    return estimates(rounded, len(y), guide.panels)
+
+
+def _fill_lists(votes: Doubles, sizes: Indices, distances: Doubles) -> Array:
+    """Drop the words with the fewest votes for what they cost, then fill up to whole panels."""
+    value = votes / np.maximum(sizes, 1)[:, None]
+    order = np.argsort(value, axis=None)
+    least = value.flat[order[np.searchsorted(np.cumsum(votes.flat[order]), _MISSED * votes.sum())]]
+    lengths = -(-np.maximum((value >= least).sum(axis=1), 1) // COLUMNS) * COLUMNS
+    return np.asarray(np.lexsort((distances, -votes)).argsort(axis=1) < lengths[:, None])
+
+
+def _enough_parts(codebook: Codebook, rule: Rule, sample: Array, run: Map) -> int:
+    """How many of the stand-ins' favourites nearly always hold the best word; 0 if too many."""
+    best = _best_words(sample, rule, 1, run)[0][:, 0]
+    scores = _estimates(
+        (sample - codebook.center).astype(np.float32), guide_to(stand_ins(codebook))
+    )
+    for count in range(24, int(_WORTHWHILE * len(codebook.part)), 4):
+        if (
+            likeliest_parts(scores, len(codebook.part), count)[best, np.arange(len(best))].mean()
+            >= 1 - _PARTS_MISSED
+        ):
+            return count
+    return 0
+
+
+def _best_words(sample: Array, rule: Rule, n: int, run: Map) -> tuple[Indices, Singles, Singles]:
+    """Each descriptor's n best words, best first; its best score; and its y in the first part."""
+    best = _Best(rule.words, rule.route, n)
+
+    def block(first: int) -> list[tuple[Array, Array, Array]]:
+        found = []
+        for tile in assign(sample[first : first + BLOCK_ROWS], best):
+            rows, slots = len(tile.counts), np.arange(tile.counts.max())
+            scores = np.where(
+                slots < tile.counts[:, None], tile.weights[: len(slots), :rows].T, -np.inf
+            )
+            order = np.argsort(-scores, axis=1)[:, :n]
+            words = np.take_along_axis(tile.words[: len(slots), :rows].T, order, axis=1)
+            found.append((words, scores.max(axis=1), tile.whitened[0, :rows].copy()))
+        return found
+
+    tiles = [tile for tiles in run(block, range(0, len(sample), BLOCK_ROWS)) for tile in tiles]
+    words, scores, y = map(np.concatenate, zip(*tiles, strict=True))
+    return words, scores, y
