@@ -77,12 +77,13 @@ def test_a_covariance_for_each_word_is_searched_among_the_likeliest(covariance, 
     assert cosines(encoder, [*sets, sets[0][:200]]).min() >= 0.995
 
 
-def test_strangers_are_offered_every_word(fisher, unseen):
-    """Far from any descriptor of the sample, the cells' lists are worthless."""
-    strange = [unseen[0].values[:, np.random.default_rng(0).permutation(128)]]
-    unguarded = copy(fisher)
-    unguarded._shortlist = replace(fisher._shortlist, floors=fisher._shortlist.floors - 1e9)
-    assert cosines(unguarded, strange) < 0.995 < cosines(fisher, strange)
+def test_a_descriptor_that_its_list_explains_badly_is_offered_every_word(fisher, unseen):
+    misled, unguarded = copy(fisher), copy(fisher)
+    lists = np.zeros_like(fisher._shortlist.lists)
+    lists[:, :16] = True
+    misled._shortlist = replace(fisher._shortlist, lists=lists)
+    unguarded._shortlist = replace(misled._shortlist, floors=misled._shortlist.floors - 1e9)
+    assert cosines(misled, unseen[:1]) > cosines(unguarded, unseen[:1]) + 0.3
 
 
 def test_exact_stays_with_the_oracle_and_the_choice_changes_no_codebook(fisher, scenes, unseen):
