@@ -142,7 +142,7 @@ def test_without_the_extra_the_rest_works_and_the_message_says_what_to_install(f
         return subprocess.run(line, capture_output=True, text=True, cwd=tmp_path)
 
     assert run("train", folder, "-o", "m", "--words", "2", "--no-calibrate").returncode == 0
-    assert "fingerprint=" in run("inspect", "deep").stdout
+    assert f"{RESNET18}, with the fingerprint" in run("inspect", "deep").stdout
     for line in (["train", folder, "-o", "m", "--method", "deep"], ["predict", "deep", folder]):
         done = run(*line)
         assert done.returncode == 1

@@ -26,7 +26,7 @@ def unseen(data):
         *mv.load_images(data / "fmd").images[7::500],
         *mv.load_images(data / "defungi").images[7::400],
     ]
-    return list(mv.DenseSIFT(4).transform(paths))
+    return list(mv.DenseSIFT().transform(paths))
 
 
 def fitted(encoder, scenes):
@@ -57,7 +57,7 @@ def test_a_scene_codebook_stays_close_on_unlike_images(fisher, unseen):
         mv.BagOfWords(512, metric="global", n_neighbors=5),
         mv.VLAD(256),
         mv.SuperVector(256, n_components=50),
-        mv.LLC(512),
+        mv.LLC(512, pooling="sum"),
         mv.FisherVector(256, metric="local"),
         mv.FisherVector(64, metric="local", n_components=21),
     ],
@@ -95,11 +95,25 @@ def test_exact_stays_with_the_oracle_and_the_choice_changes_no_codebook(fisher, 
     assert_array_equal(other.transform(unseen[:1]), revived.transform(unseen[:1]))
 
 
-def test_a_given_codebook_and_few_words_are_searched_in_full(fisher, scenes, unseen):
+def test_a_given_codebook_a_small_set_and_few_words_are_searched_in_full(fisher, scenes, unseen):
     given = mv.FisherVector(codebook=fisher.codebook_, exact=False).fit(unseen)
     assert_array_equal(given.transform(unseen[:1]), fisher.transform(unseen[:1]))
+    small = [unseen[0].values[:9000]]
+    assert cosines(fisher, small) > 0.9999
     few = fitted(mv.VLAD(32), scenes)
     assert_array_equal(few.transform(unseen), few.set_params(exact=False).transform(unseen))
+
+
+@pytest.mark.parametrize("settings", [{"pooling": "max"}, {"power": 0.25}])
+def test_where_one_descriptor_counts_as_many_the_search_stays_exact(fisher, unseen, settings):
+    exact, other = (copy(fisher).set_params(exact=e, **settings) for e in (True, False))
+    assert_array_equal(exact.transform(unseen[:1]), other.transform(unseen[:1]))
+
+
+def test_columns_in_very_different_units_are_whitened_in_floats():
+    sets = list(np.random.default_rng(0).normal(size=(2, 4000, 4)) * [1e5, 100, 1, 1])
+    encoder = mv.VLAD(8, metric="global", ridge=0, exact=False, random_state=0).fit(sets[:1])
+    assert oracle.cosine(encoder.transform(sets)[1], oracle.encode(encoder, sets[1])) > 0.9999
 
 
 def test_words_that_overlap_everywhere_get_no_shortlist():
@@ -119,7 +133,7 @@ def test_what_cannot_be_scored_is_still_refused(metric, value):
 
 def test_a_model_file_keeps_the_shortlist_and_evidence_adds_up(data, tmp_path):
     fmd = mv.load_images(data / "fmd")
-    method = [(mv.DenseSIFT(4), mv.VLAD(128, max_iter=2, max_samples=30_000))]
+    method = [(mv.DenseSIFT(), mv.VLAD(128, max_iter=2, max_samples=30_000))]
     model = mv.ImageClassifier(method, exact=False, calibrate=False, random_state=0)
     mv.save(model.fit(fmd.images[:200:25], fmd.labels[:200:25]), tmp_path / "m")
     assert model.branches_[0].encoder._shortlist.cells is not None

@@ -104,6 +104,7 @@ def with_value(value):
             [x[: 2 if i % 3 else 1] for i, x in enumerate(ARRAYS[:8])] + ARRAYS[8:],
             "class '0' gave 3",
         ),
+        (mv.VLAD(8), [x * 1e-19 for x in ARRAYS], "too small"),
         (mv.VLAD(4, n_components=12), ARRAYS, "Lower it to 11"),
         (mv.VLAD(4), [np.ones((9, 3))], "all descriptors are alike"),
         (mv.VLAD(4, max_samples=4), with_value(np.nan), "NaN or infinity"),

@@ -47,7 +47,7 @@ def models():
         "whole": mv.ImageClassifier(whole, max_side=80),
         "tiled": mv.ImageClassifier(tiled, cross_fit=True, stack="max", **scan),
         "shortlist": mv.ImageClassifier(
-            [(mv.LocalColor(1, (2,)), mv.VLAD(128, n_components=4))], exact=False
+            [(mv.LocalColor(1, (2,)), mv.BagOfWords(128, n_components=4))], exact=False
         ),
         "deep": mv.ImageClassifier(deep, cross_fit=False),
     }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,12 @@ class Branch(NamedTuple):
         return bool(getattr(self.extractor, "pooled", False)) and self.encoder.n_words == 1
 
     def __str__(self) -> str:
-        return f"{one_line(self.extractor)} → {one_line(self.encoder)}, weight {self.weight:g}"
+        """Without what a network's pins make long."""
+        pins = {
+            key: None for key in ("fingerprint", "normalization") if hasattr(self.extractor, key)
+        }
+        extractor = copy(self.extractor).set_params(**pins)
+        return f"{one_line(extractor)} → {one_line(self.encoder)}, weight {self.weight:g}"
 
 
 def fit_branches(

@@ -233,7 +233,8 @@ def _unpack_fit(encoder: Encoder, packed: dict[str, Any], tensors: Tensors) -> E
     if shortlist is not None:
         shortlist.check_fits(encoder.codebook_)
     # The kernels take as many neighbours as the settings say, unchecked.
-    if len(encoder.codebook_.part) < getattr(encoder, "n_neighbors", 1):
+    most = 1 if shortlist and shortlist.n_parts else len(encoder.codebook_.part)
+    if getattr(encoder, "n_neighbors", 1) > most:
         raise ValueError("a codebook has fewer words than neighbours")
     for key in encoder._fitted_numbers:
         check_number(key, packed["fitted"][key])

@@ -61,7 +61,8 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
     if isinstance(value, Shortlist):
         tensors.update({f"{name}.lists": value.lists, f"{name}.floors": value.floors})
         cells = pack(value.cells, f"{name}.cells", tensors)
-        return {"type": "shortlist", "name": name, "cells": cells, "n_parts": value.n_parts}
+        counts = {"n_parts": value.n_parts, "least": value.least}
+        return {"type": "shortlist", "name": name, "cells": cells, **counts}
     if isinstance(value, AbsentModule):
         return {"type": "module", "name": value.name}
     if sys.modules.get("torch") and isinstance(value, sys.modules["torch"].nn.Module):
@@ -92,7 +93,9 @@ def unpack(packed: Any, tensors: Tensors) -> Any:
             return Codebook(**arrays)
         case "shortlist":
             lists, floors = (tensors[f"{packed['name']}.{key}"] for key in ("lists", "floors"))
-            return Shortlist(unpack(packed["cells"], tensors), lists, floors, packed["n_parts"])
+            return Shortlist(
+                unpack(packed["cells"], tensors), lists, floors, packed["n_parts"], packed["least"]
+            )
         case "module":
             return AbsentModule(str(packed["name"]))
         case kind:

@@ -10,6 +10,7 @@ from mahavec.classify.branches import vector_length
 from mahavec.classify.model_file import load_with_description
 from mahavec.cli.terminal import say, show_table, tell
 from mahavec.evaluation.survey import groups_per_class, survey
+from mahavec.features.deep import DeepFeatures
 from mahavec.images.dataset import Dataset
 from mahavec.images.framing import Framing
 from mahavec.images.stacks import StackRule
@@ -28,6 +29,9 @@ def show_model(path: Path) -> None:
     ]
     if trained.pixel_size:
         facts.append(("pixel size", f"{trained.pixel_size:.3g} µm"))
+    networks = (b.extractor for b in trained.branches if isinstance(b.extractor, DeepFeatures))
+    names = (f"{each.model}, with the fingerprint {each.fingerprint}" for each in networks)
+    facts += [("backbone", name) for name in dict.fromkeys(names)]
     for number, branch in enumerate(trained.branches, 1):
         book = branch.encoder.codebook_
         n_parts, rank, _ = book.whitening.shape

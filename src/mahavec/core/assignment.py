@@ -12,7 +12,7 @@ from mahavec.core.search import Tile
 
 # VLFeat's cut-off too. About two words a descriptor pass it.
 _SMALLEST_POSTERIOR = 1e-6
-_SMALL_POSTERIOR = 3e-3  # Of the largest. Dropping less than this costs a cosine of under 1e-3.
+_SMALL_POSTERIOR = 3e-3  # Of the largest. The approximate search drops what is less.
 _RECONSTRUCTION_RIDGE = 1e-4
 
 

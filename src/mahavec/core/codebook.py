@@ -37,7 +37,8 @@ class Codebook:
         # Kernels index these arrays unchecked, and they may come from a file.
         for field in fields(self):
             dtype = np.int64 if field.name == "part" else np.float64
-            array = np.ascontiguousarray(getattr(self, field.name), dtype)
+            array = np.ascontiguousarray(getattr(self, field.name), dtype).view()
+            array.flags.writeable = False  # Its layout for the kernels is kept.
             if not np.isfinite(array).all():
                 raise ValueError(f"the codebook has NaN or infinity in its {field.name}.")
             object.__setattr__(self, field.name, array)
@@ -82,12 +83,16 @@ class Shortlist:
     A codebook of one part has C cells. A descriptor is offered the words on its nearest cell's
     list, and all of them if it then scores under that cell's floor. Where each word is a part of
     its own, a descriptor is whitened for the `n_parts` likeliest; 0 stands for all.
+
+    A set of under `least` descriptors gets no cells, and three times the parts. Among few, one that
+    misses its word shows in the vector.
     """
 
     cells: Codebook | None  # C Euclidean words in the whitened space.
     lists: Array  # (C, K), true or false
     floors: Doubles  # (C)
     n_parts: int
+    least: int = 4096
 
     MOST_CELLS: ClassVar[int] = 64
 
@@ -103,7 +108,7 @@ class Shortlist:
         fits = (
             shapes == ((n_cells, rank), (n_cells, n_words), (n_cells,))
             and n_cells in range(0, 1 + self.MOST_CELLS * (len(codebook.whitening) == 1), 16)
-            and type(self.n_parts) is int
+            and type(self.n_parts) is type(self.least) is int
             and self.n_parts in range(1 + n_words * (len(codebook.whitening) == n_words))
             and self.lists.any(axis=1).all()
             and (self.cells is None or len(self.cells.whitening) == 1)

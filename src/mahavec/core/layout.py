@@ -14,6 +14,9 @@ from mahavec.core.panels import Panels, aligned, pack
 ROUNDING = 4e-6
 # With no more words, screening a part would cost more than scoring them all.
 FEW_WORDS = 5
+# A whitening that magnifies one axis this much more than another would magnify 16 bits' rounding.
+_MOST_GAIN = 100
+_LEAST_SQUARE = 1e-30
 _NO_PANELS = pack(np.empty((0, 2)), np.empty(0), [], upper=False)
 
 
@@ -45,6 +48,7 @@ class Route(NamedTuple):
     guide: Screen  # One block: the cells, or a diagonal stand-in for each word. Or none.
     floors: Singles  # (C)
     n_parts: int  # How many parts the stand-ins choose; 0 where there are none.
+    least: int  # See `Shortlist`.
     triangles: Panels  # For each of those parts, a block that gives a vector as long as z.
 
 
@@ -82,6 +86,9 @@ _layouts = weakref.WeakKeyDictionary()
 def _route(codebook: Codebook, log_weights: Doubles, shortlist: Shortlist | None) -> Route:
     n_parts, rank, length = codebook.whitening.shape
     approximate = shortlist is not None and not codebook.is_euclidean
+    if approximate:
+        gains = np.linalg.norm(codebook.whitening, axis=2)
+        approximate = (gains.max(axis=1) < _MOST_GAIN * gains.min(axis=1)).all()
     rows = codebook.whitening.reshape(-1, length)[: None if approximate else 0]
     whitening = pack(rows, np.zeros(len(rows)), list(np.arange(len(rows)).reshape(-1, rank)), False)
 
@@ -97,9 +104,8 @@ def _route(codebook: Codebook, log_weights: Doubles, shortlist: Shortlist | None
         guide = guide_to(shortlist.cells, screen)
     elif shortlist.n_parts:
         guide, triangles = guide_to(stand_ins(codebook)), _triangles(codebook)
-    return Route(
-        screen, screened, whitening, guide, singles(shortlist.floors), shortlist.n_parts, triangles
-    )
+    counts = (shortlist.n_parts, shortlist.least)
+    return Route(screen, screened, whitening, guide, singles(shortlist.floors), *counts, triangles)
 
 
 def guide_to(mixture: Codebook, like: Screen | None = None) -> Screen:
@@ -136,6 +142,8 @@ def _units(codebook: Codebook) -> tuple[Singles, bool]:
     spread /= np.bincount(codebook.part)[:, None]
     if not squares:
         spread[:] = spread.mean() or 1.0
+        if spread.max() < _LEAST_SQUARE:
+            raise ValueError("the words are too small to be compared in float32. Scale them up.")
     return singles(0.5 / np.sqrt(spread)), squares
 
 

@@ -25,6 +25,8 @@ _RUNNERS_UP = 5  # They stand for the choices of descriptors that the sample lac
 _MISSED = 0.004  # The share of the sample's choices, runners-up included, left off the lists.
 _STRANGERS = 0.03  # The share of each cell's own sample that is sent to all the words.
 _WORTHWHILE = 0.8  # Of the dense cost.
+# A descriptor at the wrong word changes a count by 1, but a residual by its whole distance.
+_LEAST_FOR_RESIDUALS = 16_384
 _PARTS_MISSED = 0.003
 
 
@@ -41,7 +43,12 @@ class _Best:
 
 
 def learn_shortlist(
-    codebook: Codebook, rule: Rule, sample: Array, rng: np.random.Generator, run: Map
+    codebook: Codebook,
+    rule: Rule,
+    residuals: bool,
+    sample: Array,
+    rng: np.random.Generator,
+    run: Map,
 ) -> Shortlist:
     """`rule` is the exact one. Where no shortlist would pay, the result lists nothing."""
     n_words, n_parts = len(codebook.part), len(codebook.whitening)
@@ -53,7 +60,8 @@ def learn_shortlist(
     if n_words < _LEAST_WORDS:
         return empty
     if n_parts == 1:
-        return _cells(codebook, rule, some(_ROWS), rng, run) or empty
+        found = _cells(codebook, rule, some(_ROWS), rng, run) or empty
+        return replace(found, least=_LEAST_FOR_RESIDUALS) if residuals else found
     if n_parts == n_words:
         return replace(empty, n_parts=_enough_parts(codebook, rule, some(_ROWS_FOR_PARTS), run))
     # Under the local metric, many parts score within a few nats, and no cheap guess tells which.
@@ -85,7 +93,9 @@ def _cells(
     np.add.at(votes, (cells[:, None], chosen), worth)
     votes /= np.sqrt(votes.sum(axis=0) + 1)  # The square root makes a rare word count for more.
     sizes = np.bincount(cells, minlength=n_cells)
-    lists = _fill_lists(votes, sizes, cdist(centers.means, codebook.means))
+    # Whitened descriptors spread their posteriors over several times as many words.
+    missed = _MISSED if codebook.is_euclidean else _MISSED / 3
+    lists = _fill_lists(votes, sizes, cdist(centers.means, codebook.means), missed)
     floors = [
         np.quantile(scores[cells == c], _STRANGERS) if sizes[c] else 1e30 for c in range(n_cells)
     ]
@@ -98,11 +108,11 @@ def _estimates(y: Singles, guide: Screen) -> Singles:
     return estimates(rounded, len(y), guide.panels)
 
 
-def _fill_lists(votes: Doubles, sizes: Indices, distances: Doubles) -> Array:
+def _fill_lists(votes: Doubles, sizes: Indices, distances: Doubles, missed: float) -> Array:
     """Drop the words with the fewest votes for what they cost, then fill up to whole panels."""
     value = votes / np.maximum(sizes, 1)[:, None]
     order = np.argsort(value, axis=None)
-    least = value.flat[order[np.searchsorted(np.cumsum(votes.flat[order]), _MISSED * votes.sum())]]
+    least = value.flat[order[np.searchsorted(np.cumsum(votes.flat[order]), missed * votes.sum())]]
     lengths = -(-np.maximum((value >= least).sum(axis=1), 1) // COLUMNS) * COLUMNS
     return np.asarray(np.lexsort((distances, -votes)).argsort(axis=1) < lengths[:, None])
 

@@ -21,9 +21,6 @@ from mahavec.core.panels import aligned
 from mahavec.core.routes import Room, search
 from mahavec.core.search import UNSEEN, Tile, Wanted, centre, drop_overtaken
 
-# Among fewer descriptors, one that misses its word shows in the vector, and little time is saved.
-_MANY = 8192
-
 
 class Rule(Protocol):
     """An assignment rule, bound to a codebook."""
@@ -52,7 +49,7 @@ def assign(values: Array, rule: Rule) -> Iterator[Tile]:
             f"these descriptors have {values.shape[1]} numbers each, but the codebook is for "
             f"{len(words.center)}. Use the extractor, and the number of channels, of its training."
         )
-    if len(values) < _MANY:
+    if len(values) < route.least:
         route = route._replace(floors=route.floors[:0], n_parts=min(3 * route.n_parts, n_parts))
     full = max(1, min(tile_rows(n_parts, rank), len(values)))
     whitened = aligned((n_parts, full, rank), np.float32)

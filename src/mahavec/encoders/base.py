@@ -149,7 +149,14 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         """How a descriptor chooses among the words of `codebook_`."""
 
     def _rule(self) -> Rule:
-        return self._rule_with(None if self.exact else self._shortlist)
+        rule = self._rule_with(None if self.exact or self._is_fragile() else self._shortlist)
+        finest = max(map(math.prod, self._grids()))  # Each cell is a small set of its own.
+        rule.route = rule.route._replace(least=rule.route.least * finest)
+        return rule
+
+    def _is_fragile(self) -> bool:
+        """Whether a few descriptors can count for as much as many, so that none may be missed."""
+        return self.pooling == "max" or self.power < 0.5
 
     @abstractmethod
     def _write(self, totals: Totals, out: Singles) -> None:
@@ -248,7 +255,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         learned = learn_codebook(sample.values, class_rows, self._plan(), rng, run, advance)
         rule = self._adopt(*learned, sample.values)._rule_with(None)
         self._shortlist: Shortlist | None = learn_shortlist(
-            self.codebook_, rule, sample.values, rng, run
+            self.codebook_, rule, self._order > 0, sample.values, rng, run
         )
         return self
 

@@ -31,6 +31,9 @@ class VLAD(WordEncoder):
         super()._check_settings()
         check_flag("normalize_words", self.normalize_words)
 
+    def _is_fragile(self) -> bool:
+        return bool(self.normalize_words) or super()._is_fragile()
+
     def _write(self, totals: Totals, out: Singles) -> None:
         residuals, divisors = totals.moments[:, 0], self._divisors(totals)
         if self.normalize_words:  # The length that each block will have once the power is taken.
