@@ -84,7 +84,9 @@ def test_a_backbone_goes_to_the_deep_methods_and_the_cache_can_be_cleared(run, f
 
     methods = ["--method", "probe", "--method", "EucFV", "--words", 2, "--backbone", RESNET18]
     run("evaluate", folder, "--folds", 2, "--no-calibrate", *methods)
-    assert f"{cache} holds 0.02 GB, of at most 10 GB" in run("cache").stdout
+    size = sum(path.stat().st_size for path in cache.iterdir()) / 1e9
+    assert size > 0.005
+    assert f"{cache} holds {size:.2f} GB, of at most 10 GB" in run("cache").stdout
     run("cache", "--clear")
     assert not list(cache.iterdir())
     assert "--backbone" in run("evaluate", folder, "--backbone", RESNET18, status=1).stderr

@@ -60,6 +60,12 @@ def test_the_automatic_mask_finds_a_specimen_and_nothing_on_an_empty_ground(kind
     assert corners(scan, mask="auto") == [(64, 128), (128, 128)]
 
 
+def test_a_tile_beside_the_specimen_is_background():
+    scan = ground("bright field", np.random.default_rng(0), (300, 400))
+    scan[100:200, 100:300] //= 3
+    assert corners(scan, tile=100, mask="auto") == [(100, 100), (200, 100)]
+
+
 def test_real_images_that_fill_the_frame_are_foreground(data):
     for path in mv.load_images(data / "defungi" / "labels.csv").images[::40]:
         assert len(corners(path, tile=250, mask="auto")) >= 3, path

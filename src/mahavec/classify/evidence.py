@@ -4,6 +4,7 @@ With F the pooled vector, f its normalised form and w the class's weights, numbe
 credit wⱼfⱼ, and each descriptor takes the share of it that it added to Fⱼ.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ from mahavec.images.raster import Box
 # Single descriptors are noisy. The map is blurred by this share of the image's longer side.
 _BLUR = 0.025
 _BLUR_OF_A_TILE = 0.1
+_BLUR_OF_A_STEP = 0.7  # Less would show a network's coarse grid.
 _OVERVIEW_SIDE = 1024
 
 
@@ -90,6 +92,8 @@ def explain(model: Trained, image: ImageLike, code: int | None, n_jobs: int | No
     blur = max(3.0, _BLUR * max(pixels.shape[:2]))
     if model.framing.tile is None:
         xy, contributions, bias = placed[:, :2], placed[:, 2], bias + unplaced
+        n_places = len(np.unique(xy, axis=0)) or totals.size
+        blur = max(blur, _BLUR_OF_A_STEP * math.sqrt(totals.size / n_places))
     else:
         xy, contributions = np.argwhere(totals)[:, ::-1], totals[totals != 0]
         blur = min(blur, max(1.0, _BLUR_OF_A_TILE * scale * model.framing.tile))

@@ -18,7 +18,7 @@ from mahavec.images.raster import Box, Raster
 
 AUTOMATIC = "auto"
 _BIN, _BINS_A_CELL = 4, 4
-_CELL = _BIN * _BINS_A_CELL
+CELL = _BIN * _BINS_A_CELL
 _FAINTEST = 0.015  # Of the scan's brightest place. Anything fainter is dust or compression.
 _STRONG = 0.05  # Of white. No camera's noise is as strong.
 _SHADING = 0.2  # Of the brightest place: how far uneven light may move the ground.
@@ -28,7 +28,7 @@ _SHAPE_TOLERANCE = 0.03
 
 def find_foreground(raster: Raster, channels: Sequence[int] | None) -> Array:
     """For each cell of 16×16 pixels, whether it is foreground in any channel."""
-    strips = [_measure(strip.pixels(channels=channels)) for strip in raster.strips(_CELL)]
+    strips = [_measure(strip.pixels(channels=channels)) for strip in raster.strips(CELL)]
     level, contrast, coarse = np.concatenate(strips, axis=1)
     peak = np.abs(level).max(axis=(0, 1))
     step = 0 if raster.values.dtype.kind in "fb" else 1 / raster.white
@@ -49,7 +49,7 @@ def find_foreground(raster: Raster, channels: Sequence[int] | None) -> Array:
 def _measure(pixels: Singles) -> Singles:
     """Each cell's mean, its deviation, and the deviation of its bins: 3 × rows × columns × C."""
     pixels = np.atleast_3d(pixels)
-    padding = [(0, -side % _CELL) for side in pixels.shape[:2]]
+    padding = [(0, -side % CELL) for side in pixels.shape[:2]]
     pixels = np.pad(pixels, [*padding, (0, 0)], "symmetric")
 
     def means(values: Singles, side: int) -> Singles:
@@ -61,7 +61,7 @@ def _measure(pixels: Singles) -> Singles:
 
     bins = means(pixels, _BIN)
     level = means(bins, _BINS_A_CELL)
-    return np.stack([level, about_level(pixels, _CELL), about_level(bins, _BINS_A_CELL)])
+    return np.stack([level, about_level(pixels, CELL), about_level(bins, _BINS_A_CELL)])
 
 
 def mask_path(pattern: str, image: Any) -> Path:
@@ -97,11 +97,15 @@ def read_mask(pattern: str, image: Any, shape: Sequence[int]) -> Array:
 
 
 def covered_shares(mask: Array, boxes: Sequence[Box], shape: Sequence[int]) -> list[float]:
-    """How much of each box is foreground, for a mask of any size that spans `shape`."""
+    """How much of each box is foreground, for a mask of any size that spans `shape`.
+
+    A cell across the box's edge does not count: it may owe its mark to the neighbouring tile.
+    """
 
     def span(start: int, length: int, axis: int) -> slice:
-        scale = mask.shape[axis] / shape[axis]
-        first = min(round(start * scale), mask.shape[axis] - 1)
-        return slice(first, max(round((start + length) * scale), first + 1))
+        cells, side = mask.shape[axis], shape[axis]
+        first, last = -(-start * cells // side), (start + length) * cells // side
+        middle = (2 * start + length) * cells // (2 * side)
+        return slice(first, last) if first < last else slice(middle, middle + 1)
 
     return [float(mask[span(b.top, b.height, 0), span(b.left, b.width, 1)].mean()) for b in boxes]

@@ -98,9 +98,10 @@ class Framing:
             return boxes
         if self.mask == foreground.AUTOMATIC:
             mask = foreground.find_foreground(raster, self.channels)
+            height, width = (foreground.CELL * cells for cells in mask.shape)
         else:
             mask = foreground.read_mask(self.mask, image, raster.shape)
-        shares = foreground.covered_shares(mask, boxes, raster.shape)
+        shares = foreground.covered_shares(mask, boxes, (height, width))
         return [b for b, s in zip(boxes, shares, strict=True) if s and s >= self.min_foreground]
 
     def converter(self, raster: Raster) -> Callable[[Raster], Singles]:
