@@ -20,7 +20,8 @@ check-package: $(VENV)/.tools
 	$(BIN)/python .ci/check_package.py
 
 bench: $(VENV)/.tools
-	$(BIN)/python -m benchmarks.speed
+	status=0; for name in speed whole_job; do $(BIN)/python -m benchmarks.$$name || status=1; done; \
+	exit $$status
 
 # Numba's cache misses edits to a helper in another file than the kernel's.
 clean:

@@ -1,5 +1,6 @@
 """What `exact=False` costs, and how time grows: python -m benchmarks.approximation [TABLE ...]"""
 
+import numba
 import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
@@ -76,17 +77,27 @@ def growth(sets):
         row(f"local metric, {count} classes", mv.FisherVector(metric="local"), some)
 
 
+@numba.njit
+def chain(value, steps):
+    """Four cycles a step on x86-64: each multiplication and exclusive or waits for the last."""
+    for _ in range(steps):
+        value ^= value * value
+    return value
+
+
 def products(_):
     """Multiply-adds a second on one core, with everything in its caches."""
     left, right = np.ones((1024, 256), np.float32), np.ones((256, 256), np.float32)
     packed = panels.pack(right, np.zeros(256), [np.arange(256)], upper=True)
     rounded, rows, out = panels.room_for(1024, packed), np.arange(1024) % 32, np.empty_like(left)
     with threadpool_limits(1):
-        times = best_times(
+        clock, *times = best_times(
             500,
+            lambda: chain(3, 10**6),
             lambda: np.matmul(left, right, out=out),
             lambda: panels.multiply(rounded, rows, packed, 0, out),
         )
+    print(f"clock: {4e6 / clock / 1e9:.2f} GHz")
     for name, time in zip(("float32, BLAS", "int16, ours"), times, strict=True):
         print(f"{name}: {left.size * 256 / time / 1e9:.0f} billion")
 

@@ -8,8 +8,10 @@ import mahavec as mv
 from tests.examples import ROOT, run_examples
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/deep.md"])
 def test_the_examples_run(page, folder, tmp_path, monkeypatch):
+    if "deep" in page:
+        pytest.importorskip("timm")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(folder, "photos")
     with Image.open(folder / "down/06.png") as image:

@@ -47,7 +47,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     n_words, metric, pooling, pyramid, exact : default=None
         Replace these settings of every branch's encoder. The recipes have `exact=False`.
     C : float or None, default=None
-        The SVM's cost of an error. None is 10, but 2 for "deep" and 1 for "probe".
+        The SVM's cost of an error. None is 10, but 2 for "deep", 1 for "probe" and 0.03 for
+        DeepBoW.
     class_weight : dict, "balanced", "auto" or None, default="auto"
         Multiplies C for the images of each class. "auto" is "balanced" for the recipes and the
         probe, and None otherwise.

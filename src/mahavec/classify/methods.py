@@ -94,9 +94,9 @@ def _deep(context: Context) -> list[Branch]:
     ]
 
 
-def _on_last_map(encoder: Encoder) -> Method:
+def _on_last_map(encoder: Encoder, cost: float) -> Method:
     """Zieliński et al.'s two."""
-    return Method(lambda context: [Branch(context.features(384), clone(encoder))], _RESNET)
+    return Method(lambda context: [Branch(context.features(384), clone(encoder))], _RESNET, cost)
 
 
 def _on_sift(encoder: Encoder) -> Method:
@@ -108,8 +108,9 @@ METHODS: dict[str, Method] = {
     "deep": Method(_deep, DEFAULT_BACKBONE, cost=2.0, balanced=True),
     # Built from `deep`, whose layers its pass then leaves in the cache.
     "probe": Method(lambda context: _deep(context)[:1], DEFAULT_BACKBONE, cost=1.0, balanced=True),
-    "DeepBoW": _on_last_map(BagOfWords(64, power=1, normalize=False, **_DEEP_FITTING)),
-    "DeepFV": _on_last_map(FisherVector(16, **_DEEP_FITTING)),
+    # Raw counts are far longer than unit vectors, and want a C to match.
+    "DeepBoW": _on_last_map(BagOfWords(64, power=1, normalize=False, **_DEEP_FITTING), 0.03),
+    "DeepFV": _on_last_map(FisherVector(16, **_DEEP_FITTING), 10.0),
     **{name: _on_sift(encoder) for name, encoder in PAPER_METHODS.items()},
 }
 
