@@ -5,6 +5,7 @@ import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from threadpoolctl import threadpool_info
 
 import mahavec as mv
 from tests.synthetic import quick, textures, write_image
@@ -133,8 +134,11 @@ def test_all_broken_images_are_named_at_once_and_may_be_skipped(tmp_path):
     found = model.assess(mixed)
     assert np.flatnonzero(found.problems != "").tolist() == [0, 13, 14]
     assert_array_equal(found.probabilities[1:13], model.predict_proba(paths))
-    with pytest.raises(ValueError, match=r"empty\.png"):
+    before = threadpool_info()
+    with pytest.raises(ValueError, match=r"empty\.png") as kept:
         model.predict(mixed)
+    assert kept.traceback
+    assert threadpool_info() == before  # A kept traceback must not keep BLAS at one thread.
 
 
 def test_an_image_of_other_channels_fails_alone():

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
@@ -24,6 +25,7 @@ from mahavec.runtime.threads import threads
 Use = Callable[[Piece, list[Descriptors], Singles, Singles], Any]
 
 
+@contextmanager
 def each_piece(
     model: Trained,
     branches: Sequence[Branch],
@@ -31,7 +33,8 @@ def each_piece(
     use: Use,
     description: str,
     n_jobs: int | None,
-) -> Iterator[Result]:
+) -> Iterator[Iterator[Result]]:
+    """A context, so that an error in its reader also ends the threads and their limits."""
     extractors, length = [branch.extractor for branch in branches], vector_length(branches)
     describe = describer(extractors)  # Loads any network, whose threads `threads` then limits.
     batch_size = max(extractor._batch_size() for extractor in extractors)
@@ -44,12 +47,14 @@ def each_piece(
             found.append(use(piece, sets, vector, vectorize(sets, vector)))
         return found
 
+    def noted(result: Result) -> Result:
+        sizes[result.piece.image] = result.piece.pixel_size
+        advance(1 / result.piece.total)
+        return result
+
     with threads(n_jobs) as run, task(description, len(images)) as advance:
         vectorize = vectorizer(branches)
-        for result in map_pieces(work, images, model.framing, run, batch_size):
-            sizes[result.piece.image] = result.piece.pixel_size
-            yield result
-            advance(1 / result.piece.total)
+        yield map(noted, map_pieces(work, images, model.framing, run, batch_size))
     others = [size for size in sizes.values() if unequal_pixel_sizes([size, model.pixel_size])]
     if others:
         warnings.warn(
@@ -68,8 +73,8 @@ def score_images(
         return model.coef @ vector + model.intercept, model.familiar.is_unusual(profile)
 
     problems = [""] * len(images)
-    results = each_piece(model, model.scoring, images, judge, "Classifying", n_jobs)
-    scored = [row for rows in _whole_images(results, images, problems, strict) for row in rows]
+    with each_piece(model, model.scoring, images, judge, "Classifying", n_jobs) as results:
+        scored = [row for rows in _whole_images(results, images, problems, strict) for row in rows]
     return PieceScores(
         values=class_scores(np.reshape([v[0] for _, v in scored], (-1, len(model.coef)))),
         unusual=np.array([value[1] for _, value in scored], bool),
@@ -92,10 +97,12 @@ def encode_images(
         vectors[result.piece.image] += result.value / result.piece.total
         return result._replace(value=None)
 
-    results = each_piece(model, model.branches, images, lambda _p, _s, v, _: v, "Encoding", n_jobs)
-    done = [
-        rows[0].piece.image for rows in _whole_images(map(added, results), images, problems, strict)
-    ]
+    def keep(_piece: Piece, _sets: Any, vector: Singles, _profile: Singles) -> Singles:
+        return vector
+
+    with each_piece(model, model.branches, images, keep, "Encoding", n_jobs) as results:
+        whole = _whole_images(map(added, results), images, problems, strict)
+        done = [rows[0].piece.image for rows in whole]
     return vectors[done] if any(problems) else vectors, problems
 
 

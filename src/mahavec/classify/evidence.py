@@ -82,13 +82,14 @@ def explain(model: Trained, image: ImageLike, code: int | None, n_jobs: int | No
 
     pixels, scale = _overview(model, image)
     score, totals = bias, np.zeros(pixels.shape[:2])
-    for piece, value in each_piece(model, model.scoring, [image], share, "Explaining", n_jobs):
-        if isinstance(value, Exception):
-            raise refusal(value, image, 0)
-        earned, placed, unplaced, shape = value
-        score += earned / piece.total
-        if model.framing.tile is not None:
-            _add_tile(totals, piece.box, scale, shape, placed, unplaced, 1 / piece.total)
+    with each_piece(model, model.scoring, [image], share, "Explaining", n_jobs) as results:
+        for piece, value in results:
+            if isinstance(value, Exception):
+                raise refusal(value, image, 0)
+            earned, placed, unplaced, shape = value
+            score += earned / piece.total
+            if model.framing.tile is not None:
+                _add_tile(totals, piece.box, scale, shape, placed, unplaced, 1 / piece.total)
     blur = max(3.0, _BLUR * max(pixels.shape[:2]))
     if model.framing.tile is None:
         xy, contributions, bias = placed[:, :2], placed[:, 2], bias + unplaced
