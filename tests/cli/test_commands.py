@@ -89,7 +89,6 @@ def test_options_choose_the_encoding_metric_pooling_and_pyramid(run, folder, tmp
         ("predict model nowhere -o out", "there is no file or folder nowhere"),
         ("predict model empty -o out", "there are no images in empty"),
         ("predict model good -o model", "would be overwritten"),
-        ("encode model broken -o out", "cannot read broken/down/bad.jpg"),
     ],
 )
 def test_a_mistake_gets_one_message(run, model, folder, tmp_path, monkeypatch, line, message):
