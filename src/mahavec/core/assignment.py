@@ -127,10 +127,11 @@ def _reconstruct(tile: Tile, words: Words, seen_from: Singles, n_best: int) -> N
     gram, solution = np.empty((n_best, n_best)), np.empty(n_best)
     for t in range(len(tile.counts)):
         m, trace = words.part[tile.words[0, t]], 0.0
+        bank = tile.banks[m, t]
         for a in range(n_best):
             k = tile.words[a, t]
             for j in range(rank):
-                residuals[a, j] = tile.whitened[m, t, j] - seen_from[m, k, j]
+                residuals[a, j] = tile.whitened[bank, t, j] - seen_from[m, k, j]
             for b in range(a + 1):
                 product = 0.0
                 for j in range(rank):

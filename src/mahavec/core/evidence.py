@@ -31,7 +31,7 @@ def favourite_words(values: Array, rule: Rule) -> tuple[Indices, Doubles]:
         t, slots = np.arange(len(tile.counts)), np.arange(tile.counts.max())
         weights = np.where(slots[:, None] < tile.counts, tile.weights[: len(slots), t], -np.inf)
         k = tile.words[weights.argmax(axis=0), t]
-        z = (tile.whitened[words.part[k], t] - words.means[k]) * words.precisions[k]
+        z = (tile.whitened[tile.banks[words.part[k], t], t] - words.means[k]) * words.precisions[k]
         favourites[tile.first + t], squares[tile.first + t] = k, (z * z).sum(axis=1)
     return favourites, squares
 
@@ -44,11 +44,11 @@ def _share(
     for t in range(len(tile.counts)):
         for slot in range(tile.counts[t]):
             k = tile.words[slot, t]
-            m, earned = words.part[k], 0.0
+            bank, earned = tile.banks[words.part[k], t], 0.0
             for cell in cells[tile.first + t]:
                 earned += mass_gains[cell, k]
                 for moment in range(gains.shape[1]):
                     for j in range(gains.shape[3]):
-                        z = (whitened[m, t, j] - means[k, j]) * precisions[k, j]
+                        z = (whitened[bank, t, j] - means[k, j]) * precisions[k, j]
                         earned += gains[cell, moment, k, j] * (z * z - 1 if moment else z)
             out[tile.first + t] += tile.weights[slot, t] * earned

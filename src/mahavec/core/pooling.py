@@ -96,8 +96,9 @@ def _add_moments(tile: Tile, words: Words, cells: Indices, maximum: bool, out: D
         m = words.part[k]
         for pair in range(start, ends[k]):
             t, weight = choosers[pair], weights[pair]
+            bank = tile.banks[m, t]
             for j in range(rank):
-                z = (whitened[m, t, j] - means[k, j]) * precisions[k, j]
+                z = (whitened[bank, t, j] - means[k, j]) * precisions[k, j]
                 run[0, j] = _combine(run[0, j], weight * z, maximum)
                 run[1, j] = _combine(run[1, j], weight * (z * z - np.float32(1)), maximum)
             here, run_ends = tile.first + t, pair + 1 == ends[k]

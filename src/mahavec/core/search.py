@@ -28,7 +28,10 @@ class Tile(NamedTuple):
     """Some descriptors and the words that each chose. The arrays are reused for the next tile."""
 
     first: int  # The index of the tile's first descriptor in the set.
-    whitened: Singles  # (M, ≥n, r), filled in for the parts of the chosen words
+    # Descriptor t, whitened for a chosen word's part m, is whitened[banks[m, t], t]. Banks fill
+    # from the first, so that the memory of the many parts that go unchosen is never touched.
+    whitened: Singles  # (M, ≥n, r)
+    banks: Indices  # (M, n)
     counts: Indices  # (n): descriptor t chose words[:counts[t], t]
     words: NDArray[np.int32]
     weights: Singles  # Laid out as `words`. They hold the scores until the rule has weighed them.
@@ -40,6 +43,7 @@ class Wanted(NamedTuple):
 
     best: Singles  # (rows, n): each descriptor's best scores so far, descending
     margin: float
+    filled: Indices  # (rows): the banks in use.
 
 
 @kernel
@@ -102,7 +106,8 @@ def _score_likely(
         wanted.best,
     )
     counts, chosen, scores, whitened = tile.counts, tile.words, tile.weights, tile.whitened
-    rank, width, last, m = means.shape[1], bounds.shape[1], best.shape[1] - 1, words.part[ids[0]]
+    filled, banks = wanted.filled, tile.banks
+    width, last, m = bounds.shape[1], best.shape[1] - 1, words.part[ids[0]]
     margin = np.float32(wanted.margin)
     for i in range(len(rows)):
         t, row, tops = members[i], rows[i], lanes.load(bounds, i * width)
@@ -136,8 +141,7 @@ def _score_likely(
                     _offer(word, score, t, margin, best, counts, chosen, scores)
             low, high = best[t, last] - margin, low
         if counts[t] > before and len(whitened) > 1:
-            for j in range(rank):
-                whitened[m, t, j] = y[row, j]
+            _bank(y, row, m, t, filled, banks, whitened)
     return True
 
 
@@ -153,6 +157,7 @@ def _score_all(
 ) -> bool:
     means, precisions, log_weights = words.means, words.precisions, words.log_weights
     counts, chosen, scores, whitened = tile.counts, tile.words, tile.weights, tile.whitened
+    filled, banks = wanted.filled, tile.banks
     best, margin, m = wanted.best, np.float32(wanted.margin), words.part[ids[0]]
     found = np.empty(((ids >= 0).sum(), len(rows)), np.float32)
     for n in range(len(found)):
@@ -167,9 +172,18 @@ def _score_all(
             if score >= best[t, -1] - margin:
                 _offer(ids[n], score, t, margin, best, counts, chosen, scores)
         if counts[t] > before and len(whitened) > 1:
-            for j in range(y.shape[1]):
-                whitened[m, t, j] = y[rows[i], j]
+            _bank(y, rows[i], m, t, filled, banks, whitened)
     return True
+
+
+@inlined
+def _bank(
+    y: Singles, row: int, m: int, t: int, filled: Indices, banks: Indices, whitened: Singles
+) -> None:
+    banks[m, t] = bank = filled[t]
+    filled[t] += 1
+    for j in range(y.shape[1]):
+        whitened[bank, t, j] = y[row, j]
 
 
 @inlined

@@ -62,8 +62,10 @@ def assign(values: Array, rule: Rule) -> Iterator[Tile]:
     for first in range(0, len(values), full):
         rows = len(block := values[first : first + full])
         counts, fit = np.zeros(rows, np.int64), np.empty(rows, np.float32)
-        tile = Tile(first, whitened, counts, chosen, weights, fit)
-        wanted = Wanted(np.full((rows, rule.n_best), UNSEEN), rule.margin)
+        tile = Tile(
+            first, whitened, np.zeros((n_parts, rows), np.int64), counts, chosen, weights, fit
+        )
+        wanted = Wanted(np.full((rows, rule.n_best), UNSEEN), rule.margin, np.zeros_like(counts))
         centre(block, words.center, centred)
         found = search(centred[:rows], words, route, wanted, tile, room)
         if not found or not drop_overtaken(wanted, tile):
