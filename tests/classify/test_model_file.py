@@ -159,18 +159,20 @@ def places(value):
         yield from places(value[key])
 
 
-@settings(max_examples=600)
-@given(st.integers(0, 2**32).map(Random))
-def test_a_wrong_value_under_a_right_checksum_gives_finite_answers_or_an_error(small, random):
+@pytest.mark.parametrize("value", [None, -1, 0, 10**30, 1e308, math.nan, "", "x", [], {}, True])
+def test_a_wrong_value_under_a_right_checksum_gives_finite_answers_or_an_error(small, value):
+    random = Random(repr(value))
+
     def change(description, _):
         holder, key = random.choice([p for p in places(description) if p[1] != "sha256"])
-        holder[key] = random.choice([None, -1, 0, 10**30, 1e308, math.nan, "", "x", [], {}, True])
+        holder[key] = value
 
     path, content, _ = small
-    path.write_bytes(content)
-    rewrite(path, change, sign=True)
-    with (
-        contextlib.suppress(ValueError, FileNotFoundError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        assert np.isfinite(mv.load(path).predict_proba(IMAGES[:1])).all()
+    for _ in range(60):
+        path.write_bytes(content)
+        rewrite(path, change, sign=True)
+        with (
+            contextlib.suppress(ValueError, FileNotFoundError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            assert np.isfinite(mv.load(path).predict_proba(IMAGES[:1])).all()

@@ -77,7 +77,7 @@ def test_predict_ranks_labels_and_marks_the_unsure_and_the_unusual(run, model, f
     for row, expected in zip(rows, chances, strict=True):
         ranked = [row[f"label{rank}"] for rank in ("", "_2", "_3")]
         assert ranked == classifier.classes_[np.argsort(-expected)].tolist()
-        assert float(row["confidence_3,problem"]) == pytest.approx(expected.min(), abs=1e-4)
+        assert float(row["confidence_3"]) == pytest.approx(expected.min(), abs=1e-4)
 
 
 def test_explain_draws_a_picture(run, model, folder, tmp_path):

@@ -9,6 +9,8 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 
+_MOST = 2**40  # Beyond any real count, and far from overflowing a kernel's integers.
+
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
     choices = tuple(choices)
@@ -17,7 +19,9 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
 
 
 def is_count(value: object, least: int = 1) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        return False
+    return least <= int(value) < _MOST
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:
@@ -25,10 +29,13 @@ def check_count(name: str, value: object, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
 
 
-def check_number(name: str, value: object, *, positive: bool = False) -> None:
+def check_number(
+    name: str, value: object, *, positive: bool = False, most: float = math.inf
+) -> None:
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not 0 <= number < math.inf or (positive and number == 0):
+    if not 0 <= number < math.inf or number > most or (positive and number == 0):
         allowed = "above 0" if positive else "that is 0 or more"
+        allowed += f", and at most {most:g}" if most < math.inf else ""
         raise ValueError(f"{name} must be a number {allowed}; got {value!r}.")
 
 

@@ -195,7 +195,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         check_choice("pooling", self.pooling, POOLINGS)
         check_number("ridge", self.ridge)
         check_number("tol", self.tol)
-        check_number("power", self.power, positive=True)
+        check_number("power", self.power, positive=True, most=2)
         check_flag("normalize", self.normalize)
         check_flag("exact", self.exact)
         if not isinstance(self.codebook, Codebook | None):

@@ -57,9 +57,7 @@ class Framing:
 
     def _check_tiles(self) -> None:
         check_count("overlap (--overlap), in pixels,", self.overlap, least=0)
-        check_number("min_foreground", self.min_foreground)
-        if self.min_foreground > 1:
-            raise ValueError(f"min_foreground is a share, from 0 to 1; got {self.min_foreground}.")
+        check_number("min_foreground", self.min_foreground, most=1)
         if not isinstance(self.mask, str | None) or self.mask == "":
             raise ValueError(
                 'mask (--mask) must be "auto" or a pattern such as "{stem}_mask.png"; '
