@@ -18,12 +18,16 @@ def half(data, which):
     return subset(data, np.isin(data.groups, np.concatenate(chosen)) != bool(which))
 
 
+def caltech(n_classes):
+    data = mv.load_images(DATA / "caltech50")
+    return subset(data, np.isin(data.labels, np.unique(data.labels)[:n_classes]))
+
+
 def public_sets():
-    caltech = mv.load_images(DATA / "caltech50")
     return {
         "FMD": mv.load_images(DATA / "fmd"),
         "15 Scenes": mv.load_images(DATA / "scene15"),
-        "Caltech, 10": subset(caltech, np.isin(caltech.labels, np.unique(caltech.labels)[:10])),
+        "Caltech, 10": caltech(10),
         "DeFungi": mv.load_images(DATA / "defungi" / "labels.csv"),
     }
 

@@ -88,7 +88,7 @@ def test_branches_share_the_kernel_by_weight_and_one_decoding(folder, monkeypatc
     monkeypatch.setattr(pixels, "read_raster", lambda path, _: reads.append(path) or read(path))
     branches = [(mv.DenseSIFT(), mv.VLAD(4), 3), (mv.LocalColor(), mv.FisherVector(2), 1)]
     model = mv.ImageClassifier(branches, random_state=0).fit(data.images, data.labels)
-    assert len(reads) == 3 * len(data)  # To check, to sample and to encode.
+    assert len(reads) == 3 * len(data) + 1  # To check, sample and encode; one to size the vectors.
     assert not hasattr(branches[0][1], "codebook_")
     reads.clear()
     vectors = model.encode(data.images)

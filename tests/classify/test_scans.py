@@ -7,7 +7,6 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mahavec as mv
-from mahavec.classify import training_set
 from tests.spying import spy_on_training
 from tests.synthetic import ANGLES, quick, scan, stripes
 
@@ -100,14 +99,6 @@ def test_training_names_empty_scans_and_refuses_to_lose_a_class():
         quick(**SETTINGS).fit([*SCANS, EMPTY], [*LABELS, "new"])
     with pytest.raises(ValueError, match="class new"):
         mv.evaluate(mv.Dataset([*SCANS, EMPTY], [*LABELS, "new"]), quick(**SETTINGS))
-
-
-def test_training_spreads_a_bounded_number_of_tiles_over_the_scans(monkeypatch):
-    monkeypatch.setattr(training_set, "MOST_TILES", 30)
-    with pytest.warns(UserWarning, match="24 of the 48 tiles"):
-        model = quick(calibrate=False, **SETTINGS).fit(SCANS, LABELS)
-    assert len(model._state().familiar.profiles) == 24
-    assert len(model.assess(NEW[:1]).tiles.labels) == 4
 
 
 @pytest.mark.parametrize("settings", [{}, {"overlap": 24}, {"max_side": 48}])

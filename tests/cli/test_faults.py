@@ -87,7 +87,9 @@ def test_the_earlier_output_stays_whole(model, folder, tmp_path, output, trap):
         assert process.returncode == -signal.SIGKILL
     else:
         assert f"error: cannot write {path}" in errors
-        assert (process.returncode, list(tmp_path.iterdir())) == (1, [path])
+        kept = {".partial", ".progress"} if output == "csv" else set()  # To resume from.
+        assert process.returncode == 1
+        assert {file.suffix for file in tmp_path.iterdir() if file != path} == kept
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

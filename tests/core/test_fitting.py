@@ -46,7 +46,7 @@ def test_kmeans_follows_scikit_learn():
 
 
 def test_diagonal_em_follows_scikit_learn():
-    start = mixture_from_words(X, START)
+    start = mixture_from_words(X, START, Schedule(1, 0))
     ours, _ = diagonal_em(X, start, Schedule(8, 0))
     peer = peer_em(X, "diag", 8, 0, start.priors, start.means, 1 / start.variances)
     assert_allclose(ours.priors, peer.weights_, atol=1e-5)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -14,6 +14,7 @@ from mahavec.encoders.base import Encoder
 from mahavec.encoders.sampling import Sample
 from mahavec.features.base import Extractor
 from mahavec.features.descriptors import Descriptors
+from mahavec.runtime.devices import uses_torch
 from mahavec.runtime.progress import Advance
 from mahavec.runtime.text import one_line
 
@@ -29,6 +30,10 @@ class Branch(NamedTuple):
     def is_pooled(self) -> bool:
         """Whether it passes on a network's pooled feature, centred and of unit length."""
         return bool(getattr(self.extractor, "pooled", False)) and self.encoder.n_words == 1
+
+    @property
+    def on_device(self) -> bool:
+        return self.extractor._on_device() or uses_torch(self.encoder.device)
 
     def __str__(self) -> str:
         """Without what a network's pins make long."""
@@ -47,13 +52,15 @@ def fit_branches(
     seed: int,
     run: Map,
     advance: Advance,
+    device: Any,
 ) -> list[Branch]:
     """Copies of `branches` with codebooks fitted on `rows` alone. Advances by 1 a branch."""
     fitted = []
     for (extractor, template, weight), sample in zip(branches, samples, strict=True):
         encoder = clone(template)
         if encoder.codebook is None:
-            encoder._fit_sample(sample.of(rows), labels[rows], seed, run, advance)
+            where = encoder.device if device is None else device
+            encoder._fit_sample(sample.of(rows), labels[rows], seed, run, advance, where)
         else:
             encoder._adopt(encoder.codebook)
             advance(1)
@@ -82,23 +89,25 @@ def spans_and_scales(branches: Sequence[Branch]) -> list[tuple[slice, float]]:
     return found
 
 
-def vectorizer(branches: Sequence[Branch]) -> Callable[[Sequence[Descriptors], Singles], Singles]:
-    """A thread-safe function of an image's descriptors, a set a branch, and a vector to fill.
-
-    It returns the image's profile (see `novelty`).
+def vectorizer(
+    branches: Sequence[Branch],
+) -> Callable[[Sequence[Sequence[Descriptors]]], tuple[Singles, Singles]]:
+    """A thread-safe function from some images' descriptors, a set a branch, to their vectors and
+    their profiles (see `novelty`).
     """
     encoders = [branch.encoder._prepare() for branch in branches]
-    layout = spans_and_scales(branches)
+    scales = [scale for _, scale in spans_and_scales(branches)]
 
-    def vectorize(sets: Sequence[Descriptors], vector: Singles) -> Singles:
-        profile = []
-        for branch, encode, descriptors, (span, scale) in zip(
-            branches, encoders, sets, layout, strict=True
+    def vectorize(described: Sequence[Sequence[Descriptors]]) -> tuple[Singles, Singles]:
+        vectors, profiles = [], []
+        for branch, encode, sets, scale in zip(
+            branches, encoders, zip(*described, strict=True), scales, strict=True
         ):
-            mass = np.maximum(encode(descriptors, vector[span]), 0)  # LLC's may be negative.
-            vector[span] *= np.float32(scale)
-            shares = scale * np.sqrt(mass / (mass.sum() or 1))
-            profile.append(vector[span] if branch.is_pooled else shares)
-        return np.concatenate(profile, dtype=np.float32)
+            own, masses = encode(sets)
+            vectors.append(own * np.float32(scale))
+            masses = np.maximum(masses, 0)  # LLC's may be negative.
+            shares = scale * np.sqrt(masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-30))
+            profiles.append(vectors[-1] if branch.is_pooled else shares)
+        return np.hstack(vectors), np.hstack(profiles, dtype=np.float32)
 
     return vectorize

@@ -15,16 +15,18 @@ from mahavec.classify.applying import encode_images, score_images
 from mahavec.classify.branches import Branch
 from mahavec.classify.evidence import Explanation
 from mahavec.classify.predictions import PieceScores, Predictions, roll_up
+from mahavec.classify.resources import Resources
 from mahavec.classify.trained import Trained
 from mahavec.classify.training import Fold, Training
 from mahavec.classify.training_set import TrainingSet
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.checks import names_array
-from mahavec.encoders.base import Pyramid, draw_seed
-from mahavec.features.deep import DeepFeatures
+from mahavec.encoders.base import draw_seed
+from mahavec.encoders.settings import Pyramid
 from mahavec.images import census
 from mahavec.images.pixels import ImageLike, image_list
 from mahavec.images.stacks import StackRule
+from mahavec.runtime.cluster import locally
 from mahavec.runtime.threads import threads
 
 
@@ -77,7 +79,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     stack : {"max", "min", "mean", "channels"}, int or None, default=None
         What to make of a file with several planes; see `read_image`. None refuses it.
     device : str or None, default=None
-        Where a network runs, such as "cuda". None is the CPU, or your own extractor's choice.
+        Where SIFT, networks, codebook fitting and the encoders run, such as "cuda". None is the
+        CPU, or your own branches' choice.
+    max_memory : str, int or None, default=None
+        The memory to keep within, as "4GB" or in bytes. Vectors that do not fit go to disk, the
+        SVM streams them, and threads are dropped if need be. None is 1.5 GiB, with all threads.
     random_state : int, RandomState or None, default=None
         Seeds everything, the branches included. The model does not depend on `n_jobs`.
     n_jobs : int or None, default=None
@@ -114,6 +120,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     channels: Sequence[int] | None = None
     stack: StackRule = None
     device: str | None = None
+    max_memory: str | int | None = None
     random_state: Any = None
     n_jobs: int | None = None
 
@@ -130,8 +137,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         if groups.shape != labels.shape:
             raise ValueError(f"groups must name one group for each of the {len(images)} images.")
         settings.check(self, labels)
-        with threads(self.n_jobs) as run:
-            looks = census.look_at(images, settings.framing(self), run)
+        looks = census.look_at(images, settings.framing(self), self.n_jobs)
         if not skip_broken:
             census.refuse_broken(images, looks)
         for remark in census.remarks(images, looks):
@@ -164,8 +170,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return scores[:, 1] if scores.shape[1] == 2 else scores
 
     def encode(self, images: Any) -> Singles:
-        """Each image's vector under `branches_`; for a tiled scan, the mean of its tiles'."""
-        return encode_images(self._state(), image_list(images), self.n_jobs, strict=True)[0]
+        """Each image's vector under `branches_`; for a tiled scan, the mean of its tiles'.
+
+        A result that exceeds `max_memory` is mapped from a temporary file.
+        """
+        return encode_images(self._state(), image_list(images), self._resources())
 
     def explain(self, image: ImageLike, label: Any = None) -> Explanation:
         """Which regions of an image speak for and against `label`, or the predicted label."""
@@ -176,7 +185,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
                 f"the model has no class {str(label)!r}. Choose one of {', '.join(names)}."
             )
         code = None if label is None else names.index(str(label))
-        return evidence.explain(trained, image, code, self.n_jobs)
+        with locally():
+            return evidence.explain(trained, image, code, self._resources())
 
     @property
     def classes_(self) -> Array:
@@ -203,16 +213,16 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def _state(self) -> Trained:
         check_is_fitted(self)
-        for extractor, _, _ in self._trained.branches:
-            if self.device is not None and isinstance(extractor, DeepFeatures):
-                extractor.device = self.device  # It may be set after fitting or loading.
         return self._trained
+
+    def _resources(self) -> Resources:
+        return Resources(self.n_jobs, self.device, self.max_memory)
 
     def _name(self) -> str:
         return methods.method_name(self.method) if isinstance(self.method, str) else "custom"
 
     def _scores(self, images: Any, strict: bool = True) -> PieceScores:
-        return score_images(self._state(), image_list(images), self.n_jobs, strict)
+        return score_images(self._state(), image_list(images), self._resources(), strict)
 
     def _fit(
         self,
@@ -232,6 +242,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
                 class_weight=settings.class_weight(self, data.labels),
                 calibrate=bool(self.calibrate),
                 cross_fit=settings.cross_fit(self, branches),
+                resources=self._resources(),
                 seed=draw_seed(self.random_state),
                 run=run,
             ).finish()

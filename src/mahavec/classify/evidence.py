@@ -13,7 +13,8 @@ import numpy as np
 from scipy import ndimage
 
 from mahavec.classify.applying import each_piece, refusal, score_images
-from mahavec.classify.branches import spans_and_scales, vector_length, vectorizer
+from mahavec.classify.branches import spans_and_scales, vectorizer
+from mahavec.classify.resources import Resources
 from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.features.descriptors import Descriptors
@@ -62,16 +63,18 @@ class Explanation:
         return f"<Explanation of the score {self.score:.3f} for {str(self.label)!r}>"
 
 
-def explain(model: Trained, image: ImageLike, code: int | None, n_jobs: int | None) -> Explanation:
+def explain(
+    model: Trained, image: ImageLike, code: int | None, resources: Resources
+) -> Explanation:
     """For the class numbered `code`, or for the predicted one."""
     if code is None:
-        code = int(score_images(model, [image], n_jobs, strict=True).means().argmax())
-    weights, bias = _machine(model, code)
+        code = int(score_images(model, [image], resources, strict=True).means().argmax())
+    (weights, bias), branches = _machine(model, code), model.scoring
 
     def share(_piece: Piece, sets: list[Descriptors], vector: Singles, _profile: Any) -> Any:
         credits, placed, unplaced = weights * vector, [np.empty((0, 3))], 0.0
         for branch, found, (span, _) in zip(
-            model.scoring, sets, spans_and_scales(model.scoring), strict=True
+            branches, sets, spans_and_scales(branches), strict=True
         ):
             earned = branch.encoder._contributions(found, credits[span])
             if found.xy is None:
@@ -82,7 +85,7 @@ def explain(model: Trained, image: ImageLike, code: int | None, n_jobs: int | No
 
     pixels, scale = _overview(model, image)
     score, totals = bias, np.zeros(pixels.shape[:2])
-    with each_piece(model, model.scoring, [image], share, "Explaining", n_jobs) as results:
+    with each_piece(model, branches, [image], share, "Explaining", resources) as results:
         for piece, value in results:
             if isinstance(value, Exception):
                 raise refusal(value, image, 0)
@@ -137,8 +140,7 @@ def _binned(xy: Array, values: Doubles, shape: Sequence[int]) -> Doubles:
 
 def word_credits(model: Trained, sets: Sequence[Descriptors], code: int) -> Doubles:
     """What each word adds to the class's score, through all scoring branches in order."""
-    vector = np.empty(vector_length(model.scoring), np.float32)
-    vectorizer(model.scoring)(sets, vector)
+    (vector,), _ = vectorizer(model.scoring)([sets])
     credits, found = _machine(model, code)[0] * vector, []
     for branch, (span, _) in zip(model.scoring, spans_and_scales(model.scoring), strict=True):
         of_mass, of_moments = branch.encoder._blocks(branch.encoder._cell_rows(credits[span]))

@@ -52,12 +52,11 @@ class Context(NamedTuple):
     areas: Sequence[float]  # Of the training images or tiles, in pixels.
     tiled: bool
     backbone: Any
-    device: str
 
     def features(self, size: int, **settings: Any) -> DeepFeatures:
         """Scale carries meaning in a scan, so tiles keep theirs."""
         size_if_whole = None if self.tiled else size
-        return DeepFeatures(self.backbone, size=size_if_whole, device=self.device, **settings)
+        return DeepFeatures(self.backbone, size=size_if_whole, **settings)
 
 
 class Method(NamedTuple):

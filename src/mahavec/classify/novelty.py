@@ -13,6 +13,7 @@ from mahavec.core.arrays import Array, Indices, Singles
 
 # The share of ordinary images that the flag is allowed to mark.
 FALSE_ALARMS = 0.05
+_MOST_PROFILES = 2048  # Each is saved, and compared with every new image.
 
 
 class Familiar(NamedTuple):
@@ -23,6 +24,10 @@ class Familiar(NamedTuple):
 
     def is_unusual(self, profile: Singles) -> Array:
         return np.asarray((profile @ self.profiles.T).max(axis=-1) < self.threshold)
+
+
+def rows_to_remember(rows: Indices, seed: int) -> Indices:
+    return np.sort(np.random.default_rng(seed).permutation(rows)[:_MOST_PROFILES])
 
 
 def learn_familiar(profiles: Singles, groups: Indices) -> Familiar:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mahavec.core.arrays import Array
-from mahavec.core.codebook import Codebook, Shortlist, identity
+from mahavec.core.codebook import Codebook, Shortlist
 from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.llc import LLC
@@ -23,12 +23,13 @@ from mahavec.runtime.limits import MODEL_BYTES
 _EXTRACTORS = (DeepFeatures, DenseSIFT, LocalColor)
 _ENCODERS = (BagOfWords, FisherVector, LLC, SuperVector, VLAD)
 _STEPS = {kind.__name__: kind for kind in (*_EXTRACTORS, *_ENCODERS)}
+_OF_THE_MACHINE = ("n_jobs", "max_memory", "device", "batch_size")
 Tensors = dict[str, Array]
 
 
 def pack_settings(estimator: Any, name: str, tensors: Tensors) -> dict[str, Any]:
     settings = estimator.get_params(deep=False)
-    for key in ("n_jobs", "device", "batch_size"):  # They belong to the machine, not the model.
+    for key in _OF_THE_MACHINE:
         settings.pop(key, None)
     if isinstance(settings.get("random_state"), np.random.RandomState):
         settings["random_state"] = None
@@ -54,8 +55,6 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
         return {"type": "dict", "items": pack([[*pair] for pair in value.items()], name, tensors)}
     if isinstance(value, Codebook):
         arrays = value.arrays()
-        if value.is_euclidean:  # 33 MB of zeros for ResNet-50.
-            del arrays["whitening"]
         tensors.update({f"{name}.{key}": array for key, array in arrays.items()})
         return {"type": "codebook", "tensors": {key: f"{name}.{key}" for key in arrays}}
     if isinstance(value, Shortlist):
@@ -89,8 +88,7 @@ def unpack(packed: Any, tensors: Tensors) -> Any:
             arrays = {key: tensors[name] for key, name in packed["tensors"].items()}
             if "whitening" not in arrays:
                 MODEL_BYTES.check(8 * arrays["center"].size ** 2, "a codebook")
-                arrays["whitening"] = identity(arrays["center"].size)
-            return Codebook(**arrays)
+            return Codebook.from_arrays(arrays)
         case "shortlist":
             lists, floors = (tensors[f"{packed['name']}.{key}"] for key in ("lists", "floors"))
             return Shortlist(

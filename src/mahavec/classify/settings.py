@@ -14,6 +14,7 @@ from mahavec.core.arrays import Array
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array
 from mahavec.features.deep import DeepFeatures
 from mahavec.images.framing import Framing
+from mahavec.runtime.devices import CPU, own_device
 
 Classifier = Any  # An `ImageClassifier`, whose module imports this one.
 _MAX_SIDE = 1024
@@ -30,6 +31,10 @@ def check(model: Classifier, labels: Array) -> list[Branch]:
     cross_fit(model, found)
     for branch in found:
         branch.encoder._check_before_fit(len(labels), labels)
+    for extractor, encoder, _ in model._resources().placed(found):
+        own_device(getattr(extractor, "device", CPU))
+        own_device(encoder.device)
+    model._resources().n_threads(found, *_ANY_AREAS)
     return found
 
 
@@ -55,11 +60,9 @@ def branches(model: Classifier, areas: Sequence[float]) -> list[Branch]:
             f"backbone (--backbone) is for the methods {deep}. Choose one of them, or leave it out."
         )
     backbone = method.backbone if model.backbone is None else model.backbone
-    context = methods.Context(areas, model.tile is not None, backbone, model.device or "cpu")
+    context = methods.Context(areas, model.tile is not None, backbone)
     found = []
     for branch in method.branches(context):
-        if model.device is not None and isinstance(branch.extractor, DeepFeatures):
-            branch.extractor.device = model.device
         branch.extractor._check_settings()
         pinned = branch._replace(extractor=branch.extractor._pinned())
         found.append(methods.vary(pinned, **variations(model)))

@@ -1,4 +1,4 @@
-"""One-vs-rest linear SVMs, solved on the Gram matrix: there are far fewer vectors than numbers."""
+"""One-vs-rest linear SVMs, solved on the Gram matrix, for a few thousand vectors at most."""
 
 import numpy as np
 from sklearn.svm import SVC
@@ -7,17 +7,7 @@ from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.fitting import Map
 
 _GRAM_ROWS = 128
-
-
-def gram_matrix(vectors: Singles, run: Map) -> Doubles:
-    gram = np.empty((len(vectors), len(vectors)))
-
-    def fill(first: int) -> None:
-        last = first + _GRAM_ROWS
-        gram[first:last, :last] = vectors[first:last] @ vectors[:last].T
-
-    list(run(fill, range(0, len(vectors), _GRAM_ROWS)))
-    return np.tril(gram) + np.tril(gram, -1).T
+_CACHE_MB = 16  # On each thread. A row of a given matrix is quick to fetch again.
 
 
 def machine_classes(n_classes: int) -> range:
@@ -25,21 +15,41 @@ def machine_classes(n_classes: int) -> range:
     return range(n_classes) if n_classes > 2 else range(1, 2)
 
 
-def fit_svms(
-    gram: Doubles, codes: Indices, n_classes: int, costs: Doubles, run: Map
-) -> tuple[Doubles, Doubles]:
-    """Hinge-loss machines, with `costs` each vector's C. Returns signed duals and intercepts."""
+def gram_bytes(n_rows: int) -> int:
+    """The matrix, and its taught part."""
+    return 16 * n_rows**2
 
-    def fit(code: int) -> tuple[Doubles, float]:
+
+def fit_on_gram(
+    vectors: Singles, rows: Indices, codes: Indices, n_classes: int, costs: Doubles, run: Map
+) -> tuple[Singles, Doubles]:
+    """Hinge-loss machines for `vectors[rows]`, with these codes and values of C."""
+    gram = _gram_matrix(vectors, run)[np.ix_(rows, rows)]
+
+    def fit(code: int) -> tuple[Singles, float]:
         # The seed is unused, but without one scikit-learn draws from NumPy's global generator.
-        machine = SVC(kernel="precomputed", tol=1e-4, random_state=0)
+        machine = SVC(kernel="precomputed", tol=1e-4, cache_size=_CACHE_MB, random_state=0)
         machine.fit(gram, codes == code, sample_weight=costs)
-        duals = np.zeros(len(gram))
-        duals[machine.support_] = machine.dual_coef_[0]
+        duals = np.zeros(len(vectors), np.float32)
+        duals[rows[machine.support_]] = machine.dual_coef_[0]
         return duals, machine.intercept_[0]
 
     duals, intercepts = zip(*run(fit, machine_classes(n_classes)), strict=True)
-    return np.array(duals), np.array(intercepts)
+    return np.array(duals) @ vectors, np.array(intercepts)
+
+
+def _gram_matrix(vectors: Singles, run: Map) -> Doubles:
+    gram = np.empty((len(vectors), len(vectors)))
+
+    def fill(first: int) -> None:
+        last = first + _GRAM_ROWS
+        gram[first:last, :last] = vectors[first:last] @ vectors[:last].T
+        gram[:first, first:last] = gram[first:last, :first].T
+        corner = gram[first:last, first:last]
+        corner[:] = (corner + corner.T) / 2
+
+    list(run(fill, range(0, len(vectors), _GRAM_ROWS)))
+    return gram
 
 
 def class_scores(scores: Array) -> Doubles:

@@ -7,33 +7,32 @@ images that encode as new ones will. The members' scores are averaged.
 
 import math
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.class_weight import compute_sample_weight
 
 from mahavec.classify import calibration
-from mahavec.classify.branches import Branch, fit_branches, vector_length, vectorizer
+from mahavec.classify.branches import Branch, fit_branches
 from mahavec.classify.groups import sparing_folds
-from mahavec.classify.novelty import learn_familiar
+from mahavec.classify.novelty import learn_familiar, rows_to_remember
 from mahavec.classify.predictions import PieceScores
-from mahavec.classify.svm import class_scores, fit_svms, gram_matrix, machine_classes
+from mahavec.classify.reading import Use
+from mahavec.classify.resources import Resources
+from mahavec.classify.svm import class_scores
+from mahavec.classify.teaching import Learned, Member, Teacher
 from mahavec.classify.trained import Trained
 from mahavec.classify.training_set import TrainingSet
-from mahavec.core.arrays import Doubles, Indices, Singles
+from mahavec.core.arrays import Indices, Singles
 from mahavec.core.fitting import Map
-from mahavec.encoders.sampling import draw_samples
-from mahavec.features.descriptors import Descriptors
-from mahavec.runtime.progress import Advance, task
+from mahavec.encoders.sampling import Draw, draw_samples
+from mahavec.runtime.progress import task
 from mahavec.runtime.text import some_of
 
 _CROSS_FOLDS = 3
-# Members share a pass over the images as long as all their vectors fit in this much memory.
-_BYTES_A_PASS = 600 * 2**20
-_SVM_SHARE = 0.05  # Of the time of encoding, for the progress bar.
+_ROWS_A_BLOCK = 1024
 _TOO_FEW = "there are too few images or groups to hold any out. Give every class at least three."
 
 
@@ -43,25 +42,6 @@ class Fold(NamedTuple):
     model: Trained
     held: Indices
     scores: PieceScores
-
-
-class _Member(NamedTuple):
-    branches: list[Branch]
-    taught: Indices  # The images that its SVM learns from.
-
-
-class _Plan(NamedTuple):
-    members: list[_Member]
-    held: Indices
-
-
-class _Learned(NamedTuple):
-    """A member's SVM, and its scores and profiles of every row."""
-
-    coef: Singles
-    intercept: Doubles
-    scores: Doubles
-    profiles: Singles
 
 
 @dataclass(eq=False)
@@ -74,6 +54,7 @@ class Training:
     class_weight: Any
     calibrate: bool
     cross_fit: bool
+    resources: Resources
     seed: int
     run: Map
 
@@ -81,13 +62,21 @@ class Training:
 
     def finish(self) -> tuple[Trained, list[Fold]]:
         """The final model, and the folds that calibrated it."""
-        self._read = self.data.reader([branch.extractor for branch in self.branches], self.run)
+        teacher = Teacher(
+            self.data,
+            self.branches,
+            self.cost,
+            self.class_weight,
+            self.resources,
+            self.seed,
+            self.run,
+        )
         whole, plans = self._fit_codebooks()
-        learned = self._learn([member for plan in plans for member in plan.members])
-        final, *folds = [self._fold(p, list(islice(learned, len(p.members)))) for p in plans]
-        list(learned)  # Ends its progress bar.
+        learned = list(teacher.teach([member for plan in plans for member in plan]))
+        self._warn_of_tiny_images(learned[0].profiles)
+        in_turn = iter(learned)
+        final, *folds = [self._fold(plan, list(islice(in_turn, len(plan)))) for plan in plans]
         model = replace(final.model, branches=whole)
-        self._warn_of_tiny_images(model.familiar.profiles)
         if not folds:
             if self.calibrate:
                 warnings.warn(f"the confidences are not calibrated: {self._obstacle}", stacklevel=4)
@@ -111,12 +100,12 @@ class Training:
                 stacklevel=5,
             )
 
-    def _fit_codebooks(self) -> tuple[list[Branch], list[_Plan]]:
-        """The codebooks of all the images; the final model's plan, then each fold's."""
+    def _fit_codebooks(self) -> tuple[list[Branch], list[list[Member]]]:
+        """The codebooks of all the images; the final model's members, then each fold's."""
         data, everything = self.data, np.arange(len(self.data.images))
         samples = draw_samples(
-            lambda rows, use: self._read(
-                rows, lambda row, sets: use(row, [s.values for s in sets])
+            lambda rows, draw: data.read(
+                self.branches, self.resources, rows, partial(_drawing, draw)
             ),
             [data.names[owner] for owner in data.owners],
             [branch.encoder.max_samples for branch in self.branches],
@@ -128,84 +117,52 @@ class Training:
 
             def fit(images: Indices) -> list[Branch]:
                 arguments = (data.labels[data.owners], data.rows_of(images), self.seed, self.run)
-                return fit_branches(self.branches, samples, *arguments, advance)
+                return fit_branches(
+                    self.branches, samples, *arguments, advance, self.resources.device
+                )
 
-            def crossed(images: Indices) -> list[_Member]:
+            def members(held: Indices) -> list[Member]:
+                images = np.delete(everything, held)
+                if not self.cross_fit:
+                    return [Member(fit(images) if len(held) else whole, images, held)]
                 thirds = sparing_folds(
                     data.codes[images], data.groups[images], _CROSS_FOLDS, self.seed
                 )
                 if not thirds:
                     raise ValueError(_TOO_FEW)
-                return [_Member(fit(images[third]), np.delete(images, third)) for third in thirds]
+                return [Member(fit(images[each]), np.delete(images, each), held) for each in thirds]
 
             whole = fit(everything)
-            members = [_Member(whole, everything)]
             try:
-                members = crossed(everything) if self.cross_fit else members
+                plans = [members(everything[:0])]
             except ValueError as error:
                 self.cross_fit = False
                 message = f"the codebooks are not cross-fitted, which may cost accuracy: {error}"
                 warnings.warn(message, stacklevel=5)
-            plans = [_Plan(members, everything[:0])]
+                plans = [members(everything[:0])]
             for held in folds:
-                rest = np.delete(everything, held)
                 try:
-                    members = crossed(rest) if self.cross_fit else [_Member(fit(rest), rest)]
-                    plans.append(_Plan(members, held))
+                    plans.append(members(held))
                 except ValueError as error:  # All the images sufficed, but this fold's may not.
                     self._obstacle = f"with some images held out, {error}"
         return whole, plans
 
-    def _learn(self, members: list[_Member]) -> Iterator[_Learned]:
-        n_rows, length = len(self.data.owners), vector_length(members[0].branches)
-        together = max(1, _BYTES_A_PASS // (4 * n_rows * length))
-        with task("Encoding and training", len(members) * n_rows * (1 + _SVM_SHARE)) as advance:
-            for first in range(0, len(members), together):
-                for encoded in self._encode(members[first : first + together], advance):
-                    yield self._fit_svm(*encoded)
-                    advance(n_rows * _SVM_SHARE)
-
-    def _encode(
-        self, members: list[_Member], advance: Advance
-    ) -> Iterator[tuple[_Member, Singles, Singles]]:
-        """Each member, with its vectors and its profiles of all the rows."""
-        shape = (len(self.data.owners), vector_length(members[0].branches))
-        vectorizers = [vectorizer(member.branches) for member in members]
-        vectors = [np.empty(shape, np.float32) for _ in members]
-
-        def encode(row: int, sets: list[Descriptors]) -> list[Singles]:
-            return [f(sets, out[row]) for f, out in zip(vectorizers, vectors, strict=True)]
-
-        profiles = []
-        for found in self._read(range(shape[0]), encode):
-            profiles.append(found)
-            advance(len(members))
-        return zip(members, vectors, np.stack(profiles, axis=1), strict=True)
-
-    def _fit_svm(self, member: _Member, vectors: Singles, profiles: Singles) -> _Learned:
-        data, rows = self.data, self.data.rows_of(member.taught)
-        owners, n_classes = data.owners[rows], int(data.codes.max()) + 1
-        gram = gram_matrix(vectors, self.run)
-        costs = self.cost * compute_sample_weight(self.class_weight, data.labels[owners])
-        duals = np.zeros((len(machine_classes(n_classes)), len(vectors)))
-        duals[:, rows], intercept = fit_svms(
-            gram[np.ix_(rows, rows)], data.codes[owners], n_classes, costs, self.run
-        )
-        coef = duals.astype(np.float32) @ vectors
-        return _Learned(coef, intercept, gram @ duals.T + intercept, profiles)
-
-    def _fold(self, plan: _Plan, learned: list[_Learned]) -> Fold:
+    def _fold(self, members: list[Member], learned: list[Learned]) -> Fold:
         """Join the members into one linear model over all their branches."""
-        data, taught = self.data, np.delete(np.arange(len(self.data.images)), plan.held)
-        rows, held_rows = data.rows_of(taught), data.rows_of(plan.held)
+        data, held = self.data, members[0].held
+        taught, held_rows = np.delete(np.arange(len(data.images)), held), data.rows_of(held)
+        rows = rows_to_remember(data.rows_of(taught), self.seed)
         classes, counts = np.unique(data.labels[taught], return_counts=True)
         share = np.float32(1 / math.sqrt(len(learned)))  # The joined vector carries the same.
-        profiles = share * np.hstack([each.profiles for each in learned])
+
+        def profiles(rows: Indices) -> Singles:
+            return share * np.hstack([each.profiles[rows] for each in learned])
+
         model = Trained(
             classes=classes,
             class_counts=counts,
-            branches=plan.members[0].branches,
-            cross_fitted=[member.branches for member in plan.members] * self.cross_fit,
+            branches=members[0].branches,
+            cross_fitted=[member.branches for member in members] * self.cross_fit,
             framing=data.framing,
             pixel_size=data.pixel_size,
             coef=share * np.hstack([each.coef for each in learned]),
@@ -214,15 +171,23 @@ class Training:
             temperature=calibration.DEFAULT_TEMPERATURE,
             tile_temperature=calibration.DEFAULT_TEMPERATURE,
             held_out=0,
-            familiar=learn_familiar(profiles[rows], data.groups[data.owners[rows]]),
+            familiar=learn_familiar(profiles(rows), data.groups[data.owners[rows]]),
             fingerprints=[data.fingerprints[image] for image in taught],
             seed=self.seed,
         )
+        blocks = np.array_split(held_rows, 1 + len(held_rows) // _ROWS_A_BLOCK)
         scores = PieceScores(
-            values=class_scores(np.mean([each.scores[held_rows] for each in learned], axis=0)),
-            unusual=model.familiar.is_unusual(profiles[held_rows]),
-            owners=np.searchsorted(plan.held, data.owners[held_rows]),
+            values=class_scores(np.mean([each.scores for each in learned], axis=0)),
+            unusual=np.concatenate([model.familiar.is_unusual(profiles(b)) for b in blocks]),
+            owners=np.searchsorted(held, data.owners[held_rows]),
             boxes=np.array(data.boxes)[held_rows],
-            problems=[""] * len(plan.held),
+            problems=[""] * len(held),
         )
-        return Fold(model, plan.held, scores)
+        return Fold(model, held, scores)
+
+
+def _drawing(draw: Draw) -> Use:
+    return lambda pieces, described: [
+        draw(piece.number, [found.values for found in sets])
+        for piece, sets in zip(pieces, described, strict=True)
+    ]

@@ -7,9 +7,7 @@ from typer import Argument, Option
 
 from mahavec.cli import options
 from mahavec.cli.paths import check_outputs, load_data
-from mahavec.cli.spreadsheet import write_csv
 from mahavec.cli.terminal import command, say, tell
-from mahavec.runtime.files import atomic_write
 
 if TYPE_CHECKING:
     from mahavec import ImageClassifier
@@ -33,23 +31,31 @@ def predict(
     ] = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
+    max_memory: options.MaxMemory = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Label images, say how sure each label is, and flag images unlike any in training."""
-    with command(quiet):
-        from mahavec.cli.prediction_table import prediction_rows, report_problems
+    """Label images, say how sure each label is, and flag images unlike any in training.
 
-        classifier = _load(model, backbone, device, jobs)
+    With --output, repeating a command that was stopped resumes it.
+    """
+    with command(quiet, scheduler):
+        from mahavec.cli.batch_output import units_of, write_predictions
+        from mahavec.cli.prediction_table import Table, report_problems
+
+        classifier = _load(model, backbone, device, jobs, max_memory)
         files, groups = _find(classifier, images, group_pattern)
         if per == "group" and not all(groups):
             raise ValueError("--per group needs a table with a group column, or --group-pattern.")
         check_outputs([output], inputs=[model, *images, *files])
         if not classifier._state().held_out:
             tell("warning", "this model is not calibrated, so its confidences are only a ranking.")
-        found = classifier.assess(files)
-        write_csv(prediction_rows(found, files, groups, per, top, unsure_below), output)
-        report_problems(found.problems, files)
+        units, table = (
+            units_of(files, groups if per == "group" else None),
+            Table(per, top, unsure_below),
+        )
+        report_problems(write_predictions(classifier, model, units, table, output))
 
 
 def score(
@@ -62,16 +68,18 @@ def score(
     skip_broken: options.SkipBroken = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
+    max_memory: options.MaxMemory = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Test a saved model on labelled images from outside its training."""
-    with command(quiet):
+    with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.results import show_evaluation, write_outputs
 
         classifier, dataset = (
-            _load(model, backbone, device, jobs),
+            _load(model, backbone, device, jobs, max_memory),
             load_data(data, group_pattern, skip_broken),
         )
         check_outputs([report, json], inputs=[model, data, *dataset.images])
@@ -113,33 +121,38 @@ def encode(
     ],
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
+    max_memory: options.MaxMemory = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write each image's vector as a row of a NumPy file, and list the images in that order."""
-    with command(quiet):
-        import numpy as np
+    """Write each image's vector as a row of a NumPy file, and list the images in that order.
 
-        from mahavec.classify.applying import encode_images
+    Repeating a command that was stopped resumes it.
+    """
+    with command(quiet, scheduler):
+        from mahavec.cli.batch_output import write_vectors
         from mahavec.cli.prediction_table import report_problems
 
-        classifier = _load(model, backbone, device, jobs)
+        classifier = _load(model, backbone, device, jobs, max_memory)
         files, _ = _find(classifier, images)
         check_outputs([output], inputs=[model, *images, *files])
-        vectors, problems = encode_images(classifier._state(), files, jobs, strict=False)
-        with atomic_write(output) as stream:
-            np.save(stream, vectors)
-        say(*(str(file) for file, problem in zip(files, problems, strict=True) if not problem))
-        report_problems(problems, files)
+        problems = write_vectors(classifier, model, files, output)
+        say(*(str(file) for file, problem in problems if not problem))
+        report_problems(problems)
 
 
 def _load(
-    path: Path, backbone: str | None, device: str | None, jobs: int | None
+    path: Path,
+    backbone: str | None,
+    device: str | None,
+    jobs: int | None,
+    max_memory: str | None = None,
 ) -> "ImageClassifier":
     from mahavec import load
 
     model = load(path, backbone=backbone)
-    model.device, model.n_jobs = device, jobs
+    model.device, model.n_jobs, model.max_memory = device, jobs, max_memory
     return model
 
 

@@ -21,11 +21,12 @@ def train(
     skip_broken: options.SkipBroken = False,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
     **settings: Any,
 ) -> None:
     """Train a classifier on labelled images and save it."""
-    with command(quiet):
+    with command(quiet, scheduler):
         from mahavec import save
         from mahavec.cli.results import show_headline, write_outputs
         from mahavec.evaluation.scoring import fit_and_score
@@ -77,11 +78,12 @@ def evaluate(
     skip_broken: options.SkipBroken = False,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
     **settings: Any,
 ) -> None:
     """Measure how well methods would do on new images, on splits that do not leak."""
-    with command(quiet):
+    with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.results import show_evaluation, write_outputs
 

@@ -77,6 +77,7 @@ _OPTIONS: dict[str, Any] = {
     "channels": _option(str, _IMAGES, "N,N", "Use only these channels, counting from 0."),
     "stack": options.Stack,
     "device": options.Device,
+    "max_memory": options.MaxMemory,
 }
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 IMAGES_PANEL = "Images and scans"
+_MACHINE_PANEL = "Cores, memory, GPU and cluster"
 METHODS = (
     "fast, deep, probe, DeepBoW, DeepFV, EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, LMahaFV, "
     "PCAFV, FCFV or BDFV"
@@ -40,13 +41,39 @@ TopN = Annotated[
 Seed = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 ]
-Jobs = Annotated[int | None, Option(metavar="N", help="Cores to use.", show_default="all")]
+Jobs = Annotated[
+    int | None,
+    Option(metavar="N", help="Cores to use.", show_default="all", rich_help_panel=_MACHINE_PANEL),
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 SkipBroken = Annotated[
     bool, Option("--skip-broken", help="Leave out images that cannot be read, and name them.")
 ]
 Device = Annotated[
-    str | None, Option(metavar="NAME", help="Where a network runs: cuda, mps.", show_default="cpu")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Where to compute: cuda, mps.",
+        show_default="cpu",
+        rich_help_panel=_MACHINE_PANEL,
+    ),
+]
+MaxMemory = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE",
+        help="The memory to keep within, such as 4GB. What does not fit goes to disk.",
+        show_default="1.5GiB",
+        rich_help_panel=_MACHINE_PANEL,
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="Spread the work over this Dask cluster: tcp://HOST:8786.",
+        rich_help_panel=_MACHINE_PANEL,
+    ),
 ]
 MovedBackbone = Annotated[
     str | None,

@@ -1,8 +1,8 @@
 """The rows that `mahavec predict` writes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,68 +11,56 @@ from mahavec.cli.terminal import tell
 from mahavec.images.pieces import NO_FOREGROUND
 from mahavec.runtime.text import counted, some_of
 
-# The first cell, which of the answers to give, the last cells, and the problem.
-_Entry = tuple[object, int | None, Sequence[object], str]
+_LAST_COLUMNS = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["images"]}
 
 
-def prediction_rows(
-    found: Predictions,
-    files: list[Path],
-    groups: Sequence[str | None],
-    per: str,
-    top: int,
-    unsure_below: float | None,
-) -> Iterator[list[object]]:
-    """The header, then a row for each tile, image or group."""
-    answers, extra, entries = _entries(found, files, groups, per)
-    classes, flags = found._classes, {"unusual": answers.unusual}
-    if unsure_below is not None:
-        flags["unsure"] = answers.confidences < unsure_below
-    ranks = range(2, min(top, len(classes)) + 1)
-    others = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
-    columns = ["label", "confidence", *flags, *others]
-    yield ["group" if per == "group" else "image", *columns, *extra, "problem"]
-    for name, index, last, problem in entries:
-        cells: list[object] = [""] * len(columns)
-        if not problem:
-            chances = answers.probabilities[index]
-            best = np.argsort(-chances, kind="stable")[:top]
-            cells = [cell for code in best for cell in (classes[code], f"{chances[code]:.4f}")]
-            cells[2:2] = ["true" if flag[index] else "false" for flag in flags.values()]
-        yield [name, *cells, *last, problem]
+class Table(NamedTuple):
+    per: str
+    top: int
+    unsure_below: float | None
+
+    def header(self, n_classes: int) -> list[str]:
+        first = "group" if self.per == "group" else "image"
+        return [first, *self._columns(n_classes), *_LAST_COLUMNS[self.per], "problem"]
+
+    def rows(self, found: Predictions, files: list[Path], group: str | None) -> Iterator[list[Any]]:
+        """For one image, or per group for one group."""
+        classes, last = found._classes, len(_LAST_COLUMNS[self.per])
+        blank = [""] * len(self._columns(len(classes)))
+        if self.per == "group":
+            rolled = found.by_group([group] * len(files))
+            if count := rolled.counts[0]:
+                yield [group, *self._cells(rolled, 0, classes), count, ""]
+            else:
+                yield [group, *blank, 0, "no image has an answer"]
+        elif found.problems[0]:
+            yield [files[0], *blank, *[""] * last, found.problems[0]]
+        elif self.per == "image":
+            yield [files[0], *self._cells(found, 0, classes), ""]
+        else:
+            for tile, box in enumerate(found.tiles.boxes):
+                yield [files[0], *self._cells(found.tiles, tile, classes), *box, ""]
+
+    def _columns(self, n_classes: int) -> list[str]:
+        flags = ["unusual"] if self.unsure_below is None else ["unusual", "unsure"]
+        ranks = range(2, min(self.top, n_classes) + 1)
+        others = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
+        return ["label", "confidence", *flags, *others]
+
+    def _cells(self, answers: Any, index: int, classes: Any) -> list[Any]:
+        chances, flags = answers.probabilities[index], [answers.unusual[index]]
+        if self.unsure_below is not None:
+            flags.append(answers.confidences[index] < self.unsure_below)
+        best = np.argsort(-chances, kind="stable")[: self.top]
+        cells = [cell for code in best for cell in (classes[code], f"{chances[code]:.4f}")]
+        return [*cells[:2], *("true" if flag else "false" for flag in flags), *cells[2:]]
 
 
-def _entries(
-    found: Predictions, files: list[Path], groups: Sequence[str | None], per: str
-) -> tuple[Any, list[str], list[_Entry]]:
-    if per == "image":
-        return found, [], [(file, i, [], found.problems[i]) for i, file in enumerate(files)]
-    if per == "group":
-        rolled = found.by_group(groups)
-        return (
-            rolled,
-            ["images"],
-            [
-                (name, index, [count], "" if count else "no image has an answer")
-                for index, (name, count) in enumerate(
-                    zip(rolled.groups, rolled.counts, strict=True)
-                )
-            ],
-        )
-    entries: list[_Entry] = []
-    ends = np.searchsorted(found.tiles.images, np.arange(len(files) + 1))
-    for index, file in enumerate(files):
-        entries += [(file, t, found.tiles.boxes[t], "") for t in range(*ends[index : index + 2])]
-        if found.problems[index]:
-            entries.append((file, None, [""] * 4, found.problems[index]))
-    return found.tiles, ["left", "top", "width", "height"], entries
-
-
-def report_problems(problems: Iterable[str], files: list[Path]) -> None:
+def report_problems(problems: Sequence[tuple[Path, str]]) -> None:
     """An empty scan is a finding. A broken file is a failure, though only of its own row."""
-    named = [(str(file), text) for file, text in zip(files, problems, strict=True) if text]
+    named = [(str(file), text) for file, text in problems if text]
     if empty := [name for name, text in named if text == NO_FOREGROUND]:
         tell("warning", f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
     if broken := [t if n in t else f"{n}: {t}" for n, t in named if t != NO_FOREGROUND]:
-        count = f"{len(broken):,} of {counted(len(files), 'image')}"
+        count = f"{len(broken):,} of {counted(len(problems), 'image')}"
         raise ValueError("\n".join([f"{count} could not be used; the rest are done.", *broken]))

@@ -7,27 +7,20 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mahavec.runtime.files import atomic_write
 from mahavec.runtime.text import printable
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
-def write_csv(rows: Iterable[Sequence[object]], path: Path | None) -> None:
-    """Write UTF-8 to `path`, or to standard output."""
+def csv_bytes(rows: Iterable[Sequence[object]], path: Path | None) -> bytes:
+    """UTF-8 for the file `path`, or for standard output."""
     on_screen = path is None and sys.stdout.isatty()
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n" if path else "\n")
     for row in rows:
         writer.writerow(printable(cell) if on_screen else _inert(str(cell)) for cell in row)
-    data = text.getvalue().encode(errors="surrogateescape")
-    if path is None:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
-    else:
-        with atomic_write(path) as stream:
-            stream.write(data)
+    return text.getvalue().encode(errors="surrogateescape")
 
 
 def _inert(cell: str) -> str:

@@ -22,6 +22,8 @@ from rich.table import Table
 from rich.text import Text
 
 from mahavec.cli.interrupts import INTERRUPTED
+from mahavec.runtime.cluster import connected
+from mahavec.runtime.devices import DeviceMemoryError
 from mahavec.runtime.progress import Advance, displayed_by
 from mahavec.runtime.text import printable
 
@@ -43,7 +45,7 @@ def say(*lines: str) -> None:
 
 
 def tell(kind: str, message: object) -> None:
-    """Print an error or a warning, its further lines aligned under the first."""
+    """Print an error, a warning or a note, its further lines aligned under the first."""
     margin = len(kind) + 2
     lines = [
         part for line in str(message).split("\n") for part in _wrapped(line, sys.stderr, margin)
@@ -63,13 +65,14 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 @contextmanager
-def command(quiet: bool) -> Iterator[None]:
+def command(quiet: bool, scheduler: str | None = None) -> Iterator[None]:
     """Run a command's body: show its progress, and turn what goes wrong into one message."""
     try:
         with warnings.catch_warnings(), displayed_by(None if quiet else _Bars().task):
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: tell("warning", message)
-            yield
+            with connected(scheduler):
+                yield
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError:  # The reader left, as `head` does. Typer ends quietly.
@@ -77,8 +80,11 @@ def command(quiet: bool) -> Iterator[None]:
     except (ImportError, OSError, ValueError) as error:
         tell("error", error)
         raise typer.Exit(1) from None
-    except MemoryError:
-        tell("error", "out of memory. Use fewer --words, a smaller --pyramid, or fewer images.")
+    except MemoryError as error:
+        general = (
+            "out of memory. Lower --max-memory, --jobs or --words, or use a smaller --pyramid."
+        )
+        tell("error", error if isinstance(error, DeviceMemoryError) else general)
         raise typer.Exit(1) from None
 
 

@@ -11,9 +11,9 @@ from mahavec.core.layout import Words, lay_out
 from mahavec.core.search import Tile
 
 # VLFeat's cut-off too. About two words a descriptor pass it.
-_SMALLEST_POSTERIOR = 1e-6
+SMALLEST_POSTERIOR = 1e-6
 _SMALL_POSTERIOR = 3e-3  # Of the largest. The approximate search drops what is less.
-_RECONSTRUCTION_RIDGE = 1e-4
+RECONSTRUCTION_RIDGE = 1e-4
 
 
 def _log_densities(codebook: Codebook) -> Doubles:
@@ -40,7 +40,7 @@ class Posteriors:
 
     def __init__(self, codebook: Codebook, shortlist: Shortlist | None = None) -> None:
         self.words, self.route = lay_out(codebook, _log_densities, shortlist)
-        self.margin = -math.log(_SMALLEST_POSTERIOR if shortlist is None else _SMALL_POSTERIOR)
+        self.margin = -math.log(SMALLEST_POSTERIOR if shortlist is None else _SMALL_POSTERIOR)
 
     def weigh(self, tile: Tile) -> None:
         _posteriors(tile)
@@ -74,11 +74,11 @@ class Reconstruction(Nearest):
         places = np.concatenate(
             [codebook.means[codebook.part == m] @ back.T for m, back in enumerate(unwhiten)]
         )
-        self._seen_from = (places @ codebook.whitening.mT).astype(np.float32)  # (M, K, r)
+        self.seen_from = (places @ codebook.whitening.mT).astype(np.float32)  # (M, K, r)
 
     def weigh(self, tile: Tile) -> None:
         super().weigh(tile)
-        _reconstruct(tile, self.words, self._seen_from, self.n_best)
+        _reconstruct(tile, self.words, self.seen_from, self.n_best)
 
 
 @kernel
@@ -93,7 +93,7 @@ def _posteriors(tile: Tile) -> None:
             mass += weights[slot, t]
         kept = 0
         for slot in range(counts[t]):
-            if weights[slot, t] >= _SMALLEST_POSTERIOR * mass:
+            if weights[slot, t] >= SMALLEST_POSTERIOR * mass:
                 words[kept, t], weights[kept, t] = words[slot, t], weights[slot, t] / mass
                 kept += 1
         counts[t], tile.fit[t] = kept, best + np.log(mass)
@@ -139,7 +139,7 @@ def _reconstruct(tile: Tile, words: Words, seen_from: Singles, n_best: int) -> N
                 gram[a, b] = gram[b, a] = product
             trace += gram[a, a]
         for a in range(n_best):
-            gram[a, a] += _RECONSTRUCTION_RIDGE * trace if trace > 0 else 1.0
+            gram[a, a] += RECONSTRUCTION_RIDGE * trace if trace > 0 else 1.0
             solution[a] = 1.0
         _solve(gram, solution)
         mass = solution.sum()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -62,6 +62,9 @@ class Codebook:
         if (self.variances <= 0).any() or (self.priors <= 0).any():
             raise ValueError("the codebook's variances and priors must be positive.")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Codebook.from_arrays, (self.arrays(),)
+
     def __repr__(self) -> str:
         n_parts, rank, length = self.whitening.shape
         return f"<Codebook: {len(self.part)} words, {n_parts} part(s), {length} → {rank} numbers>"
@@ -72,8 +75,15 @@ class Codebook:
         return bool(np.array_equal(self.whitening, identity(len(self.center))))
 
     def arrays(self) -> dict[str, Array]:
-        """The arguments that would construct this codebook."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """All but a Euclidean whitening, which for ResNet-50 is 33 MB of zeros."""
+        names = (f.name for f in fields(self) if f.name != "whitening" or not self.is_euclidean)
+        return {name: getattr(self, name) for name in names}
+
+    @staticmethod
+    def from_arrays(arrays: dict[str, Array]) -> "Codebook":
+        if "whitening" not in arrays:
+            arrays = arrays | {"whitening": identity(arrays["center"].size)}
+        return Codebook(**arrays)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,15 +6,16 @@ The sample is float32, centred, and of about unit scale (see `learning`).
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from mahavec.core.arrays import Doubles, Indices, Singles
 from mahavec.core.assignment import Nearest, Posteriors
 from mahavec.core.codebook import Codebook, euclidean_codebook
 from mahavec.core.jit import kernel
-from mahavec.core.pooling import pool
+from mahavec.core.pooling import Totals, pool
 from mahavec.core.tiles import Rule
 
 # The built-in `map`, or one on threads that keeps the order.
@@ -29,6 +30,16 @@ _SEEDING_ROWS_PER_WORD = 20
 _ROUNDING_VARIANCE = 1e-5
 
 
+class Passes(Protocol):
+    """Where the passes over a sample run."""
+
+    def totals(self, values: Singles, rule: Rule) -> Totals:
+        """With two moments, in one cell."""
+
+    def weights(self, values: Singles, rule: Rule) -> tuple[sparse.csr_array, float]:
+        """The K×T matrix of the rule's weights, and the sum of its fit."""
+
+
 @dataclass(frozen=True)
 class Schedule:
     """When to stop iterating, where to run, and whom to tell after each iteration."""
@@ -37,6 +48,7 @@ class Schedule:
     tol: float
     run: Map = map
     tick: Callable[[], None] = lambda: None
+    device: Passes | None = None  # None is the threads of `run`.
 
 
 class Step(NamedTuple):
@@ -78,7 +90,7 @@ def kmeans(values: Singles, start: Codebook, schedule: Schedule) -> tuple[Codebo
     """Lloyd's algorithm. The priors are the words' shares of the sample."""
 
     def step(codebook: Codebook) -> Step:
-        clusters, fit = _gather(values, codebook, Nearest(codebook), schedule.run)
+        clusters, fit = _gather(values, codebook, Nearest(codebook), schedule)
         donors = restart_empty(clusters)
         moved = euclidean_codebook(clusters.means, priors=shares(clusters.mass))
         return Step(moved, -math.log(max(-fit, 1e-30)), bool(donors))
@@ -86,9 +98,9 @@ def kmeans(values: Singles, start: Codebook, schedule: Schedule) -> tuple[Codebo
     return iterate(start, step, schedule)
 
 
-def mixture_from_words(values: Singles, words: Codebook, run: Map = map) -> Codebook:
+def mixture_from_words(values: Singles, words: Codebook, schedule: Schedule) -> Codebook:
     """A diagonal Gaussian for the descriptors nearest to each word."""
-    return _mixture(_gather(values, words, Nearest(words), run)[0], _variance_floor(values))
+    return _mixture(_gather(values, words, Nearest(words), schedule)[0], _variance_floor(values))
 
 
 def diagonal_em(values: Singles, start: Codebook, schedule: Schedule) -> tuple[Codebook, int]:
@@ -96,7 +108,7 @@ def diagonal_em(values: Singles, start: Codebook, schedule: Schedule) -> tuple[C
     floor = _variance_floor(values)
 
     def step(codebook: Codebook) -> Step:
-        clusters, fit = _gather(values, codebook, Posteriors(codebook), schedule.run)
+        clusters, fit = _gather(values, codebook, Posteriors(codebook), schedule)
         donors = restart_empty(clusters)
         return Step(_mixture(clusters, floor), fit, bool(donors))
 
@@ -145,11 +157,17 @@ def _variance_floor(values: Singles) -> float:
     return VARIANCE_FLOOR * (largest if largest > 1e-12 else 1.0)
 
 
-def _gather(values: Singles, codebook: Codebook, rule: Rule, run: Map) -> tuple[Clusters, float]:
+def _gather(
+    values: Singles, codebook: Codebook, rule: Rule, schedule: Schedule
+) -> tuple[Clusters, float]:
     """One pass over the sample: the clusters, and the mean of the rule's `fit`."""
     blocks = (values[first : first + BLOCK_ROWS] for first in range(0, len(values), BLOCK_ROWS))
     mass, moments, fit = np.zeros(len(codebook.part)), np.zeros((2, *codebook.means.shape)), 0.0
-    for totals in run(lambda block: pool(block, rule, order=2), blocks):
+    for totals in (
+        [schedule.device.totals(values, rule)]
+        if schedule.device
+        else schedule.run(lambda block: pool(block, rule, order=2), blocks)
+    ):
         mass += totals.mass[0]
         moments += totals.moments[0]
         fit += totals.fit

@@ -51,7 +51,10 @@ def full_em(
     ridge = COVARIANCE_RIDGE * np.linalg.eigvalsh(covariance(values))[-1] * np.eye(length)
 
     def refit(rule: Rule) -> Step:
-        weights, fit = _weights(values, rule, schedule.run)
+        device = schedule.device
+        weights, fit = (
+            device.weights(values, rule) if device else _weights(values, rule, schedule.run)
+        )
         moments = schedule.run(lambda k: _moments(values, weights, k), range(weights.shape[0]))
         mass, means, covariances = (np.array(column) for column in zip(*moments, strict=True))
         variances = np.diagonal(covariances, axis1=1, axis2=2).copy()
@@ -59,17 +62,17 @@ def full_em(
         for word, donor in donors.items():
             covariances[word] = covariances[donor]
         codebook = gaussian_codebook(shares(mass), means, covariances + ridge, block_size)
-        return Step(codebook, fit, bool(donors))
+        return Step(codebook, fit / len(values), bool(donors))
 
     def step(codebook: Codebook) -> Step:
         likeliest = replace(Shortlist.empty(codebook), n_parts=_PARTS_WHILE_FITTING)
-        return refit(Posteriors(codebook, None if exact else likeliest))
+        return refit(Posteriors(codebook, None if exact or schedule.device else likeliest))
 
     return iterate(refit(Nearest(words)).codebook, step, schedule)
 
 
 def _weights(values: Singles, rule: Rule, run: Map) -> tuple[sparse.csr_array, float]:
-    """The sparse K×T matrix of the rule's weights, and the mean of its `fit`."""
+    """The sparse K×T matrix of the rule's weights, and the sum of its `fit`."""
     n_words = len(rule.words.part)
 
     def block_weights(first: int) -> tuple[sparse.csc_array, float]:
@@ -82,7 +85,7 @@ def _weights(values: Singles, rule: Rule, run: Map) -> tuple[sparse.csr_array, f
         return sparse.hstack(columns), fit
 
     blocks, fits = zip(*run(block_weights, range(0, len(values), _BLOCK_ROWS)), strict=True)
-    return sparse.hstack(blocks).tocsr(), sum(fits) / len(values)
+    return sparse.hstack(blocks).tocsr(), sum(fits)
 
 
 def _moments(

@@ -3,13 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.checks import check_finite
 from mahavec.core.codebook import Codebook, identity, join
-from mahavec.core.fitting import Map, Schedule, diagonal_em, kmeans, mixture_from_words, seed_words
+from mahavec.core.fitting import (
+    Map,
+    Passes,
+    Schedule,
+    diagonal_em,
+    kmeans,
+    mixture_from_words,
+    seed_words,
+)
 from mahavec.core.full_covariance import full_em
 from mahavec.core.whitening import covariance, principal_axes, whitening
 
@@ -51,6 +60,7 @@ def learn_codebook(
     rng: np.random.Generator,
     run: Map = map,
     advance: Callable[[float], None] = lambda share: None,
+    device: Passes | None = None,
 ) -> tuple[Codebook, int]:
     """Return the codebook, and the most iterations that any part took.
 
@@ -73,7 +83,7 @@ def learn_codebook(
         plain = plan.metric == "euclidean" and plan.n_components is None
         values = centred if plain else centred[rows] @ matrix.T.astype(np.float32)
         step = float(share) / plan.max_iter
-        schedule = Schedule(plan.max_iter, plan.tol, run, lambda step=step: advance(step))  # type: ignore[misc]
+        schedule = Schedule(plan.max_iter, plan.tol, run, partial(advance, step), device)
         part, done = fit_part(values, n_words, plan, rng, schedule)
         advance(step * (plan.max_iter - done))
         parts.append(part)
@@ -135,9 +145,10 @@ def fit_part(
     if plan.covariance is None:
         words, done = kmeans(values, start, schedule)
         return replace(words, means=words.means * unit), done
-    words, _ = kmeans(values, start, Schedule(_KMEANS_STEPS_BEFORE_EM, plan.tol, schedule.run))
+    briefly = Schedule(_KMEANS_STEPS_BEFORE_EM, plan.tol, schedule.run, device=schedule.device)
+    words, _ = kmeans(values, start, briefly)
     if plan.covariance == "diag":
-        words, done = diagonal_em(values, mixture_from_words(values, words, schedule.run), schedule)
+        words, done = diagonal_em(values, mixture_from_words(values, words, schedule), schedule)
         return replace(words, means=words.means * unit, variances=words.variances * unit**2), done
     block_size = plan.block_size if plan.covariance == "block" else values.shape[1]
     words, done = full_em(values, words, block_size, schedule, plan.exact)

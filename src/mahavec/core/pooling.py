@@ -43,7 +43,20 @@ def pool(
         fit += _add_weights(tile, cells, picks, mass, lowest, highest)
         if order:
             _add_moments(tile, rule.words, cells, maximum, moments)
-    sizes = np.bincount(cells.ravel(), minlength=n_cells)
+    return totals_of(cells, picks, mass, lowest, highest, moments, fit)
+
+
+def totals_of(
+    cells: Indices,
+    picks: Doubles,
+    mass: Doubles,
+    lowest: Doubles,
+    highest: Doubles,
+    moments: Doubles,
+    fit: float,
+) -> Totals:
+    """From extremes over only the `picks` descriptors that chose each word."""
+    sizes = np.bincount(cells.ravel(), minlength=len(picks))
     unanimous = (picks == sizes[:, None]) & (picks > 0)
     lowest = np.where(unanimous, lowest, np.minimum(lowest, 0))
     highest = np.where(unanimous, highest, np.maximum(highest, 0))

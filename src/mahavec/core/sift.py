@@ -15,9 +15,12 @@ CELLS = 4
 ORIENTATIONS = lanes.WIDTH
 LENGTH = CELLS * CELLS * ORIENTATIONS
 _WINDOW_CELLS = 2.0
-_CLIP = 0.2
+CLIP = 0.2
 # Below this mean gradient a patch holds only rounding noise, and gives the zero descriptor.
-_MIN_CONTRAST = 1e-4
+MIN_CONTRAST = 1e-4
+# VLFeat's cubic for the arctangent, in eighths of a turn. It is off by up to 0.006 rad, but
+# vocabularies learned from VLFeat's descriptors have that error built in.
+CUBIC, LINEAR, EPSILON = 0.1821 * 4 / np.pi, 0.9675 * 4 / np.pi, 1.1920929e-07
 
 
 def frame_count(side: int, size: int, step: int) -> int:
@@ -32,11 +35,15 @@ def dense_sift(grey: Singles, size: int, step: int, root: bool, out: Singles) ->
         return
     if len(out) != rows * columns or out.shape[1] < LENGTH:
         raise ValueError(f"out must have {rows * columns} rows of at least {LENGTH} numbers")
-    taps = (1 - np.abs(np.arange(1 - size, size)) / size).astype(np.float32)
-    _describe(grey, size, step, columns, taps, _cell_weights(size), root, out)
+    _describe(grey, size, step, columns, triangle(size), cell_weights(size), root, out)
 
 
-def _cell_weights(size: int) -> Singles:
+def triangle(size: int) -> Singles:
+    """The triangular filter that shares a pixel among its neighbouring cells."""
+    return (1 - np.abs(np.arange(1 - size, size)) / size).astype(np.float32)
+
+
+def cell_weights(size: int) -> Singles:
     """The flat window: each cell takes the mean of the Gaussian over its own support."""
     centres = size * (np.arange(CELLS) - (CELLS - 1) / 2)
     offsets = centres[:, None] + np.arange(1 - size, size)
@@ -94,11 +101,9 @@ def _polar_gradients(grey: Singles, y: int, out: Singles) -> None:
     per_row = np.float32(1 / (down - up))
     for x in range(width):
         dx, dy = first[x], (below[x] - above[x]) * per_row
-        # VLFeat's cubic for the arctangent, in eighths of a turn. It is off by up to 0.006 rad,
-        # but vocabularies learned from VLFeat's descriptors have that error built in.
-        run, rise = abs(dx), abs(dy) + np.float32(1.1920929e-07)
+        run, rise = abs(dx), abs(dy) + np.float32(EPSILON)
         ratio = (run - rise) / (run + rise)
-        cubic = np.float32(0.1821 * 4 / np.pi) * ratio * ratio - np.float32(0.9675 * 4 / np.pi)
+        cubic = np.float32(CUBIC) * ratio * ratio - np.float32(LINEAR)
         turn = max(np.float32(1) + cubic * ratio, np.float32(0))
         turn = turn if dx >= 0 else np.float32(4) - turn
         first[x] = np.sqrt(dx * dx + dy * dy)
@@ -157,7 +162,7 @@ def _gather(
 ) -> None:
     """One row of descriptors: weight the cells, then L2, clip, and L2 (or L1 and square root)."""
     patch = np.empty(LENGTH, np.float32)
-    min_mass = _MIN_CONTRAST * ((CELLS - 1) * size + 1) ** 2
+    min_mass = MIN_CONTRAST * ((CELLS - 1) * size + 1) ** 2
     for frame in range(len(out)):
         mass = energy = lanes.splat(0.0)
         for row in range(CELLS):
@@ -170,7 +175,7 @@ def _gather(
         if lanes.total(mass) < min_mass:
             out[frame, :LENGTH] = 0
             continue
-        ceiling = lanes.splat(np.float32(_CLIP) * np.sqrt(lanes.total(energy)))
+        ceiling = lanes.splat(np.float32(CLIP) * np.sqrt(lanes.total(energy)))
         mass = energy = lanes.splat(0.0)
         for i in range(0, LENGTH, ORIENTATIONS):
             values = lanes.minimum(lanes.load(patch, i), ceiling)

@@ -10,7 +10,7 @@ Whoever iterates adds up what they need. No T×K matrix exists for a whole image
 """
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 import numpy as np
 
@@ -40,15 +40,27 @@ def tile_rows(n_parts: int, rank: int) -> int:
     return min(max(2**19 // (min(n_parts, 4) * rank) // 64 * 64, 256), 4096)
 
 
+def check_length(values: Array, rule: Rule) -> None:
+    if values.shape[1] != (length := len(rule.words.center)):
+        raise ValueError(
+            f"these descriptors have {values.shape[1]} numbers each, but the codebook is for "
+            f"{length}. Use the extractor, and the number of channels, of its training."
+        )
+
+
+def refuse_unscored(values: Array) -> NoReturn:
+    check_finite(values)
+    raise ValueError(
+        "the descriptors are too far from every word to be scored in float32. "
+        "Scale them as those that the codebook was fitted to."
+    )
+
+
 def assign(values: Array, rule: Rule) -> Iterator[Tile]:
     """Yield the tiles of `values` (T×d, float32 or float64, C order), weighed by `rule`."""
     words, route = rule.words, rule.route
     (n_words, rank), n_parts = words.means.shape, len(route.screened)
-    if values.shape[1] != len(words.center):
-        raise ValueError(
-            f"these descriptors have {values.shape[1]} numbers each, but the codebook is for "
-            f"{len(words.center)}. Use the extractor, and the number of channels, of its training."
-        )
+    check_length(values, rule)
     if len(values) < route.least:
         route = route._replace(floors=route.floors[:0], n_parts=min(3 * route.n_parts, n_parts))
     full = max(1, min(tile_rows(n_parts, rank), len(values)))
@@ -69,10 +81,6 @@ def assign(values: Array, rule: Rule) -> Iterator[Tile]:
         centre(block, words.center, centred)
         found = search(centred[:rows], words, route, wanted, tile, room)
         if not found or not drop_overtaken(wanted, tile):
-            check_finite(block)
-            raise ValueError(
-                "the descriptors are too far from every word to be scored in float32. "
-                "Scale them as those that the codebook was fitted to."
-            )
+            refuse_unscored(block)
         rule.weigh(tile)
         yield tile

@@ -1,80 +1,34 @@
-"""What every encoding shares: its settings, fitting the codebook, pooling and normalising."""
+"""What every encoding shares: fitting the codebook, pooling and normalising."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.checks import (
-    check_choice,
-    check_count,
     check_finite,
-    check_flag,
-    check_number,
-    is_count,
 )
 from mahavec.core.codebook import Codebook, Shortlist
 from mahavec.core.evidence import per_unit, share_back
 from mahavec.core.fitting import Map
-from mahavec.core.learning import METRICS, Plan, learn_codebook, words_per_class
+from mahavec.core.learning import learn_codebook
 from mahavec.core.normalization import normalize_cells
 from mahavec.core.pooling import Totals, pool, pyramid_cells
 from mahavec.core.shortlists import learn_shortlist
 from mahavec.core.tiles import Rule
-from mahavec.encoders.sampling import Draw, Sample, draw_samples
+from mahavec.encoders.sampling import Draw, Drawn, Sample, draw_samples
 from mahavec.encoders.sets import each_set, indexable
+from mahavec.encoders.settings import EncoderSettings
 from mahavec.features.descriptors import Descriptors, as_descriptors, relative_positions
+from mahavec.runtime.devices import own_device, torch_device, uses_torch
 from mahavec.runtime.progress import Advance, task, tracked
 from mahavec.runtime.threads import threads
-
-POOLINGS = ("sum", "average", "max")
-Pyramid = Sequence[int | Sequence[int]]
-
-_SHARED_DOC = """n_words : int
-        The number of words in the codebook, K.
-    metric : {"euclidean", "global", "local"}, default="euclidean"
-        No whitening, one Mahalanobis metric, or one for each class as well. The local metric
-        needs `y` in `fit`, and two words a class.
-    ridge : float, default=0.05
-        Added to a metric's covariance, as a share of its largest eigenvalue.
-    n_components : int or None, default=None
-        First project the descriptors on this many principal axes.
-    pooling : {"sum", "average", "max"}
-        How the descriptors of an image, or of a pyramid's cell, are combined.
-    pyramid : list of grids or None, default=None
-        Pool each cell of each grid apart. A grid is n, for n×n, or (rows, columns).
-    power : float, default=0.5
-        Raise every number's magnitude to this power; 1 leaves it as it is.
-    normalize : bool, default=True
-        Scale each cell, and then the whole vector, to unit length.
-    max_samples : int, default=200_000
-        The most descriptors to fit the codebook on, drawn evenly over the images.
-    max_iter : int, default=30
-        The most iterations of k-means or EM.
-    tol : float, default=1e-3
-        Stop when an iteration gains less: a share of the squared error for k-means, nats a
-        descriptor for EM.
-    exact : bool, default=True
-        False searches for the words approximately and sooner, and may be set after fitting.
-        A given `codebook` brings no sample to learn that from, and is always searched exactly.
-    codebook : Codebook or None, default=None
-        Use this codebook, with its own words and metric, and learn none.
-    random_state : int, RandomState or None, default=None
-        Seeds the sample and the first words. The result does not depend on `n_jobs`.
-    n_jobs : int or None, default=None
-        The number of cores to use, BLAS included. None means all.
-
-    Attributes
-    ----------
-    codebook_ : Codebook
-    n_iter_ : int
-        The most iterations that any part of the codebook took."""
 
 
 def draw_seed(random_state: Any) -> int:
@@ -83,32 +37,11 @@ def draw_seed(random_state: Any) -> int:
 
 
 @dataclass(repr=False, eq=False)
-class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings, ABC):
     """An encoding is an assignment rule, the moments that it pools, and how they are scaled."""
-
-    n_words: int = 256
-    _: KW_ONLY
-    metric: str = "euclidean"
-    ridge: float = 0.05
-    n_components: int | None = None
-    pooling: str = "sum"
-    pyramid: Pyramid | None = None
-    power: float = 0.5
-    normalize: bool = True
-    max_samples: int = 200_000
-    max_iter: int = 30
-    tol: float = 1e-3
-    exact: bool = True
-    codebook: Codebook | None = None
-    random_state: Any = None
-    n_jobs: int | None = None
 
     _order: ClassVar[int]  # How many moments of z the encoding pools.
     _fitted_numbers: ClassVar[tuple[str, ...]] = ("n_iter_",)  # Saved beside the codebook.
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED_DOC)
 
     def fit(self, sets: Any, y: Any = None) -> Self:
         """Learn the codebook from a sequence of descriptor sets, one an image.
@@ -123,25 +56,34 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         if self.codebook is not None:
             return self._adopt(self.codebook)
         names, seed = [f"set {index}" for index in range(len(sets))], draw_seed(self.random_state)
-        with threads(self.n_jobs) as run:
+        own_device(self.device)  # An absent one shows before the images are read.
+        unfitted = clone(self)
 
-            def read(indices: Sequence[int], draw: Draw) -> Iterator[None]:
-                return each_set(sets, indices, lambda i, s: draw(i, [self._checked(s).values]), run)
+        def read(indices: Sequence[int], draw: Draw) -> Iterator[Drawn]:
+            def use(numbers: Sequence[int], items: Sequence[Any]) -> list[Drawn]:
+                pairs = zip(numbers, items, strict=True)
+                return [draw(n, [unfitted._checked(item).values]) for n, item in pairs]
 
-            (sample,) = draw_samples(read, names, [self.max_samples], seed)
-            with task("Fitting the codebook") as advance:
-                return self._fit_sample(sample, labels, seed, run, advance)
+            return each_set(sets, indices, lambda: use, False, self.n_jobs)
+
+        (sample,) = draw_samples(read, names, [self.max_samples], seed)
+        with threads(self.n_jobs) as run, task("Fitting the codebook") as advance:
+            return self._fit_sample(sample, labels, seed, run, advance, self.device)
 
     def transform(self, sets: Any, /) -> Singles:
         """Return one float32 vector for each set. An empty set gives zeros."""
         check_is_fitted(self)
+        self._check_settings()
         sets = indexable(sets)
-        with threads(self.n_jobs) as run:
+
+        def make_use() -> Callable[[Any, Sequence[Any]], Any]:
             encode = self._prepare()
-            vectors = np.empty((len(sets), self._n_features_out), np.float32)
-            work = each_set(sets, range(len(sets)), lambda i, s: encode(s, vectors[i]), run)
-            for _ in tracked(work, "Encoding", len(sets)):
-                pass
+            return lambda _, items: encode(items)[0]
+
+        vectors = np.empty((len(sets), self._n_features_out), np.float32)
+        found = each_set(sets, range(len(sets)), make_use, uses_torch(self.device), self.n_jobs)
+        for row, vector in enumerate(tracked(found, "Encoding", len(sets))):
+            vectors[row] = vector
         return vectors
 
     @abstractmethod
@@ -175,8 +117,8 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             moments.reshape(len(rows), self._order, n_words, rank),
         )
 
-    def _cell_length(self) -> int:
-        n_words, rank = self.codebook_.means.shape
+    def _cell_length(self, shape: tuple[int, ...] | None = None) -> int:
+        n_words, rank = shape or self.codebook_.means.shape
         return int(n_words * (self._has_weights() + self._order * rank))
 
     def _pooled_weights(self, totals: Totals) -> Doubles:
@@ -186,65 +128,14 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     def _expected_weights(self) -> Doubles:
         return np.zeros(len(self.codebook_.part))
 
-    def _check_settings(self) -> None:
-        for name in ("n_words", "max_samples", "max_iter"):
-            check_count(name, getattr(self, name))
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
-        check_choice("metric", self.metric, METRICS)
-        check_choice("pooling", self.pooling, POOLINGS)
-        check_number("ridge", self.ridge)
-        check_number("tol", self.tol)
-        check_number("power", self.power, positive=True, most=2)
-        check_flag("normalize", self.normalize)
-        check_flag("exact", self.exact)
-        if not isinstance(self.codebook, Codebook | None):
-            raise ValueError(
-                "codebook must be another encoder's codebook_. To bring arrays, use from_words "
-                "or from_mixture."
-            )
-        if self.codebook is not None:
-            self._check_codebook(self.codebook)
-        self._grids()
-
-    def _check_codebook(self, codebook: Codebook) -> None:
-        """Settings that only learning could honour must not be dropped in silence."""
-        n_words = len(codebook.part)
-        if self.n_words not in (n_words, type(self).n_words):
-            raise ValueError(
-                f"n_words is {self.n_words}, but the given codebook has {n_words} words. "
-                "Leave n_words out, or set codebook=None to learn a new one."
-            )
-        if self.metric != "euclidean" or self.n_components is not None:
-            raise ValueError(
-                "a given codebook brings its own metric and axes. Leave metric and n_components "
-                "out, or set codebook=None to learn a new one."
-            )
-
-    def _check_before_fit(self, n_sets: int, labels: Array | None) -> None:
-        self._check_settings()
-        if self.codebook is not None:
-            return
-        if self.max_samples < self.n_words:
-            raise ValueError(
-                f"{self.n_words} words need at least as many descriptors, but max_samples is "
-                f"{self.max_samples}.\nLower n_words (--words), or raise max_samples."
-            )
-        if self.metric == "local":
-            if labels is None or labels.shape != (n_sets,):
-                raise ValueError(
-                    f"the local metric needs a label for each of the {n_sets} images. "
-                    'Call fit(sets, y), or use metric="global".'
-                )
-            words_per_class(self.n_words, len(np.unique(labels)))
-
-    def _plan(self) -> Plan:
-        return Plan(
-            self.n_words, self.metric, self.ridge, self.n_components, self.max_iter, self.tol
-        )
-
     def _fit_sample(
-        self, sample: Sample, labels: Array | None, seed: int, run: Map, advance: Advance
+        self,
+        sample: Sample,
+        labels: Array | None,
+        seed: int,
+        run: Map,
+        advance: Advance,
+        device: Any,
     ) -> Self:
         """`labels` is indexed by the sample's owners."""
         class_rows = {}
@@ -252,7 +143,12 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             for label in np.unique(labels):
                 class_rows[str(label)] = np.flatnonzero((labels == label)[sample.owners])
         rng = np.random.default_rng(seed)
-        learned = learn_codebook(sample.values, class_rows, self._plan(), rng, run, advance)
+        passes = None
+        if own_device(device):
+            from mahavec import gpu
+
+            passes = gpu.Passes(device)
+        learned = learn_codebook(sample.values, class_rows, self._plan(), rng, run, advance, passes)
         rule = self._adopt(*learned, sample.values)._rule_with(None)
         self._shortlist: Shortlist | None = learn_shortlist(
             self.codebook_, rule, self._order > 0, sample.values, rng, run
@@ -270,21 +166,19 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         self._shortlist = None
         return self
 
-    def _grids(self) -> list[tuple[int, int]]:
-        if self.pyramid is None:
-            return [(1, 1)]
-        levels = list(self.pyramid) if np.iterable(self.pyramid) else []
-        grids: list[Any] = [tuple(g) if np.iterable(g) else (g, g) for g in levels]
-        if not grids or not all(len(g) == 2 and all(map(is_count, g)) for g in grids):
-            raise ValueError(
-                "pyramid must list grids, each n or (rows, columns), such as (1, 2, 4) or "
-                f"[1, (3, 1)]; got {self.pyramid!r}."
-            )
-        return grids
-
     @property
     def _n_features_out(self) -> int:
-        return int(sum(map(math.prod, self._grids())) * self._cell_length())
+        return self._n_cells() * self._cell_length()
+
+    def _length_for(self, n_numbers: int) -> int:
+        """The vector's length before any fit, for descriptors of so many numbers."""
+        shape = (self.n_words, self.n_components or n_numbers)
+        return self._n_cells() * self._cell_length(
+            self.codebook.means.shape if self.codebook else shape
+        )
+
+    def _n_cells(self) -> int:
+        return int(sum(map(math.prod, self._grids())))
 
     def _checked(self, item: Any) -> Descriptors:
         """Refuse while sampling what would otherwise fail only after the codebook is fitted."""
@@ -294,30 +188,47 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             relative_positions(descriptors)
         return descriptors
 
-    def _prepare(self) -> Callable[[Any, Singles], Doubles]:
-        """A thread-safe function that writes a set's vector into a row, and returns Σγ by word."""
+    def _prepare(self) -> Callable[[Sequence[Any]], tuple[Singles, Doubles]]:
+        """A thread-safe function from some sets to their vectors, and their Σγ by word."""
         self._check_settings()
-        rule = self._rule()
+        on_device, pool_each = uses_torch(self.device), self._pooler()
 
-        def encode(item: Any, out: Singles) -> Doubles:
-            descriptors = as_descriptors(item)
-            if not len(descriptors):
-                out[:] = 0
-                return np.zeros(len(self.codebook_.part))
-            rows = self._cell_rows(out)
-            totals = self._pool(descriptors, rule, self._cells(descriptors), len(rows))
-            self._write(totals, rows)
-            normalize_cells(rows, self.power, self.normalize)
-            return np.asarray(totals.mass.sum(axis=0))
+        def encode(items: Sequence[Any]) -> tuple[Singles, Doubles]:
+            vectors = np.zeros((len(items), self._n_features_out), np.float32)
+            masses = np.zeros((len(items), len(self.codebook_.part)))
+            sets = (as_descriptors(item, on_device) for item in items)
+            filled = {index: found for index, found in enumerate(sets) if len(found)}
+            for index, totals in zip(filled, pool_each([*filled.values()]), strict=True):
+                self._write(totals, rows := self._cell_rows(vectors[index]))
+                normalize_cells(rows, self.power, self.normalize)
+                masses[index] = totals.mass.sum(axis=0)
+            return vectors, masses
 
         return encode
+
+    def _pooler(self) -> Callable[[Sequence[Descriptors]], Iterable[Totals]]:
+        if not uses_torch(self.device):
+            rule = self._rule()
+            return lambda sets: (self._pool(each, rule, self._cells(each)) for each in sets)
+        torch_device(self.device)
+        from mahavec import gpu
+
+        loop = gpu.Loop(self._rule_with(None), self.device)
+
+        def pool_together(sets: Sequence[Descriptors]) -> list[Totals]:
+            values, cells = [each.values for each in sets], list(map(self._cells, sets))
+            maximum = self.pooling == "max"
+            return loop.pool(values, self._order, maximum, cells, self._n_cells()) if sets else []
+
+        return pool_together
 
     def _contributions(self, descriptors: Descriptors, credits: Doubles) -> Doubles:
         """Share each number's credit among the descriptors, by what each added to that number."""
         if not len(descriptors):
             return np.zeros(0)
+        descriptors = as_descriptors(descriptors)
         rule, cells, rows = self._rule(), self._cells(descriptors), self._cell_rows(credits)
-        totals = self._pool(descriptors, rule, cells, len(rows))
+        totals = self._pool(descriptors, rule, cells)
         of_mass, of_moments = self._blocks(rows)
         expected = self._expected_weights()
         mass_gains = per_unit(of_mass.sum(axis=1), self._pooled_weights(totals))
@@ -333,8 +244,9 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             return np.zeros((len(descriptors), 1), np.int64)
         return pyramid_cells(relative_positions(descriptors), self._grids())
 
-    def _pool(self, descriptors: Descriptors, rule: Rule, cells: Indices, n_cells: int) -> Totals:
-        return pool(descriptors.values, rule, self._order, self.pooling == "max", cells, n_cells)
+    def _pool(self, descriptors: Descriptors, rule: Rule, cells: Indices) -> Totals:
+        maximum = self.pooling == "max"
+        return pool(descriptors.values, rule, self._order, maximum, cells, self._n_cells())
 
     def _divisors(self, totals: Totals) -> Doubles:
         """A column: each cell's number of descriptors under average pooling, otherwise 1."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Indices
+from mahavec.runtime.devices import on_host
 from mahavec.runtime.progress import tracked
 
 # Small images cannot fill their share. Under this fill, the larger ones are read again for more.
@@ -23,45 +24,55 @@ class Sample(NamedTuple):
         return Sample(values, np.searchsorted(images, self.owners[rows]))
 
 
-Draw = Callable[[int, Sequence[Array]], None]
+class Drawn(NamedTuple):
+    sizes: list[int]  # Of an image's arrays.
+    rows: list[Array]
+
+
+class Draw(NamedTuple):
+    """An image's draw depends on the seed and its index alone, so it can be made anywhere."""
+
+    seed: int
+    quotas: Indices  # For each array and image.
+
+    def __call__(self, image: int, arrays: Sequence[Array]) -> Drawn:
+        rng = np.random.default_rng([self.seed, image])
+        rows = [
+            on_host(array[np.sort(rng.choice(len(array), min(quota, len(array)), replace=False))])
+            for array, quota in zip(arrays, self.quotas[:, image], strict=True)
+        ]
+        return Drawn([len(array) for array in arrays], rows)
 
 
 def draw_samples(
-    read: Callable[[Sequence[int], Draw], Iterable[None]],
+    read: Callable[[Sequence[int], Draw], Iterable[Drawn]],
     names: Sequence[str],
     limits: Sequence[int],
     seed: int,
 ) -> list[Sample]:
     """One sample for each of an image's arrays, of at most `limits` rows.
 
-    `read(images, draw)` calls `draw` with each image and its arrays, and yields after each.
-    Only the drawn rows are kept. An image's draw depends on the seed and its index alone.
+    `read(images, draw)` yields what `draw` makes of each image and its arrays.
     """
     n_images = len(names)
     order = np.random.default_rng(seed).permutation(n_images)
     sizes = np.full((len(limits), n_images), max(limits))
-    pieces: list[Sequence[Array]] = [()] * n_images
+    pieces: list[Sequence[Array]] = [[np.empty(0)] * len(limits)] * n_images
 
     def quotas() -> Indices:
         return np.stack([_even_shares(s, n, order) for s, n in zip(sizes, limits, strict=True)])
 
-    def visit(images: Sequence[int], wanted: Indices) -> None:
-        def draw(image: int, arrays: Sequence[Array]) -> None:
-            rng = np.random.default_rng([seed, image])
-            sizes[:, image] = [len(array) for array in arrays]
-            pieces[image] = [
-                array[np.sort(rng.choice(len(array), min(quota, len(array)), replace=False))]
-                for array, quota in zip(arrays, wanted[:, image], strict=True)
-            ]
-
-        for _ in tracked(read(images, draw), "Sampling descriptors", len(images)):
-            pass
+    def visit(among: Array, wanted: Indices) -> None:
+        images = np.flatnonzero(among.any(axis=0)).tolist()
+        found = tracked(read(images, Draw(seed, wanted)), "Sampling descriptors", len(images))
+        for drawn, image in zip(found, images, strict=True):
+            sizes[:, image], pieces[image] = drawn
 
     first = quotas()
-    visit(range(n_images), first)
+    visit(first > 0, first)
     drawn, possible = np.minimum(first, sizes), quotas()
     if (drawn.sum(axis=1) < _FULL_ENOUGH * possible.sum(axis=1)).any():
-        visit(np.flatnonzero((possible != drawn).any(axis=0)).tolist(), possible)
+        visit(possible != drawn, possible)
     return [_concatenate(column, names) for column in zip(*pieces, strict=True)]
 
 

@@ -1,14 +1,16 @@
 """The sequences of descriptor sets that encoders take."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from mahavec.core.fitting import Map
-from mahavec.features.base import DescriptorSets
 from mahavec.features.descriptors import Descriptors
+from mahavec.features.lazy import DescriptorSets, MakeUse
+from mahavec.images.pieces import batched
 from mahavec.images.pixels import is_path
+from mahavec.runtime.devices import BATCH, sharing_device
+from mahavec.runtime.threads import threads
 
 
 def indexable(sets: Any) -> Any:
@@ -24,10 +26,20 @@ def indexable(sets: Any) -> Any:
 
 
 def each_set(
-    sets: Any, indices: Sequence[int], use: Callable[[int, Any], Any], run: Map
+    sets: Any, indices: Sequence[int], make_use: MakeUse, on_device: bool, n_jobs: int | None
 ) -> Iterator[Any]:
-    """Call `use` with each index and its set. A lazy sequence computes them in its batches."""
-    if not isinstance(sets, DescriptorSets):
-        return run(lambda index: use(index, sets[index]), indices)
-    done = run(lambda batch: list(map(use, batch, sets.take(batch))), sets.batches(indices))
-    return (result for results in done for result in results)
+    """What the use makes of each set. Only a lazy sequence's work goes to a cluster: sending
+    descriptors would cost more than encoding them.
+    """
+    if isinstance(sets, DescriptorSets):
+        yield from sets._apply(indices, make_use, on_device, n_jobs)
+        return
+    use = make_use()
+
+    def on_some(batch: Sequence[int]) -> Sequence[Any]:
+        return use(batch, [sets[index] for index in batch])
+
+    work = sharing_device(on_some, on_device)
+    with threads(n_jobs) as run:
+        for results in run(work, batched(iter(indices), BATCH if on_device else 1)):
+            yield from results

@@ -11,7 +11,7 @@ from mahavec.classify.methods import method_name
 from mahavec.core.checks import check_count, is_count
 from mahavec.encoders.base import draw_seed
 from mahavec.evaluation.results import Evaluation, MethodResult, default_top_n
-from mahavec.evaluation.runs import Run
+from mahavec.evaluation.runs import Run, compute
 from mahavec.evaluation.splits import Protocol
 from mahavec.evaluation.survey import survey
 from mahavec.images.dataset import Dataset, as_dataset
@@ -93,7 +93,8 @@ def evaluate(
     kept = {run: outcome for run in runs if (outcome := run.kept())}
     pending = [run for run in runs if run not in kept]
     description = f"Resuming, {len(kept)}/{len(runs)} kept" if kept else "Evaluating"
-    outcomes = kept | {run: run.compute() for run in tracked(pending, description, len(pending))}
+    computed = list(tracked(compute(pending, cache is not False), description, len(pending)))
+    outcomes = kept | dict(zip(pending, computed, strict=True))
 
     classes = surveyed.classes
     results = {

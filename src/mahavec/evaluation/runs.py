@@ -2,10 +2,11 @@
 
 import json
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -15,6 +16,7 @@ from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.model_file import load, save
 from mahavec.classify.packing import Tensors, checksum, pack, pack_settings
 from mahavec.classify.predictions import roll_up
+from mahavec.classify.settings import framing
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.evaluation.results import Outcome, by_class, tiles_right, versions
@@ -23,8 +25,14 @@ from mahavec.evaluation.survey import Survey
 from mahavec.features.color import LocalColor
 from mahavec.features.sift import DenseSIFT
 from mahavec.images.census import Look
-from mahavec.runtime.cache import Cache, cache_key, source_digest, using_cache
+from mahavec.images.dataset import Dataset
+from mahavec.images.orders import portable
+from mahavec.runtime.cache import Cache, cache_key, using_cache
+from mahavec.runtime.cluster import Task, active_cluster, locally
 from mahavec.runtime.progress import displayed_by
+from mahavec.runtime.source import source_digest
+
+Found = dict[str, Any]
 
 
 @cache
@@ -32,8 +40,38 @@ def load_kernels() -> None:
     """Compile or load the kernels now, so that the first method is not charged for it."""
     branches = [(DenseSIFT(), FisherVector(2, max_iter=1)), (LocalColor(), VLAD(2, max_iter=1))]
     images = np.random.default_rng(0).random((2, 20, 20))
-    with displayed_by(None):
+    with displayed_by(None), locally():
         ImageClassifier(branches, calibrate=False, random_state=0, n_jobs=1).fit(images, [0, 1])
+
+
+class Trial(NamedTuple):
+    """All that one method on one split needs, and so all that a worker is sent."""
+
+    classifier: ImageClassifier
+    training: Dataset
+    looks: list[Look]
+    test: Dataset
+    classes: list[str]
+
+    def train(self) -> ImageClassifier:
+        model: ImageClassifier = clone(self.classifier)
+        data = self.training
+        model._fit(list(data.images), data.labels, data.groups, self.looks)
+        return model
+
+    def carry_out(self) -> tuple[ImageClassifier, Found]:
+        load_kernels()
+        start = time.perf_counter()
+        model = self.train()
+        trained = time.perf_counter()
+        predictions = roll_up(model._state(), model._scores(self.test.images))
+        return model, {
+            "probabilities": by_class(predictions.probabilities, model.classes_, self.classes),
+            "unusual": predictions.unusual,
+            "tiles": np.array(tiles_right(predictions, self.test.labels)),
+            "seconds": np.array([trained - start, time.perf_counter() - trained]),
+            "held_out": np.array([model._state().held_out]),
+        }
 
 
 @dataclass(eq=False)
@@ -67,6 +105,7 @@ class Run:
             [_content(self.looks[index]) for index in (*train, *test)],
             [repr(label) for label in survey.data.labels[counted].tolist()],
             survey.groups[train].tolist(),
+            [str(self.classifier.max_memory), str(self.classifier.device)],  # They move roundings.
         )
 
     def kept(self) -> Outcome | None:
@@ -74,23 +113,16 @@ class Run:
         found = None if self._key is None else self.store.read(self._key, "result")
         return None if found is None else self._outcome(found)
 
-    def compute(self) -> Outcome:
-        load_kernels()
-        data, test = self.survey.data, self.split.test
-        start = time.perf_counter()
-        model = self._train()
-        trained = time.perf_counter()
-        with using_cache(self.store):
-            predictions = roll_up(model._state(), model._scores(data.images[test]))
-        found = {
-            "probabilities": by_class(
-                predictions.probabilities, model.classes_, self.survey.classes
-            ),
-            "unusual": predictions.unusual,
-            "tiles": np.array(tiles_right(predictions, data.labels[test])),
-            "seconds": np.array([trained - start, time.perf_counter() - trained]),
-            "held_out": np.array([model._state().held_out]),
-        }
+    def trial(self, place: Callable[[Any], Any] = lambda image: image) -> Trial:
+        data, groups = self.survey.data, self.survey.groups
+        training, test = (
+            Dataset(map(place, data.images[rows]), data.labels[rows], groups[rows])
+            for rows in self.split
+        )
+        looks = [self.looks[row] for row in self.split.train]
+        return Trial(self.classifier, training, looks, test, self.survey.classes)
+
+    def keep(self, model: ImageClassifier, found: Found) -> Outcome:
         if self._key is not None:
             self.store.write(self._key, "result", found)
             with self.store.writing(self._key, "model") as path:
@@ -101,18 +133,11 @@ class Run:
         if self._key is not None:
             with suppress(OSError, ValueError):
                 model = load(self.store.path(self._key, "model"))
-                return model.set_params(device=self.classifier.device)  # type: ignore[no-any-return]
-        return self._train()  # The same seed gives the same model again.
-
-    def _train(self) -> ImageClassifier:
-        data, rows = self.survey.data, self.split.train
-        model: ImageClassifier = clone(self.classifier)
-        looks = [self.looks[row] for row in rows]
+                return model.set_params(**self.classifier._resources()._asdict())  # type: ignore[no-any-return]
         with using_cache(self.store):
-            model._fit(list(data.images[rows]), data.labels[rows], self.survey.groups[rows], looks)
-        return model
+            return self.trial().train()  # The same seed gives the same model again.
 
-    def _outcome(self, found: dict[str, Any]) -> Outcome:
+    def _outcome(self, found: Found) -> Outcome:
         train_seconds, predict_seconds = found["seconds"].tolist()
         return Outcome(
             split=self.split,
@@ -124,6 +149,38 @@ class Run:
             calibrated=bool(found["held_out"][0]),
             model=self.model,
         )
+
+
+def compute(runs: Sequence[Run], shared_cache: bool) -> Iterator[Outcome]:
+    """On a cluster, each worker takes whole runs; or if those are too few, part of each."""
+    cluster = active_cluster()
+    if cluster is None or len(runs) < cluster.n_threads():
+        for run in runs:
+            with using_cache(run.store):
+                done = run.trial().carry_out()
+            yield run.keep(*done)
+        return
+
+    def task(run: Run) -> Task:
+        trial, files_of = run.trial(portable), framing(run.classifier).files_of
+        images = (*trial.training.images, *trial.test.images)
+        return Task(trial, [file for image in images for file in files_of(image)])
+
+    with closing(cluster.map(partial(_on_a_worker, shared_cache), map(task, runs))) as results:
+        for run, done in zip(runs, results, strict=True):
+            yield run.keep(*done)
+
+
+def _on_a_worker(shared_cache: bool) -> Callable[[Trial], tuple[ImageClassifier, Found]]:
+    store = Cache(shared_cache)  # Its own, for a network's features.
+
+    def carry_out(trial: Trial) -> tuple[ImageClassifier, Found]:
+        with using_cache(store):
+            return trial._replace(
+                classifier=clone(trial.classifier).set_params(n_jobs=1)
+            ).carry_out()
+
+    return carry_out
 
 
 def _content(look: Look) -> str:

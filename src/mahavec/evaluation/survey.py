@@ -16,7 +16,6 @@ from mahavec.images.dataset import Dataset
 from mahavec.images.framing import Framing
 from mahavec.images.pixels import name_of
 from mahavec.runtime.text import counted, some_of
-from mahavec.runtime.threads import threads
 
 _TINY_CLASS = 10
 
@@ -114,14 +113,13 @@ def survey(
     training: bool = False,
 ) -> Survey:
     images, seen = list(data.images), {}
-    with threads(n_jobs) as run:
-        for framing in framings:
-            if repr(framing) not in seen:
-                seen[repr(framing)] = census.look_at(images, framing, run)
-                if not skip_broken:
-                    census.refuse_broken(images, seen[repr(framing)])
-                if training:
-                    census.refuse_lost_classes(data.labels, seen[repr(framing)])
+    for framing in framings:
+        if repr(framing) not in seen:
+            seen[repr(framing)] = census.look_at(images, framing, n_jobs)
+            if not skip_broken:
+                census.refuse_broken(images, seen[repr(framing)])
+            if training:
+                census.refuse_lost_classes(data.labels, seen[repr(framing)])
     remarks = dict.fromkeys(text for each in seen.values() for text in census.remarks(images, each))
     rows = np.flatnonzero([all(x.boxes for x in each) for each in zip(*seen.values(), strict=True)])
     if not len(rows):

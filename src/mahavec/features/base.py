@@ -1,8 +1,7 @@
 """What extractors share: the estimator interface, the lazy sequence and the dense grid."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from mahavec.core.arrays import Indices, Singles
 from mahavec.core.checks import check_count, check_flag, is_count
 from mahavec.features.descriptors import Descriptors
-from mahavec.images.pieces import batched
-from mahavec.images.pixels import ImageLike, image_list, load_pixels
+from mahavec.features.lazy import DescriptorSets
+from mahavec.images.pixels import image_list
+from mahavec.runtime.devices import BATCH, CPU, uses_torch
 
 # A thread-safe function from some images to each one's descriptors, a set for each extractor.
 Describer = Callable[[Sequence[Singles]], list[list[Descriptors]]]
@@ -26,7 +26,7 @@ class Extractor(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None
         self._check_settings()
         return self
 
-    def transform(self, images: Any) -> "DescriptorSets":
+    def transform(self, images: Any) -> DescriptorSets:
         """Return a lazy sequence with the `Descriptors` of each image (a path or an array)."""
         self._check_settings()
         return DescriptorSets(self._pinned(), image_list(images))
@@ -43,7 +43,15 @@ class Extractor(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None
         return lambda images: [[each._describe(x) for each in extractors] for x in images]
 
     def _batch_size(self) -> int:
-        return 1
+        return BATCH if self._on_device() else 1
+
+    def _on_device(self) -> bool:
+        """Whether `_describer` leaves the descriptors' values on a device, as tensors."""
+        return uses_torch(getattr(self, "device", CPU))
+
+    def _working_bytes(self, area: float) -> float:
+        """About what it takes to describe an image of so many pixels."""
+        return 0
 
     def _pinned(self) -> Self:
         """A copy that will give the same descriptors for good, or else refuse."""
@@ -77,51 +85,6 @@ def describer(extractors: Sequence[Extractor]) -> Describer:
     return describe
 
 
-class DescriptorSets(Sequence[Descriptors]):
-    """Computes an image's descriptors whenever they are asked for, and keeps none.
-
-    `shape` and `X[indices, ...]` make scikit-learn's splitters index it as an array; they would
-    load a plain sequence whole.
-    """
-
-    def __init__(self, extractor: Extractor, images: list[ImageLike]) -> None:
-        self._extractor, self._images = extractor, images
-
-    @property
-    def shape(self) -> tuple[int]:
-        return (len(self),)
-
-    def __len__(self) -> int:
-        return len(self._images)
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, tuple) and key[1:] == (...,):
-            key = key[0]
-        if isinstance(key, int | np.integer):
-            return self.take([int(key)])[0]
-        return DescriptorSets(self._extractor, [self._images[i] for i in np.arange(len(self))[key]])
-
-    def __iter__(self) -> Iterator[Descriptors]:
-        return (each for batch in self.batches(range(len(self))) for each in self.take(batch))
-
-    def batches(self, indices: Iterable[int]) -> Iterator[list[int]]:
-        _ = self._describe  # Made in the caller's thread, which knows the cache in use.
-        return batched(iter(indices), self._extractor._batch_size())
-
-    def take(self, indices: Sequence[int]) -> list[Descriptors]:
-        return [one for (one,) in self._describe([load_pixels(self._images[i]) for i in indices])]
-
-    @cached_property
-    def _describe(self) -> Describer:
-        return describer([self._extractor])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return DescriptorSets, (self._extractor, self._images)
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} lazy descriptor sets of {self._extractor!r}>"
-
-
 class GridExtractor(Extractor):
     """Describes square patches on a regular grid, one cell size after another."""
 
@@ -129,6 +92,7 @@ class GridExtractor(Extractor):
     sizes: Sequence[int]
     position: bool
     _cells: ClassVar[int]  # Along the side of a patch.
+    _bytes_a_descriptor: ClassVar[int]
 
     @abstractmethod
     def _grid(self, side: int, size: int) -> tuple[int, float]:
@@ -142,6 +106,9 @@ class GridExtractor(Extractor):
             raise ValueError(
                 f"sizes must list cell sizes in pixels, such as (4,) or (4, 6); got {self.sizes!r}."
             )
+
+    def _working_bytes(self, area: float) -> float:
+        return self._bytes_a_descriptor * len(self.sizes) * area / self.step**2
 
     def _patch_sides(self, descriptors: Descriptors) -> Indices:
         shape = descriptors.image_shape or (0, 0)

@@ -35,6 +35,7 @@ class LocalColor(GridExtractor):
     position: bool = False
 
     _cells = color.CELLS
+    _bytes_a_descriptor = 4 * 3 * color.NUMBERS_PER_CHANNEL
 
     def _grid(self, side: int, size: int) -> tuple[int, float]:
         return color.patch_count(side, size, self.step), (color.CELLS * size - 1) / 2

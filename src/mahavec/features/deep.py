@@ -15,12 +15,13 @@ from mahavec.core.checks import check_count, check_flag, check_number, is_count
 from mahavec.features.base import Describer, Extractor
 from mahavec.features.descriptors import Descriptors
 from mahavec.runtime.cache import current_cache
+from mahavec.runtime.devices import library_of
 
 if TYPE_CHECKING:
     from mahavec.features.networks.backbone import Backbone
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
-_GPU_BATCH = 32
+_BYTES_A_PIXEL = 2000  # Of a small network's activations.
 Layer = int | str | None
 
 
@@ -55,10 +56,11 @@ class DeepFeatures(Extractor):
     fingerprint : str or None, default=None
         Refuse any weights but those with this digest. A classifier sets it when it is fitted.
     batch_size : int or None, default=None
-        Images of one size that pass together. None is 32 on a GPU, and 1 on the CPU, where each
+        Images of one size that pass together. None is 16 on a GPU, and 1 on the CPU, where each
         core takes an image.
     device : str, default="cpu"
-        Where the network runs, such as "cuda" or "mps".
+        Where the network runs, such as "cuda" or "mps". There its outputs stay on the device
+        for the encoder, and skip the cache.
     """
 
     model: Any = DEFAULT_BACKBONE
@@ -97,7 +99,11 @@ class DeepFeatures(Extractor):
         return list(self.layers) if isinstance(self.layers, list | tuple | range) else [self.layers]
 
     def _batch_size(self) -> int:
-        return self.batch_size or (1 if str(self.device) == "cpu" else _GPU_BATCH)
+        return self.batch_size or super()._batch_size()
+
+    def _working_bytes(self, area: float) -> float:
+        seen = (self.size**2 if self.size else area) * max(self.scales) ** 2
+        return _BYTES_A_PIXEL * seen * self._batch_size()
 
     def _backbone(self) -> "Backbone":
         model = os.fspath(self.model) if isinstance(self.model, os.PathLike) else self.model
@@ -191,21 +197,21 @@ class DeepFeatures(Extractor):
         return describe
 
     def _descriptors(self, scales: Sequence[Any], names: list[str], pixels: Singles) -> Descriptors:
-        values, places = [], []
+        values, places, xp = [], [], library_of(scales[0][0][names[0]])
         for maps, (height, width) in scales:
             layers = [maps[name] for name in names]
             if self.pooled:
-                values.append(np.concatenate([each.mean(axis=(0, 1)) for each in layers])[None])
+                values.append(xp.concatenate([each.mean(axis=(0, 1)) for each in layers])[None])
                 continue
             rows, columns = max(each.shape[:2] for each in layers)
             y, x = (np.indices((rows, columns)).reshape(2, -1).T + 0.5).T / [[rows], [columns]]
             nearest = [
                 m[(y * m.shape[0]).astype(int), (x * m.shape[1]).astype(int)] for m in layers
             ]
-            values.append(np.hstack(nearest))
+            values.append(xp.hstack(nearest))
             places.append(np.column_stack([x * width - 0.5, y * height - 0.5]).astype(np.float32))
         return Descriptors(
-            np.vstack(values), np.vstack(places) if places else None, pixels.shape[:2]
+            xp.vstack(values), np.vstack(places) if places else None, pixels.shape[:2]
         )
 
     def _patch_sides(self, descriptors: Descriptors) -> Any:

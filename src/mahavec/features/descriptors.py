@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mahavec.core.arrays import Array
+from mahavec.runtime.devices import is_tensor, on_host
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +33,16 @@ class Descriptors:
         return np.array(self.values, dtype=dtype, copy=copy)
 
 
-def as_descriptors(item: Any) -> Descriptors:
-    """Take any T×d array, or anything with `.values`, in the form that the kernels need."""
-    values = getattr(item, "values", item)
+def as_descriptors(item: Any, on_device: bool = False) -> Descriptors:
+    """Take any T×d array, or anything with `.values`, in the form that the kernels need.
+
+    With `on_device`, those that an extractor has left on a GPU stay there.
+    """
+    values = item if is_tensor(item) else getattr(item, "values", item)
+    if isinstance(item, Descriptors) and is_tensor(values) and on_device:
+        return item
     # OpenCV gives None for an image without keypoints.
-    array = np.asarray([] if values is None else values)
+    array = np.asarray([] if values is None else on_host(values))
     if array.shape == (0,):
         array = array.reshape(0, 0)
     if array.ndim != 2 or array.dtype.kind not in "biuf" or (len(array) and not array.size):

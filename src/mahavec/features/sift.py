@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
+import numpy as np
 from scipy import ndimage
 
 from mahavec.core import sift
 from mahavec.core.arrays import Singles
 from mahavec.core.checks import check_flag
-from mahavec.features.base import GridExtractor
+from mahavec.features.base import Describer, GridExtractor
 from mahavec.features.descriptors import Descriptors
 from mahavec.images.levels import at_own_depth
 from mahavec.images.pixels import to_grey
+from mahavec.runtime.devices import torch_device
 
 _CELLS_PER_SIGMA = 6  # As VLFeat's PHOW.
 
@@ -36,6 +39,8 @@ class DenseSIFT(GridExtractor):
         RootSIFT: scale each descriptor to sum 1 and take the square root.
     position : bool, default=False
         Append x and y, each running from −0.5 to 0.5 across the image.
+    device : str, default="cpu"
+        Where to compute, such as "cuda". Any other than "cpu" needs the extra `deep`.
     """
 
     step: int = 3
@@ -44,8 +49,10 @@ class DenseSIFT(GridExtractor):
     smooth: bool = False
     root: bool = False
     position: bool = False
+    device: str = "cpu"
 
     _cells = sift.CELLS
+    _bytes_a_descriptor = 4 * sift.LENGTH
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -56,17 +63,52 @@ class DenseSIFT(GridExtractor):
         return sift.frame_count(side, size, self.step), (sift.CELLS - 1) * size / 2
 
     def _describe(self, pixels: Singles) -> Descriptors:
-        # Brightness only decides which patches count as blank.
-        grey = to_grey(at_own_depth(pixels))
+        grey = _grey(pixels)
         descriptors, blocks = self._allocate(grey.shape, sift.LENGTH)
         for size, out in blocks:
-            image = _blur(grey, size / _CELLS_PER_SIGMA) if self.smooth else grey
-            sift.dense_sift(image, size, int(self.step), bool(self.root), out)
+            sift.dense_sift(self._blurred(grey, size), size, int(self.step), bool(self.root), out)
         return descriptors
 
+    @classmethod
+    def _describer(cls, extractors: Sequence[Self]) -> Describer:
+        devices = [torch_device(each.device) if each._on_device() else None for each in extractors]
 
-def _blur(grey: Singles, sigma: float) -> Singles:
-    blurred: Singles = ndimage.gaussian_filter(
-        grey, sigma, mode="nearest", radius=math.ceil(3 * sigma)
-    )
-    return blurred
+        def describe(images: Sequence[Singles]) -> list[list[Descriptors]]:
+            by_extractor = [
+                each._describe_on(device, images) if device else map(each._describe, images)
+                for each, device in zip(extractors, devices, strict=True)
+            ]
+            return [list(sets) for sets in zip(*by_extractor, strict=True)]
+
+        return describe
+
+    def _describe_on(self, device: Any, images: Sequence[Singles]) -> list[Descriptors]:
+        """Images of one shape go together."""
+        import torch
+
+        from mahavec import gpu
+
+        found: dict[int, Descriptors] = {}
+        for shape in {pixels.shape[:2] for pixels in images}:
+            greys = {n: _grey(x) for n, x in enumerate(images) if x.shape[:2] == shape}
+            places, blocks = self._allocate(shape, 0)  # Its values are the positions, if any.
+            grids = [torch.empty((len(greys), 0, sift.LENGTH), device=device)]
+            for size, _ in blocks:
+                batch = np.stack([self._blurred(grey, size) for grey in greys.values()])
+                grids.append(gpu.dense_sift(batch, size, int(self.step), bool(self.root), device))
+            positions = torch.as_tensor(places.values, device=device).expand(len(greys), -1, -1)
+            values = torch.dstack([torch.hstack(grids), positions])
+            found |= {n: replace(places, values=own) for n, own in zip(greys, values, strict=True)}
+        return [found[n] for n in range(len(images))]
+
+    def _blurred(self, grey: Singles, size: int) -> Singles:
+        if not self.smooth:
+            return grey
+        sigma = size / _CELLS_PER_SIGMA
+        return np.asarray(
+            ndimage.gaussian_filter(grey, sigma, mode="nearest", radius=math.ceil(3 * sigma))
+        )
+
+
+def _grey(pixels: Singles) -> Singles:
+    return to_grey(at_own_depth(pixels))  # Brightness only decides which patches count as blank.

@@ -1,7 +1,8 @@
 """One look at every image before the long work: whether it can be read, and what it holds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from mahavec.core.arrays import Array
 from mahavec.core.fitting import Map
 from mahavec.images.framing import Framing
 from mahavec.images.levels import Level, level_of
+from mahavec.images.orders import Order, carry_out, orders_for
 from mahavec.images.pieces import IMAGE_ERRORS
 from mahavec.images.pixels import ImageLike, fingerprint, is_path, name_of
 from mahavec.images.raster import Box
@@ -28,21 +30,25 @@ class Look(NamedTuple):
     error: Exception | None = None
 
 
-def look_at(images: Sequence[ImageLike], framing: Framing, run: Map) -> list[Look]:
-    masks = framing.masks_among(images)
+def look_at(images: Sequence[ImageLike], framing: Framing, n_jobs: int | None) -> list[Look]:
+    masks, looks = framing.masks_among(images), [Look()] * len(images)
+    orders = [order for order in orders_for(images) if not masks[order.number]]
+    with carry_out(lambda: partial(_look_at_each, framing), orders, framing, n_jobs) as found:
+        for look, order in zip(tracked(found, "Reading images", len(orders)), orders, strict=True):
+            looks[order.number] = look
+    return looks
 
-    def look(index: int) -> Look:
-        if masks[index]:
-            return Look()
+
+def _look_at_each(framing: Framing, orders: Sequence[Order], run: Map) -> Iterator[Look]:
+    def look(order: Order) -> Look:
         try:
-            raster = framing.open(images[index])
-            boxes = framing.boxes(images[index], raster)
+            raster = framing.open(order.image)
+            boxes = framing.boxes(order.image, raster)
         except IMAGE_ERRORS as error:
             return Look(error=error.with_traceback(None))
         return Look(fingerprint(raster), raster.shape, level_of(raster), raster.pixel_size, boxes)
 
-    each = run if framing.tile is None else map  # One scan in memory at a time.
-    return list(tracked(each(look, range(len(images))), "Reading images", len(images)))
+    return (run if framing.tile is None else map)(look, orders)  # One scan in memory at a time.
 
 
 def explained(error: Exception, image: ImageLike, index: int) -> str:

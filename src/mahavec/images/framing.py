@@ -120,6 +120,12 @@ class Framing:
             box = boxes[len(boxes) // 2]
         return shrink(raster.cut(box), self.converter(raster), self.max_side)
 
+    def files_of(self, image: ImageLike) -> list[Any]:
+        """The image's own file, and its mask's."""
+        if not is_path(image) or self.mask in (None, foreground.AUTOMATIC):
+            return [image] * is_path(image)
+        return [image, foreground.mask_path(str(self.mask), image)]
+
     def masks_among(self, images: Sequence[Any]) -> Array:
         """Which of these are the masks of the others, and so no images in their own right."""
         if self.mask in (None, foreground.AUTOMATIC) or not all(map(is_path, images)):

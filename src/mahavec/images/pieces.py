@@ -1,6 +1,6 @@
 """Work on images in batches of pieces. A piece is a tile, or without tiling the whole image."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from mahavec.core.arrays import Singles
 from mahavec.core.fitting import Map
 from mahavec.images.framing import Framing
+from mahavec.images.orders import Order
 from mahavec.images.pixels import ImageLike, shrink
 from mahavec.images.raster import Box, Raster
 
@@ -18,8 +19,7 @@ NO_FOREGROUND = "no foreground"
 
 
 class NoForegroundError(ValueError):
-    def __init__(self) -> None:
-        super().__init__(NO_FOREGROUND)
+    pass
 
 
 class Piece(NamedTuple):
@@ -37,43 +37,31 @@ class Result(NamedTuple):
 
 _NOWHERE = Box(0, 0, 0, 0)
 _Loader = Callable[[], tuple[Piece, Singles | Exception]]
-Work = Callable[[Sequence[Piece], Sequence[Singles]], Sequence[Any]]
+Work = Callable[[Sequence[tuple[Piece, Singles]]], Sequence[Any]]
 
 
 def map_pieces(
-    work: Work,
-    images: Sequence[ImageLike],
-    framing: Framing,
-    run: Map,
-    batch_size: int = 1,
-    chosen: Mapping[int, Sequence[tuple[int, Box]]] | None = None,
+    work: Work, framing: Framing, batch_size: int, orders: Sequence[Order], run: Map
 ) -> Iterator[Result]:
-    """Call `work` on the threads of `run`, and yield its results in order.
+    """Call `work` on the threads of `run`, and yield its results in order."""
 
-    `chosen` limits the work to some images, and lists each one's pieces as (number, box).
-    """
-
-    def attempt(pieces: Sequence[Piece], pixels: Sequence[Singles]) -> Sequence[Any]:
+    def attempt(sound: Sequence[tuple[Piece, Singles]]) -> Sequence[Any]:
         try:
-            return work(pieces, pixels) if pieces else []
+            return work(sound) if sound else []
         except IMAGE_ERRORS as error:
-            if len(pieces) == 1:
-                return [error]
-            return [attempt([p], [x])[0] for p, x in zip(pieces, pixels, strict=True)]
+            return [error] if len(sound) == 1 else [attempt([one])[0] for one in sound]
 
     def do(loaders: list[_Loader]) -> list[Result]:
         loaded = [load() for load in loaders]
-        sound = [(piece, x) for piece, x in loaded if not isinstance(x, Exception)]
-        values = iter(attempt([piece for piece, _ in sound], [x for _, x in sound]))
+        values = iter(attempt([(piece, x) for piece, x in loaded if not isinstance(x, Exception)]))
         return [Result(p, x if isinstance(x, Exception) else next(values)) for p, x in loaded]
 
     def loaders() -> Iterator[_Loader]:
-        for index in range(len(images)) if chosen is None else chosen:
-            wanted = None if chosen is None else chosen[index]
+        for index, image, wanted in orders:
             if framing.tile is None:
-                yield partial(_whole, images[index], index, wanted[0][0] if wanted else 0, framing)
+                yield partial(_whole, image, index, wanted[0][0] if wanted else 0, framing)
             else:
-                yield from _tiles(images[index], index, framing, wanted)
+                yield from _tiles(image, index, framing, wanted)
 
     for results in run(do, batched(loaders(), batch_size)):
         yield from results
@@ -102,7 +90,7 @@ def _tiles(
     try:
         raster = framing.open(image)
         if not (wanted := wanted or list(enumerate(framing.boxes(image, raster)))):
-            raise NoForegroundError
+            raise NoForegroundError(NO_FOREGROUND)
     except IMAGE_ERRORS as error:
         failure = error.with_traceback(None)  # Its frames would keep the scan.
         yield lambda: (Piece(index, 0, 1, _NOWHERE), failure)

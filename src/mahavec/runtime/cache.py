@@ -11,9 +11,8 @@ import warnings
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from mahavec._version import __version__
 from mahavec.core.arrays import Array
 from mahavec.runtime.files import DRAFTS, PathLike, atomic_write, check_writable
 from mahavec.runtime.limits import number_from_environment
+from mahavec.runtime.shared import set_within
 
 _GIGABYTES = 10
 _SUFFIX = ".cached"
@@ -44,13 +44,6 @@ def limit_in_bytes() -> float:
 def cache_key(*parts: Any) -> str:
     """A digest of `parts`, which must be fit for JSON, and of this version."""
     return hashlib.sha256(json.dumps([__version__, parts], sort_keys=True).encode()).hexdigest()
-
-
-@cache
-def source_digest(pattern: str = "**/*.py") -> str:
-    """Of the package's code. Installs from a git URL differ while their version stays the same."""
-    sources = sorted(Path(__file__).parents[1].glob(pattern))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
 def clear_cache(folder: PathLike | None = None) -> int:
@@ -164,10 +157,5 @@ def current_cache() -> Cache:
     return _current.get() or Cache()
 
 
-@contextmanager
-def using_cache(chosen: Cache | None) -> Iterator[None]:
-    token = _current.set(chosen)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+def using_cache(chosen: Cache | None) -> AbstractContextManager[None]:
+    return set_within(_current, chosen)

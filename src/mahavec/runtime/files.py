@@ -25,8 +25,8 @@ def check_writable(path: PathLike, inputs: Iterable[Path] = ()) -> None:
         )
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(f"cannot write {path}: it is read-only. Choose another name.")
-    if not _is_stream(path):
-        with _explained(path):
+    if not is_stream(path):
+        with explained(path):
             probe = _beside(path)
             probe.touch(exist_ok=False)
             probe.unlink()
@@ -41,26 +41,30 @@ def atomic_write(path: PathLike, durable: bool = True) -> Iterator[BinaryIO]:
     if durable:
         check_writable(path)
     path = Path(path)
-    if _is_stream(path):
+    if is_stream(path):
         with path.open("wb") as stream:
             yield stream
         return
     draft = _beside(path)
     try:
-        with _explained(path):
+        with explained(path):
             with draft.open("xb") as stream:
                 yield stream
                 if durable:
                     stream.flush()
                     os.fsync(stream.fileno())
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path.resolve())
+            put_in_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _is_stream(path: Path) -> bool:
+def put_in_place(draft: Path, path: Path) -> None:
+    if path.exists():
+        shutil.copymode(path, draft)
+    draft.replace(path.resolve())
+
+
+def is_stream(path: Path) -> bool:
     """A pipe or a device, such as /dev/stdout, which must not be replaced."""
     return path.exists() and not path.is_file()
 
@@ -70,7 +74,7 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,9 +1,11 @@
 """Progress of long steps. The library is silent; the command line installs a display."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
+
+from mahavec.runtime.shared import set_within
 
 Item = TypeVar("Item")
 Advance = Callable[[float], None]
@@ -12,13 +14,8 @@ Display = Callable[[str, float], AbstractContextManager[Advance]]
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
 
 
-@contextmanager
-def displayed_by(display: Display | None) -> Iterator[None]:
-    token = _display.set(display)
-    try:
-        yield
-    finally:
-        _display.reset(token)
+def displayed_by(display: Display | None) -> AbstractContextManager[None]:
+    return set_within(_display, display)
 
 
 def task(description: str, total: float = 1.0) -> AbstractContextManager[Advance]:

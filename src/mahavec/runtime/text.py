@@ -32,6 +32,10 @@ def duration(seconds: float | None) -> str:
     return "–" if seconds is None else f"{seconds:.1f} s" if seconds < 10 else f"{seconds:,.0f} s"
 
 
+def in_bytes(amount: float) -> str:
+    return f"{amount / 1e9:,.1f} GB" if amount >= 999e6 else f"{amount / 1e6:,.3g} MB"
+
+
 def p_value(p: float | None) -> str:
     return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 

@@ -1,11 +1,10 @@
 """Threads over images or blocks, each with one BLAS thread."""
 
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -14,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from mahavec.core.checks import is_count
 from mahavec.core.fitting import Map
+from mahavec.runtime.shared import SharedContext
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -54,25 +54,6 @@ def threads(n_jobs: int | None) -> Iterator[Map]:
             pool.shutdown(wait=finished, cancel_futures=True)  # Ctrl-C must not wait for a job.
 
 
-class _SharedLimit:
-    """A limit is the whole process's, so overlapping users share it and the last restores it."""
-
-    def __init__(self, limit: Callable[[], AbstractContextManager[Any]]) -> None:
-        self._lock, self._users, self._limit, self._exit = threading.Lock(), 0, limit, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._exit.enter_context(self._limit())
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._exit.close()
-
-
 @cache
 def _controller() -> Any:
     return ThreadpoolController()  # Finding the libraries takes milliseconds.
@@ -89,5 +70,5 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-_ONE_BLAS_THREAD = _SharedLimit(lambda: _controller().limit(limits=1, user_api="blas"))
-_ONE_TORCH_THREAD = _SharedLimit(_one_torch_thread)
+_ONE_BLAS_THREAD = SharedContext(lambda: _controller().limit(limits=1, user_api="blas"))
+_ONE_TORCH_THREAD = SharedContext(_one_torch_thread)

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mahavec.core.arrays import Singles
 from mahavec.features.networks import sources
 from mahavec.features.networks.identity import structure_fingerprint, weights_fingerprint
+from mahavec.runtime.devices import full_precision, is_out_of_memory, torch_device, uses_torch
 from mahavec.runtime.text import some_of
 
 # Outputs that are no module's. A module's name cannot start with a dot.
@@ -32,10 +32,11 @@ class _Enough(Exception):
 class Backbone:
     """Threads may share one."""
 
-    def __init__(self, network: sources.Network, device: torch.device) -> None:
-        self.network, self.device = network, device
+    def __init__(self, network: sources.Network, device_name: str) -> None:
+        self.network, self.device = network, (device := torch_device(device_name))
+        self.on_device = uses_torch(device_name)
         self.fingerprint = weights_fingerprint(network.module)
-        self.key = [self.fingerprint, structure_fingerprint(network.module), device.type]
+        self.key = [self.fingerprint, structure_fingerprint(network.module)]
         # Every layer that anything has asked for, so that one pass serves all methods.
         self.wanted = frozenset({FINAL, POOLED} if network.stages else ())
         self._modules = dict(network.module.float().eval().to(device).named_modules())
@@ -72,16 +73,11 @@ class Backbone:
     def run(self, batch: Singles, needed: Collection[str]) -> dict[str, Singles]:
         """Layers as B × rows × columns × C, for normalised B × H × W × C pixels.
 
-        Beside the `needed` ones, it gives any other wanted layer that takes this size.
+        Beside the `needed` ones, it gives any other wanted layer that takes this size. They are
+        tensors if `on_device`, and otherwise arrays.
         """
         pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous()
-        try:
-            return self._at_any_size(pixels, set(needed))
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise MemoryError("the device has no room for one image") from None
-        first, second = (self.run(half, needed) for half in np.array_split(batch, 2))
-        return {name: np.concatenate([first[name], second[name]]) for name in first}
+        return self._at_any_size(pixels, set(needed))
 
     def _at_any_size(self, pixels: Tensor, needed: set[str]) -> dict[str, Singles]:
         side = self.network.side
@@ -106,11 +102,11 @@ class Backbone:
         found: dict[str, Any] = {}
         self._local.found, self._local.wanted, failure = found, self.wanted, None
         try:
-            with torch.inference_mode(), suppress(_Enough):
+            with full_precision(self.device), torch.inference_mode(), suppress(_Enough):
                 found[FINAL], found[POOLED] = self.network.forward(pixels.to(self.device))
         except _REFUSALS as error:
-            if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
-                raise torch.OutOfMemoryError from error
+            if is_out_of_memory(error):
+                raise
             failure = error
         finally:
             self._local.found = None
@@ -122,7 +118,8 @@ class Backbone:
                     pooled = output[:, 0] if leading else grid[0].mean(dim=(1, 2))
         if pooled is not None:
             maps[POOLED] = pooled.reshape(len(pixels), 1, 1, -1)
-        return {name: m.float().contiguous().cpu().numpy() for name, m in maps.items()}, failure
+        maps = {name: m.float().contiguous() for name, m in maps.items()}
+        return maps if self.on_device else {name: m.numpy() for name, m in maps.items()}, failure
 
     def _capture(self, name: str, _module: Any, _inputs: Any, output: Any) -> None:
         found = getattr(self._local, "found", None)
@@ -165,7 +162,7 @@ _loading = threading.Lock()
 
 def load_backbone(model: Any, device_name: str) -> Backbone:
     """The last few are kept, by what they are made of, so changed weights are loaded anew."""
-    device = _device(device_name)
+    torch_device(device_name)
     if isinstance(model, nn.Module):
         key: Any = (weights_fingerprint(model), structure_fingerprint(model))
     elif isinstance(model, str):
@@ -178,21 +175,10 @@ def load_backbone(model: Any, device_name: str) -> Backbone:
             f"got {model!r}."
         )
     with _loading:
-        if (backbone := _loaded.pop((key, device), None)) is None:
+        if (backbone := _loaded.pop((key, device_name), None)) is None:
             load = sources.from_name if isinstance(model, str) else sources.from_module
-            backbone = Backbone(load(model), device)
-        _loaded[key, device] = backbone
+            backbone = Backbone(load(model), device_name)
+        _loaded[key, device_name] = backbone
         while len(_loaded) > _KEPT_BACKBONES:
             del _loaded[next(iter(_loaded))]
     return backbone
-
-
-def _device(name: str) -> torch.device:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return torch.zeros(1, device=name).device
-    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
-        raise ValueError(
-            f"torch has no device {name!r} here: {str(error).splitlines()[0][:120]}\n"
-            'Set device (--device) to "cpu", or install a torch that supports your GPU.'
-        ) from error

@@ -13,8 +13,10 @@ from PIL import Image
 from mahavec.core.arrays import Singles
 from mahavec.features.networks.backbone import POOLED, Backbone
 from mahavec.images.pixels import resize
-from mahavec.runtime.cache import Cache, cache_key, source_digest
+from mahavec.runtime.cache import Cache, cache_key
+from mahavec.runtime.devices import in_batches, library_of
 from mahavec.runtime.limits import PIXELS
+from mahavec.runtime.source import source_digest
 
 # Attention grows with the square of the area, so larger images pass in windows.
 _LONGEST_WINDOW = 1120
@@ -58,16 +60,13 @@ class Mapper:
         self._key = cache_key(code, backbone.key, np.array(normalization, float).tolist())
 
     def maps(self, images: Sequence[Singles], names: Collection[str]) -> list[Maps]:
+        if self._backbone.on_device:  # The network is quicker than the way to the disk and back.
+            return self._compute(images, names)
         keys = [self._key_of(pixels) for pixels in images]
         found = [self._read(key, names) for key in keys]
         missing = [index for index, maps in enumerate(found) if len(maps) < len(set(names))]
         computed = self._compute([images[index] for index in missing], names)
         for index, maps in zip(missing, computed, strict=True):
-            if absent := [name for name in names if name not in maps]:
-                raise ValueError(
-                    f"the layer {absent[0]} gives no map or patch tokens, or never runs. "
-                    "Choose another with layers."
-                )
             found[index] = maps
             for name, values in maps.items():
                 self._cache.write(cache_key(keys[index], name), "features", {"map": values})
@@ -95,16 +94,24 @@ class Mapper:
         return [_joined([[next(parts) for _ in across] for _ in down]) for down, across in layouts]
 
     def _run(self, windows: Sequence[Singles], names: Collection[str]) -> list[Maps]:
-        alike, found = defaultdict(list), {}
+        alike, found = defaultdict(list), dict[int, Maps]()
         for index, window in enumerate(windows):
             alike[window.shape[:2]].append(index)
+
+        def run(batch: Sequence[int]) -> dict[int, Maps]:
+            maps = self._backbone.run(
+                np.stack([self._normalised(windows[n]) for n in batch]), names
+            )
+            if absent := [name for name in names if name not in maps]:
+                raise ValueError(
+                    f"the layer {absent[0]} gives no map or patch tokens, or never runs. "
+                    "Choose another with layers."
+                )
+            return {n: {name: m[row] for name, m in maps.items()} for row, n in enumerate(batch)}
+
         for indices in alike.values():
-            for first in range(0, len(indices), self._batch_size):
-                batch = indices[first : first + self._batch_size]
-                pixels = np.stack([self._normalised(windows[index]) for index in batch])
-                maps = self._backbone.run(pixels, names)
-                for row, index in enumerate(batch):
-                    found[index] = {name: values[row] for name, values in maps.items()}
+            for some in in_batches(run, indices, self._batch_size):
+                found |= some
         return [found[index] for index in range(len(windows))]
 
     def _normalised(self, pixels: Singles) -> Singles:
@@ -128,8 +135,9 @@ def _spans(side: int, step: int) -> list[slice]:
 def _joined(windows: list[list[Maps]]) -> Maps:
     if len(windows) == len(windows[0]) == 1:
         return windows[0][0]
+    xp = library_of(next(iter(windows[0][0].values())))
     maps = {
-        name: np.vstack([np.hstack([each[name] for each in row]) for row in windows])
+        name: xp.vstack([xp.hstack([each[name] for each in row]) for row in windows])
         for name in set.intersection(*(set(each) for row in windows for each in row))
     }
     if POOLED in maps:

@@ -1,0 +1,50 @@
+"""From images to the descriptors of their pieces, and on to whatever is made of those."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+from mahavec.classify.branches import Branch
+from mahavec.core.arrays import Singles
+from mahavec.core.fitting import Map
+from mahavec.features.base import Extractor, describer
+from mahavec.features.descriptors import Descriptors
+from mahavec.images.framing import Framing
+from mahavec.images.orders import Order, carry_out
+from mahavec.images.pieces import Piece, Result, map_pieces
+from mahavec.runtime.devices import BATCH, sharing_device
+
+# Thread-safe: from some pieces, and each one's set for every branch, to a result for each piece.
+Use = Callable[[Sequence[Piece], Sequence[Sequence[Descriptors]]], Sequence[Any]]
+
+
+def read_pieces(
+    branches: Sequence[Branch],
+    framing: Framing,
+    make_use: Callable[[], Use],
+    orders: Sequence[Order],
+    n_jobs: int | None,
+) -> AbstractContextManager[Iterator[Result]]:
+    """`make_use` is called where the images are read, which may be on each worker of a cluster."""
+    extractors = [branch.extractor for branch in branches]
+    on_device = any(branch.on_device for branch in branches)
+    size = max(BATCH if on_device else 1, *(extractor._batch_size() for extractor in extractors))
+    job = partial(_reader, extractors, framing, make_use, on_device, size)
+    return carry_out(job, orders, framing, n_jobs, size)
+
+
+def _reader(
+    extractors: Sequence[Extractor],
+    framing: Framing,
+    make_use: Callable[[], Use],
+    on_device: bool,
+    batch_size: int,
+) -> Callable[[Sequence[Order], Map], Iterator[Result]]:
+    describe, use = describer(extractors), make_use()
+
+    def work(loaded: Sequence[tuple[Piece, Singles]]) -> Sequence[Any]:
+        pieces, pixels = zip(*loaded, strict=True)
+        return use(pieces, describe(pixels))
+
+    return partial(map_pieces, sharing_device(work, on_device), framing, batch_size)

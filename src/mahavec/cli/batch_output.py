@@ -1,0 +1,157 @@
+"""The outputs of `predict` and `encode`, written image by image and resumed after a kill."""
+
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mahavec.classify.applying import Answer, encoding, piece_scores, scoring
+from mahavec.classify.branches import vector_length
+from mahavec.classify.classifier import ImageClassifier
+from mahavec.classify.predictions import roll_up
+from mahavec.cli.prediction_table import Table
+from mahavec.cli.spreadsheet import csv_bytes
+from mahavec.cli.terminal import tell
+from mahavec.runtime.files import is_stream
+from mahavec.runtime.memory import check_space, scratch_folder
+from mahavec.runtime.resuming import Output, resumable, side_files, stamp
+from mahavec.runtime.source import source_digest
+from mahavec.runtime.text import counted
+
+_BYTES_A_ROW = 100  # Of a table beside the image's name, and of the record of progress.
+Problems = list[tuple[Path, str]]
+
+
+class Unit(NamedTuple):
+    """The images that are written together: one, or a group."""
+
+    files: list[Path]
+    group: str | None = None
+
+
+def units_of(files: list[Path], groups: Sequence[str | None] | None = None) -> list[Unit]:
+    if groups is None:
+        return [Unit([file]) for file in files]
+    units = {group: Unit([], group) for group in groups}
+    for file, group in zip(files, groups, strict=True):
+        units[group].files.append(file)
+    return list(units.values())
+
+
+def write_predictions(
+    classifier: ImageClassifier, model: Path, units: list[Unit], table: Table, path: Path | None
+) -> Problems:
+    trained = classifier._state()
+
+    def rows(unit: Unit, answers: list[Answer]) -> bytes:
+        found = roll_up(trained, piece_scores(trained, answers))
+        return csv_bytes(table.rows(found, unit.files, unit.group), path)
+
+    head = csv_bytes([table.header(len(trained.classes))], path)
+    size = sum(len(str(unit.files[0])) + _BYTES_A_ROW for unit in units)
+    stamps = _stamps(classifier, units)
+    with _opened(path, stamp([model], source_digest(), table), head, stamps, size) as output:
+        return _fill(output, classifier, units, stamps, scoring, rows)
+
+
+def write_vectors(
+    classifier: ImageClassifier, model: Path, files: list[Path], path: Path
+) -> Problems:
+    """A row for each image without a problem."""
+    length, units = vector_length(classifier.branches_), units_of(files)
+
+    def row(_unit: Unit, answers: list[Answer]) -> bytes:
+        return b"" if answers[0].problem else bytes(answers[0].value.astype("<f4").data)
+
+    def head(n_rows: int) -> bytes:
+        """NumPy leaves it the same length whatever the number of rows."""
+        layout = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, length)}
+        np.lib.format.write_array_header_1_0(header := io.BytesIO(), layout)
+        return header.getvalue()
+
+    stamps, size = _stamps(classifier, units), len(files) * (4 * length + _BYTES_A_ROW)
+    with _opened(path, stamp([model], source_digest()), head(0), stamps, size) as output:
+        problems = _fill(output, classifier, units, stamps, encoding, row)
+        output.head = head(sum(not problem for _, problem in problems))
+    return problems
+
+
+def _stamps(classifier: ImageClassifier, units: list[Unit]) -> list[str]:
+    files_of = classifier._state().framing.files_of
+    return [stamp([f for image in u.files for f in files_of(image)], u.group) for u in units]
+
+
+def _fill(
+    output: Output,
+    classifier: ImageClassifier,
+    units: list[Unit],
+    stamps: list[str],
+    work: Callable[..., AbstractContextManager[Iterator[Answer]]],
+    render: Callable[[Unit, list[Answer]], bytes],
+) -> Problems:
+    done = len(output.notes)
+    left = [file for unit in units[done:] for file in unit.files]
+    if done:
+        kept = counted(sum(map(len, output.notes)), "image")
+        tell("note", f"resuming: an earlier run finished {kept}, which leaves {len(left):,}.")
+    with work(classifier._state(), left, classifier._resources(), strict=False) as answers:
+        for unit, inputs in zip(units[done:], stamps[done:], strict=True):
+            own = list(islice(answers, len(unit.files)))
+            output.add(inputs, render(unit, own), [answer.problem for answer in own])
+    return [
+        pair
+        for unit, problems in zip(units, output.notes, strict=True)
+        for pair in zip(unit.files, problems, strict=True)
+    ]
+
+
+@contextmanager
+def _opened(
+    path: Path | None, work: str, head: bytes, stamps: Sequence[str], size: int
+) -> Iterator[Output]:
+    if path is None:
+        yield (printed := _Printed(head))
+        printed.flush()
+    elif is_stream(path):  # It cannot go back to its head.
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+            with _opened(draft := Path(folder, "output"), work, head, stamps, size) as output:
+                yield output
+            with draft.open("rb") as source, path.open("wb") as stream:
+                shutil.copyfileobj(source, stream)
+    else:
+        partial = side_files(path)[0]
+        written = partial.stat().st_size if partial.exists() else 0
+        check_space(partial.parent, size - written, path.name, "write to another disk")
+        with resumable(path, work, head, stamps) as output:
+            try:
+                yield output
+            except BaseException:
+                if output.notes:
+                    tell("note", f"{partial} has what is done. Repeat the command to resume.")
+                raise
+
+
+class _Printed(Output):
+    """Standard output. On a screen it waits for the end, since the progress bar is there too."""
+
+    def __init__(self, head: bytes) -> None:
+        super().__init__(head)
+        self._waiting = [head]
+
+    def add(self, inputs: str, content: bytes, note: Any) -> None:
+        self._waiting.append(content)
+        self.notes.append(note)
+        if not sys.stdout.isatty():
+            self.flush()
+
+    def flush(self) -> None:
+        sys.stdout.buffer.write(b"".join(self._waiting))
+        sys.stdout.buffer.flush()
+        self._waiting.clear()

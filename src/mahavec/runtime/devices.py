@@ -1,0 +1,148 @@
+"""Which device does the arithmetic, and how to live within its memory. Imports torch on use."""
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
+
+from mahavec.runtime.cluster import active_cluster
+from mahavec.runtime.shared import SharedContext
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+CPU = "cpu"
+BATCH = 16  # Images that go to a device together.
+_BATCHES_AT_ONCE = 3  # One computes while the others are on their way there or back.
+_turns, _all_turns = threading.Semaphore(_BATCHES_AT_ONCE), threading.Lock()
+
+
+def uses_torch(device: Any) -> bool:
+    """Plain "cpu" means mahavec's own kernels. "cpu:0" runs the GPU's code on the processor."""
+    return str(device) != CPU
+
+
+def torch_device(name: Any) -> Any:
+    try:
+        import torch
+    except ImportError as error:
+        raise ImportError(
+            f"the device {str(name)!r} needs torch ({error}).\n"
+            "Install mahavec's extra 'deep': in its folder, run pip install '.[deep]'"
+        ) from error
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            probe = torch.zeros(1, device=str(name))
+            probe.item()
+            return probe.device
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"torch has no device {str(name)!r} here: {str(error).splitlines()[0][:120]}\n"
+            'Set device (--device) to "cpu", or install a torch that supports your GPU.'
+        ) from error
+
+
+def own_device(name: Any) -> Any:
+    """The device for what this process does itself. With a cluster, `name` is the workers'."""
+    return torch_device(name) if uses_torch(name) and not active_cluster() else None
+
+
+def is_tensor(array: Any) -> bool:
+    return bool(sys.modules.get("torch") and sys.modules["torch"].is_tensor(array))
+
+
+def library_of(array: Any) -> Any:
+    """torch or NumPy, for the functions that they share."""
+    return sys.modules["torch" if is_tensor(array) else "numpy"]
+
+
+def on_host(array: Any) -> Any:
+    return array.detach().cpu().numpy() if is_tensor(array) else array
+
+
+@contextmanager
+def _full_mantissa() -> Iterator[None]:
+    """TF32 keeps 10 bits. A score is a small difference of terms in the thousands."""
+    backends = sys.modules["torch"].backends
+    if hasattr(backends, "fp32_precision"):  # From torch 2.9, which refuses a mix of the two ways.
+        owners = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
+        name, value = "fp32_precision", "ieee"
+    else:
+        owners, name, value = (backends.cuda.matmul, backends.cudnn), "allow_tf32", False  # type: ignore[assignment]
+    with ExitStack() as restore:
+        for owner in owners:
+            restore.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
+
+
+_FULL_MANTISSA = SharedContext(_full_mantissa)
+
+
+@contextmanager
+def full_precision(device: Any) -> Iterator[None]:
+    with _FULL_MANTISSA, sys.modules["torch"].autocast(device.type, enabled=False):
+        yield
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """CUDA has a class for it, but Apple's device and the CPU have only their words."""
+    said = "out of memory" in str(error) or "allocate memory" in str(error)
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and said)
+
+
+class DeviceMemoryError(MemoryError):
+    pass
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise DeviceMemoryError(
+            "the device has too little memory, even for the smallest batch. Close other programs "
+            "that use it, or lower max_side (--max-side)."
+        ) from None
+
+
+def in_batches(
+    work: Callable[[Any], Value], items: Sequence[Any], size: int, least: int = 1
+) -> Iterator[Value]:
+    """Call `work` with slices of `items`, halving them whenever the memory runs out."""
+    first = 0
+    while first < len(items):
+        batch = items[first : first + size]
+        try:
+            with within_memory():
+                found = work(batch)
+        except DeviceMemoryError:
+            if len(batch) <= least:
+                raise
+            size = (len(batch) + 1) // 2
+        else:
+            yield found
+            first += len(batch)
+
+
+def sharing_device(
+    work: Callable[[Sequence[Item]], Sequence[Value]], on_device: bool
+) -> Callable[[Sequence[Item]], Sequence[Value]]:
+    """`work` for a device that threads share. One that finds no room waits for it to be free."""
+
+    def attempt(items: Sequence[Item], turns: int) -> list[Value]:
+        with ExitStack() as held:
+            with _all_turns:
+                for _ in range(turns):
+                    held.enter_context(_turns)
+            return [value for values in in_batches(work, items, len(items)) for value in values]
+
+    def do(items: Sequence[Item]) -> list[Value]:
+        with suppress(DeviceMemoryError):
+            return attempt(items, 1)
+        return attempt(items, _BATCHES_AT_ONCE)
+
+    return do if on_device else work

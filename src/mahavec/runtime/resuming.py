@@ -1,0 +1,155 @@
+"""An output that is written piece by piece, and that a later run of the same work takes up.
+
+NAME.partial grows until it is whole, and then becomes NAME. NAME.progress has a line that
+identifies the work, and then a line for each piece: its inputs, its length and its checksum.
+A piece counts only if all three still hold, so the two files may be cut off at any byte.
+"""
+
+import json
+import os
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from mahavec.runtime.cache import cache_key
+from mahavec.runtime.files import explained, put_in_place
+
+
+def stamp(files: Iterable[Path], *more: Any) -> str:
+    """Changes if one of the files does, or appears or goes."""
+    found: list[Any] = []
+    for file in files:
+        found.append(str(file))
+        with suppress(OSError):
+            status = file.stat()
+            found += [status.st_size, status.st_mtime_ns]
+    return cache_key(found, more)[:16]
+
+
+def side_files(path: Path) -> tuple[Path, Path]:
+    path = path.resolve()
+    return path.with_name(f"{path.name}.partial"), path.with_name(f"{path.name}.progress")
+
+
+class Output(ABC):
+    def __init__(self, head: bytes) -> None:
+        self.head = head  # The first bytes. Until the end, others of that length may replace them.
+        self.notes: list[Any] = []  # One for each piece, of this run or an earlier one.
+
+    @abstractmethod
+    def add(self, inputs: str, content: bytes, note: Any) -> None: ...
+
+
+class _Resumable(Output):
+    def __init__(self, path: Path, head: bytes, data: BinaryIO, journal: BinaryIO) -> None:
+        super().__init__(head)
+        self._path, self._data, self._journal = path, data, journal
+
+    def add(self, inputs: str, content: bytes, note: Any) -> None:
+        with explained(self._path):
+            _write(self._data, content)
+            _write(self._journal, _line([inputs, len(content), zlib.crc32(content), note]))
+        self.notes.append(note)
+
+    def _take_up(self, work: str, stamps: Sequence[str]) -> None:
+        head, title = self.head, _line(work)
+        ends = (len(head), len(title))
+        if self._journal.readline() == title:
+            self._data.seek(len(head))
+            for expected, line in zip(stamps, self._journal, strict=False):
+                try:
+                    inputs, length, checksum, note = json.loads(line[: line.index(b"\n")])
+                    content = self._data.read(length)
+                except (TypeError, ValueError):
+                    break
+                if (inputs, length, checksum) != (expected, len(content), zlib.crc32(content)):
+                    break
+                self.notes.append(note)
+                ends = (ends[0] + length, ends[1] + len(line))
+        for file, start, end in zip((self._data, self._journal), (head, title), ends, strict=True):
+            file.seek(0)
+            file.write(start)
+            file.truncate(end)
+            file.seek(end)
+
+
+@contextmanager
+def resumable(path: Path, work: str, head: bytes, stamps: Sequence[str]) -> Iterator[Output]:
+    """`work` identifies all that the pieces depend on, beside each one's own `stamps`."""
+    partial, progress = side_files(path)
+    _check_not_foreign(partial, progress)
+    with _opened(progress, path) as journal:
+        _lock(journal, path)
+        with _opened(partial, path) as data:
+            output = _Resumable(path, head, data, journal)
+            try:
+                with explained(path):
+                    output._take_up(f"mahavec {work}", stamps)
+                yield output
+            except BaseException:
+                if not output.notes:
+                    _remove(partial, progress)
+                raise
+            with explained(path):
+                data.seek(0)
+                _write(data, output.head)
+                os.fsync(data.fileno())
+        with explained(path):
+            put_in_place(partial, path)
+    _remove(progress)
+
+
+def _check_not_foreign(partial: Path, progress: Path) -> None:
+    start, mark = b"", b'"mahavec '
+    with suppress(FileNotFoundError), progress.open("rb") as file:
+        start = file.read(len(mark))
+    if not mark.startswith(start) or (partial.exists() and not progress.exists()):
+        raise FileExistsError(
+            f"{progress if start else partial} is in the way, and mahavec cannot resume from it. "
+            "Move it, or choose another name for the output."
+        )
+
+
+@contextmanager
+def _opened(file: Path, output: Path) -> Iterator[BinaryIO]:
+    with explained(output):
+        file.touch()
+        stream = file.open("r+b")
+    try:
+        yield stream
+    finally:
+        with suppress(OSError):  # Only what a full disk has refused is left to write.
+            stream.close()
+
+
+def _lock(journal: BinaryIO, path: Path) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BlockingIOError(
+                f"another run is writing {path}. Wait for it, or choose another name."
+            ) from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+
+
+def _remove(*files: Path) -> None:
+    for file in files:
+        with suppress(OSError):
+            file.unlink()
+
+
+def _write(file: BinaryIO, content: bytes) -> None:
+    file.write(content)
+    file.flush()
+
+
+def _line(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode() + b"\n"

@@ -1,0 +1,232 @@
+"""A real `distributed` cluster of two processes on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
+from typer.testing import CliRunner
+
+import mahavec as mv
+from mahavec.cli import app
+from mahavec.runtime import cluster as spreading
+from mahavec.runtime.cluster import locally
+from tests import synthetic
+from tests.networks import small_cnn
+from tests.synthetic import quick, textures
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    home = tmp_path_factory.mktemp("cluster")
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=str(home),
+        env={"MAHAVEC_CACHE": str(home / "cache")},
+        silence_logs=100,
+    ) as running:
+        yield running
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster.scheduler_address) as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+@pytest.fixture
+def only_on_workers(monkeypatch):
+    """Call it, and this process can no longer open an image."""
+
+    def forbid():
+        monkeypatch.setattr("mahavec.images.pixels.read_raster", None)
+        monkeypatch.setattr("mahavec.images.decoding.read_raster", None)
+
+    return forbid
+
+
+def logging_branches(log, action=lambda: None):
+    """Branches that write a line for each image described, and for each time that they arrive."""
+
+    def note(event):
+        with log.open("a") as file:
+            file.write(f"{event} {os.getpid()}\n")
+
+    class Sift(mv.DenseSIFT):
+        def _describe(self, pixels):
+            note("image")
+            action()
+            return super()._describe(pixels)
+
+    class Fisher(mv.FisherVector):
+        def __reduce__(self):
+            return arrive, (vars(self),)
+
+        def __copy__(self):
+            return self
+
+    def arrive(state):
+        note("codebook")
+        vars(encoder := mv.FisherVector()).update(state)
+        return encoder
+
+    return [(Sift(), Fisher(4))]
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.mark.parametrize("method", ["fast", "LMahaFV"])
+def test_training_and_using_equal_the_local_ones(
+    client, folder, method, only_on_workers, monkeypatch
+):
+    monkeypatch.chdir(folder)
+    data = mv.load_images(".")
+    with locally():
+        local = quick(method).fit(data.images, data.labels)
+        expected = local.predict_proba(data.images), local.encode(data.images)
+    only_on_workers()
+    spread = quick(method).fit(data.images, data.labels)
+    assert_array_equal(spread.coef_, local.coef_)
+    assert_array_equal(spread.predict_proba(data.images), expected[0])
+    assert_array_equal(spread.encode(data.images), expected[1])
+
+
+def test_scans_and_their_problems(client, tmp_path):
+    data = mv.load_images(synthetic.write_scans(tmp_path, per_class=2))
+    model = quick(tile=64, mask="auto", channels=[1], calibrate=False).fit(data.images, data.labels)
+    images = [*data.images, synthetic.scan(None, np.random.default_rng(0)), tmp_path / "gone.tif"]
+    found = model.assess(images)
+    with locally():
+        expected = model.assess(images)
+    assert_array_equal(found.tiles.probabilities, expected.tiles.probabilities)
+    assert_array_equal(found.problems, expected.problems)
+    assert found.problems[-2] == "no foreground"
+
+
+def test_a_pipeline_by_hand_with_a_network(client, folder, only_on_workers):
+    images = mv.load_images(folder).images
+    pipeline = make_pipeline(mv.DeepFeatures(small_cnn(), "3"), mv.VLAD(3, random_state=0))
+    with locally():
+        expected = pipeline.fit_transform(images)
+    only_on_workers()
+    assert_array_equal(pipeline.fit_transform(images), expected)
+
+
+@pytest.mark.parametrize("protocol", [{"folds": 3}, {"train_per_class": 4, "repeats": 1}])
+def test_evaluate_equals_the_local_one_and_resumes(
+    client, folder, protocol, only_on_workers, tmp_path
+):
+    with locally():
+        expected = mv.evaluate(folder, quick(), cache=False, **protocol).methods["EucFV"]
+    only_on_workers()
+    found, again = (mv.evaluate(folder, quick(), **protocol).methods["EucFV"] for _ in range(2))
+    assert (found.scores, found.brier_score) == (expected.scores, expected.brier_score)
+    assert again.train_seconds == found.train_seconds
+
+
+def test_a_workers_warning_reaches_the_user(client):
+    with pytest.warns(UserWarning, match="not calibrated"):
+        mv.evaluate(mv.Dataset(*textures(2)), quick(), folds=2)
+
+
+def test_each_worker_receives_the_codebook_once(client, tmp_path):
+    images, labels = textures()
+    with locally():
+        model = quick(logging_branches(tmp_path / "log"), calibrate=False).fit(images, labels)
+    (tmp_path / "log").unlink()
+    model.predict(images * 20)
+    lines = Counter((tmp_path / "log").read_text().splitlines())
+    workers = client.run(os.getpid).values()
+    assert [lines[f"codebook {pid}"] for pid in workers] == [1, 1]
+    assert sum(lines[f"image {pid}"] for pid in workers) == 360
+
+
+def test_a_worker_killed_in_mid_run_costs_only_time(client, tmp_path):
+    log, (images, labels), own = tmp_path / "log", textures(), os.getpid()
+
+    def die_once():
+        if os.getpid() != own and log.read_text().count("image") > 100:
+            try:
+                (tmp_path / "died").touch(exist_ok=False)
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), 9)
+
+    with locally():
+        model = quick(logging_branches(log, die_once), calibrate=False).fit(images, labels)
+        expected = model.decision_function(images)
+    assert_array_equal(model.decision_function(images * 20), np.tile(expected, (20, 1)))
+    assert (tmp_path / "died").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_path_that_workers_cannot_see_is_an_error_and_not_a_broken_image(
+    client, folder, monkeypatch
+):
+    monkeypatch.chdir(folder)
+    data = mv.load_images("/proc/self/cwd")  # Each process has its own.
+    with locally():
+        model = quick(calibrate=False).fit(data.images, data.labels)
+    for attempt in (
+        lambda: model.assess(data.images),
+        lambda: model.fit(data.images, data.labels, skip_broken=True),
+        lambda: mv.VLAD(2).fit(mv.DenseSIFT().transform(data.images)),
+    ):
+        with pytest.raises(FileNotFoundError, match=r"worker tcp://.* cannot read /proc/self"):
+            attempt()
+
+
+def test_a_worker_with_other_code_is_refused(client, monkeypatch):
+    monkeypatch.setattr(spreading, "source_digest", lambda: "other")
+    with pytest.raises(ImportError, match="another version of mahavec"):
+        quick().fit(*textures())
+
+
+def test_the_commands(cluster, folder, tmp_path, only_on_workers):
+    def outputs(home, *more):
+        home.mkdir()
+        run("train", folder, "-o", home / "m", "--words", 4, *more)
+        run("predict", home / "m", folder, "-o", home / "p.csv", *more)
+        run("encode", home / "m", folder, "-o", home / "v.npy", *more)
+        run("score", home / "m", folder, *more)
+        shown = run("evaluate", folder, "--words", 4, "--folds", 2, "--no-cache", *more).stdout
+        return shown.splitlines()[0], {path.name: path.read_bytes() for path in home.iterdir()}
+
+    expected = outputs(tmp_path / "local")
+    only_on_workers()
+    assert outputs(tmp_path / "spread", "--scheduler", cluster.scheduler_address) == expected
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "no://127.0.0.1:{}", "127.0.0.1:x"])
+def test_an_absent_scheduler(folder, tmp_path, address, monkeypatch):
+    monkeypatch.setattr(spreading, "_SECONDS_TO_CONNECT", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = address.format(deaf.getsockname()[1])
+        result = run("train", folder, "-o", tmp_path / "m", "--scheduler", address, status=1)
+    assert result.stderr.startswith(f"error: no Dask scheduler answers at {address}")
+
+
+def test_dask_is_imported_only_when_asked_for(folder, tmp_path):
+    script = "import sys; sys.modules['distributed'] = None; from mahavec.cli import main; main()"
+    line = [sys.executable, "-c", script, "train", folder, "-o", tmp_path / "m", "--words", "2"]
+    refused = subprocess.run([*line, "--scheduler", "127.0.0.1:1"], capture_output=True, text=True)
+    assert "pip install '.[cluster]'" in refused.stderr
+    subprocess.run(line, capture_output=True, check=True)
+    assert Path(tmp_path / "m").exists()
