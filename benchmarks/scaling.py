@@ -4,6 +4,7 @@ The images are crops of FMD. The commands run as a user would run them, on all c
 """
 
 import csv
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from PIL import Image
 import mahavec as mv
 from benchmarks.timing import Results, best_times
 from tests.shared_data import DATA
+from tests.synthetic import write_folders
 
 SIDE, SMALL, LARGE, TESTED = 256, 1000, 10_000, 2000
 GIB = 2**30
@@ -90,23 +92,41 @@ def solvers(results, root, tables):
     )
 
 
+def workers(count):
+    on_loopback = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    return LocalCluster(
+        n_workers=count, threads_per_worker=1, dashboard_address=None, **on_loopback
+    )
+
+
 def cluster(results, root, tables):
     model, images = mv.load(root / f"{SMALL}.model"), mv.load_images(tables[TESTED]).images
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=1, **options) as one, LocalCluster(n_workers=2, **options) as two:
 
-        def on(workers, some=images):
-            with Client(workers):
-                model.predict(some)
+    def on(running, some=images):
+        with Client(running):
+            model.predict(some)
 
-        for workers in (one, two):
-            on(workers, images[:100])  # Their imports.
+    with workers(1) as one, workers(2) as two:
+        for running in (one, two):
+            on(running, images[:100])  # Their imports.
         times = best_times(2, lambda: on(two), lambda: on(one))
-        results.faster(f"predict {TESTED:,}, two workers", times[0], "one", times[1], 1.6)
-        start = time.process_time()
-        on(two)
-        own = 1000 * (time.process_time() - start) / TESTED
-    print(f"\nThe client and the scheduler together took {own:.2f} ms an image.")
+    results.faster(f"predict {TESTED:,}, two workers", times[0], "one", times[1], 1.6)
+
+
+def overhead(root):
+    """What more workers cannot share, measured on images so small that the run is short."""
+    data = mv.load_images(write_folders(root / "tiny", shape=(20, 20)))
+    mv.save(mv.ImageClassifier(n_words=2).fit(data.images, data.labels), model := root / "m")
+    seconds = []
+    with workers(2) as running:
+        for count in (10, 10 + LARGE):
+            (root / "tiny.csv").write_text("image\n" + f"{data.images[0]}\n" * count)
+            before, address = os.times(), running.scheduler_address
+            measure("predict", model, root / "tiny.csv", "-o", root / "o", "--scheduler", address)
+            user, system, childs_user, childs_system, _ = np.subtract(os.times(), before)
+            seconds.append([childs_user + childs_system, user + system])
+    command, scheduler = 1000 * np.subtract(*seconds[::-1]) / LARGE
+    print(f"\nAn image costs the command {command:.2f} ms, and the scheduler {scheduler:.2f} ms.")
 
 
 def main():
@@ -115,6 +135,7 @@ def main():
         tables = write_crops(root := Path(folder))
         for part in (growth, solvers, cluster):
             part(results, root, tables)
+        overhead(root)
     sys.exit(bool(results.missed))
 
 
