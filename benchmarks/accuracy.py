@@ -1,4 +1,4 @@
-"""Accuracy of the encodings and methods: python -m benchmarks.accuracy [TABLE ...]
+"""Accuracy of the encodings and methods: python -m benchmarks.accuracy
 
 30 training images a class, DeFungi split by group, and the same draws for every row of a table.
 Each row varies one thing. An interrupted run resumes.
@@ -41,7 +41,6 @@ def choices():
         "… sizes 4 and 8, smoothed": coarse(fisher(), mv.DenseSIFT(8, (4, 8), smooth=True)),
         "… position appended": coarse(fisher(), mv.DenseSIFT(6, position=True)),
         "… local colour, no SIFT": coarse(fisher(), mv.LocalColor(6)),
-        "the recipe `fast`": classifier("fast"),
     }
 
 
@@ -64,9 +63,6 @@ def table(methods, sets, test_per_class, repeats):
 
 TABLES = {
     "choices": lambda sets: table(choices(), sets, test_per_class=20, repeats=2),
-    "paper": lambda sets: table(
-        {"LMahaFV": classifier("LMahaFV")}, {"15 Scenes": sets["15 Scenes"]}, 10, repeats=5
-    ),
 }
 
 if __name__ == "__main__":

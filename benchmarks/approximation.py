@@ -41,7 +41,7 @@ def cosines(sets):
 def accuracy(sets):
     methods = {
         f"{name}, `exact={exact}`": classifier(name, exact=exact)
-        for name in ("EucFV", "LMahaFV", "fast")
+        for name in ("EucFV", "LMahaFV")
         for exact in (True, False)
     }
     table(methods, {name: sets[name] for name in ("FMD", "15 Scenes")}, None, repeats=1)

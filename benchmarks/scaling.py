@@ -22,6 +22,7 @@ from benchmarks.timing import Results, best_times
 from tests.shared_data import DATA
 from tests.synthetic import write_folders
 
+METHOD = "EucFV"  # Its vectors are the longest of the usual ones, and it never changes.
 SIDE, SMALL, LARGE, TESTED = 256, 1000, 10_000, 2000
 GIB = 2**30
 
@@ -67,11 +68,13 @@ def measure(*arguments):
 def growth(results, root, tables):
     model = root / f"{SMALL}.model"
     commands = {
-        "train": lambda n: ["train", tables[n], "-o", root / f"{n}.model"],
+        "train": lambda n: ["train", tables[n], "--method", METHOD, "-o", root / f"{n}.model"],
         "predict": lambda n: ["predict", model, tables[n], "-o", root / "labels.csv"],
         "encode": lambda n: ["encode", model, tables[n], "-o", root / "vectors.npy"],
     }
-    measure("train", tables[SMALL], "-o", model, "--no-calibrate")  # Compiles the kernels.
+    measure(
+        "train", tables[SMALL], "-o", model, "--words", 8, "--method", METHOD
+    )  # Compiles the kernels.
     for name, command in commands.items():
         (small, least), (large, most) = (measure(*command(n)) for n in (SMALL, LARGE))
         results.costs(f"{name}, {LARGE:,} images", large, f"{SMALL:,}", small, 12)
@@ -80,10 +83,10 @@ def growth(results, root, tables):
 
 
 def solvers(results, root, tables):
-    roomy = ["--max-memory", "8GB", "--no-calibrate"]
+    roomy = ["--max-memory", "12GB", "--no-calibrate", "--method", METHOD]
     measure("train", tables[LARGE], "-o", root / "gram.model", *roomy)
     streamed, gram = (
-        100 * mv.score(mv.load(root / name), tables[TESTED]).methods["fast"].accuracy
+        100 * mv.score(mv.load(root / name), tables[TESTED]).methods[METHOD].accuracy
         for name in (f"{LARGE}.model", "gram.model")
     )
     change, met = f"{streamed - gram:+.2f} points", abs(streamed - gram) <= 0.5

@@ -100,7 +100,14 @@ def encode(encoder, item):
     blank = 0 * cell_vector(encoder, x[:1])
     cells = np.array([cell_vector(encoder, x[m]) if m.any() else blank for m in members])
     cells = np.sign(cells) * np.abs(cells) ** encoder.power
-    if getattr(encoder, "normalize_words", False):
+    if isinstance(encoder, mv.FisherVector) and encoder.normalize_words:
+        n_words, rank = encoder.codebook_.means.shape
+        each = np.arange(n_words)
+        words = np.concatenate([each] * encoder.weight_terms + [each.repeat(rank)] * 2)
+        for cell, inside in zip(cells, members, strict=True):
+            for word, mass in enumerate(weights(encoder, x[inside]).sum(0) if inside.any() else []):
+                cell[words == word] = min(mass, 1) * unit(cell[words == word])
+    elif getattr(encoder, "normalize_words", False):
         cells = unit(cells.reshape(len(cells), len(encoder.codebook_.part), -1)).reshape(
             cells.shape
         )

@@ -24,7 +24,7 @@ def test_the_examples_run(page, folder, tmp_path, monkeypatch):
 )
 def test_links_lead_to_pages_and_headings(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        text = (page.parent / target if target else page).read_text("utf-8")
+        text = (page.parent / target if target else page).read_text("utf-8", "replace")
         headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
 

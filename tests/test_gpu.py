@@ -232,6 +232,30 @@ def test_bad_descriptors_get_the_cpus_errors(bad, cause, device):
         fitted("fisher", "local", device=device).transform([np.ones((5, 11)), bad])
 
 
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED", MemoryError),
+        ("CUDA error: launch failure", RuntimeError),
+    ],
+)
+def test_a_fault_of_the_device_is_not_taken_for_a_bad_image(fault, error):
+    def fail(function, result):
+        if function.__name__ == "conv2d":
+            raise RuntimeError(fault)
+        return result
+
+    sets = mv.DeepFeatures(small_cnn(), "3", device="cpu:0").transform(textures(1)[0])
+    with Watching(fail), pytest.raises(error):
+        sets[0]
+
+
+def test_a_report_on_branches_with_a_device_of_their_own(device, tmp_path):
+    model = quick([(mv.DenseSIFT(device=device), mv.FisherVector(device=device))], calibrate=False)
+    mv.write_report(mv.score(model.fit(*textures()), mv.Dataset(*textures(2, 1))), tmp_path / "r")
+    assert "DenseSIFT, word" in (tmp_path / "r").read_text()
+
+
 @pytest.mark.parametrize("absent", ["cuda:99", "gpu", "meta"])
 def test_an_absent_device_is_refused_before_any_image_is_read(absent):
     missing = ["a.png", "b.png"]

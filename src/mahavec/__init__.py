@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mahavec.features.color import LocalColor
     from mahavec.features.deep import DeepFeatures
     from mahavec.features.descriptors import Descriptors
+    from mahavec.features.patches import LocalPatch
     from mahavec.features.sift import DenseSIFT
     from mahavec.images.dataset import Dataset, load_images
     from mahavec.images.decoding import read_image
@@ -37,6 +38,7 @@ _HOMES = {
     "ImageClassifier": "classify.classifier",
     "LLC": "encoders.llc",
     "LocalColor": "features.color",
+    "LocalPatch": "features.patches",
     "SuperVector": "encoders.super_vector",
     "VLAD": "encoders.vlad",
     "clear_cache": "runtime.cache",
@@ -60,6 +62,7 @@ __all__ = [
     "FisherVector",
     "ImageClassifier",
     "LocalColor",
+    "LocalPatch",
     "SuperVector",
     "__version__",
     "clear_cache",

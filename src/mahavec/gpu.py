@@ -82,6 +82,8 @@ class Loop:
         self._log_weights = self.put(words.log_weights)
         if isinstance(rule, Reconstruction):
             self._seen_from = self.put(rule.seen_from)
+            # CUDA's solvers load on first use, and fail if two threads are first.
+            torch.linalg.solve(*torch.ones((2, 1, 1), device=self._device))
         # −‖z‖²/2 multiplied out, with its two squares shrunk by more than rounding can take away.
         shrunk = (1 - 4 * ROUNDING) / 2 * self._precisions**2
         terms = (

@@ -84,6 +84,17 @@ def test_a_changed_image_is_done_again(run, stopped, images, tmp_path, described
     assert (tmp_path / "out").read_text() == run(*stopped, status=1).stdout
 
 
+def test_an_image_that_failed_is_tried_again(run, model, folder, tmp_path, monkeypatch):
+    line = ["predict", model, folder, "-o", tmp_path / "out"]
+    with monkeypatch.context() as patch:
+        patch.setenv("MAHAVEC_MAX_PIXELS", "100")
+        patch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGINT))
+        run(*line, status=130)
+    assert (tmp_path / "out.partial").read_text().count("MAHAVEC_MAX_PIXELS") == 18
+    run(*line)
+    assert (tmp_path / "out").read_text() == run(*line[:3]).stdout
+
+
 @pytest.mark.parametrize("change", ["option", "model"])
 def test_other_work_starts_afresh(run, stopped, model, tmp_path, described, change):
     line = [*stopped, "--top", 2] if change == "option" else list(stopped)

@@ -25,6 +25,7 @@ ENCODINGS = {
     "super": mv.SuperVector,
     "fisher": mv.FisherVector,
     "fisher-weights": partial(mv.FisherVector, weight_terms=True),
+    "fisher-words": partial(mv.FisherVector, weight_terms=True, normalize_words=True),
     "fisher-block": partial(mv.FisherVector, covariance="block", block_size=4),
     "fisher-full": partial(mv.FisherVector, covariance="full"),
 }
@@ -140,7 +141,7 @@ def test_threads_change_no_bit(combination, n_jobs, seed):
         )
         for n in (1, n_jobs)
     )
-    for name, array in one.codebook_.arrays().items():
+    for name, array in one.codebook_._arrays().items():
         assert_array_equal(getattr(many.codebook_, name), array)
     assert_array_equal(one.transform(sets), many.transform(sets))
 

@@ -96,3 +96,11 @@ def test_defungis_groups_and_copies_stay_on_one_side(data):
 def test_too_little_names_the_class_and_the_remedy(groups, protocol, message):
     with pytest.raises(ValueError, match=message):
         splits(["a"] * 6 + ["b"] * 6, groups, **protocol)
+
+
+def test_many_independent_images_are_folded_by_class_and_by_seed():
+    codes = np.arange(6000) % 100
+    one, two = (Protocol(3, None, None, 1).splits(codes, np.arange(6000), seed) for seed in (0, 1))
+    assert sorted(np.concatenate([split.test for split in one])) == list(range(6000))
+    assert {count for split in one for count in np.bincount(codes[split.test])} == {20}
+    assert set(one[0].test) != set(two[0].test)

@@ -35,6 +35,7 @@ def models():
         (color, mv.FisherVector(2, n_components=6, covariance="block", block_size=4)),
         (color, mv.SuperVector(2, pyramid=(1, (1, 2)))),
         (color, mv.LLC(6)),
+        (mv.LocalPatch(sizes=(1, 2)), mv.FisherVector(2, n_components=6, normalize_words=True)),
     ]
     tiled = [(color, mv.VLAD(2, normalize_words=True)), (color, mv.BagOfWords(4, n_neighbors=2))]
     scan = {"tile": 32, "overlap": 8, "mask": "auto", "stretch": (1, 99), "channels": (2, 0)}

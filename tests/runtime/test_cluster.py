@@ -1,6 +1,7 @@
 """A real `distributed` cluster of two processes on loopback."""
 
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -119,6 +120,30 @@ def test_scans_and_their_problems(client, tmp_path):
     assert found.problems[-2] == "no foreground"
 
 
+def test_a_scans_tiles_never_come_back_all_at_once(client, tmp_path, monkeypatch):
+    images, labels = textures(1, shape=(320, 320))
+    with locally():
+        expected = quick(tile=20, calibrate=False).fit(images, labels)
+        vectors = expected.encode(images)
+    sizes, result = [], spreading.Cluster._result
+
+    def measured(*arguments):
+        sizes.append(len(pickle.dumps(found := result(*arguments))))
+        return found
+
+    monkeypatch.setattr(spreading.Cluster, "_result", measured)
+    assert_array_equal(expected.encode(images), vectors)
+    assert max(sizes) < 5 * vectors[0].nbytes
+    assert_array_equal(quick(tile=20, calibrate=False).fit(images, labels).coef_, expected.coef_)
+    assert max(sizes) < 80 * vectors[0].nbytes  # Of 256 tiles.
+
+
+def test_explaining_needs_no_device_here(client):
+    images, labels = textures(2)
+    model = quick(calibrate=False).fit(images, labels)
+    assert model.set_params(device="cuda:99").explain(images[0]).label == labels[0]
+
+
 def test_a_pipeline_by_hand_with_a_network(client, folder, only_on_workers):
     images = mv.load_images(folder).images
     pipeline = make_pipeline(mv.DeepFeatures(small_cnn(), "3"), mv.VLAD(3, random_state=0))
@@ -221,6 +246,7 @@ def test_an_absent_scheduler(folder, tmp_path, address, monkeypatch):
         address = address.format(deaf.getsockname()[1])
         result = run("train", folder, "-o", tmp_path / "m", "--scheduler", address, status=1)
     assert result.stderr.startswith(f"error: no Dask scheduler answers at {address}")
+    assert spreading.active_cluster() is None
 
 
 def test_dask_is_imported_only_when_asked_for(folder, tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 
 from mahavec.classify.branches import Branch, vector_length, vectorizer
 from mahavec.classify.predictions import PieceScores
-from mahavec.classify.reading import Use, read_pieces
+from mahavec.classify.reading import Then, Use, read_pieces
 from mahavec.classify.resources import Resources
 from mahavec.classify.svm import class_scores
 from mahavec.classify.trained import Trained
@@ -44,6 +44,7 @@ def each_piece(
     keep: Keep,
     description: str,
     resources: Resources,
+    then: Then = iter,
 ) -> Iterator[Iterator[Result]]:
     """A context, so that an error in its reader also ends the threads and their limits."""
     branches, framing, sizes = resources.placed(branches), model.framing, Counter[float | None]()
@@ -57,7 +58,7 @@ def each_piece(
 
     use = partial(_vectorizing, branches, keep)
     with (
-        read_pieces(branches, framing, use, orders_for(images), n_threads) as results,
+        read_pieces(branches, framing, use, orders_for(images), n_threads, then) as results,
         task(description, len(images)) as advance,
     ):
         yield map(noted, results)
@@ -115,8 +116,18 @@ def encoding(
     def share(piece: Piece, _sets: Any, vector: Singles, _profile: Singles) -> Singles:
         return vector / np.float32(piece.total)
 
-    pieces = each_piece(model, model.branches, images, share, "Encoding", resources)
+    pieces = each_piece(model, model.branches, images, share, "Encoding", resources, _summed)
     return _by_image(pieces, sum, images, strict)
+
+
+def _summed(results: Iterator[Result]) -> Iterator[Result]:
+    """A scan's last tile brings the sum of all, so that a worker sends one vector a scan."""
+    total = 0
+    for piece, value in results:
+        if not isinstance(value, Exception):
+            total = total + value if piece.number else value
+            value = total if piece.number == piece.total - 1 else 0
+        yield Result(piece, value)
 
 
 def encode_images(model: Trained, images: Sequence[ImageLike], resources: Resources) -> Singles:

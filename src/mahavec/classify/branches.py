@@ -27,12 +27,12 @@ class Branch(NamedTuple):
     weight: float = 1.0
 
     @property
-    def is_pooled(self) -> bool:
+    def _is_pooled(self) -> bool:
         """Whether it passes on a network's pooled feature, centred and of unit length."""
         return bool(getattr(self.extractor, "pooled", False)) and self.encoder.n_words == 1
 
     @property
-    def on_device(self) -> bool:
+    def _on_device(self) -> bool:
         return self.extractor._on_device() or uses_torch(self.encoder.device)
 
     def __str__(self) -> str:
@@ -74,7 +74,7 @@ def vector_length(branches: Sequence[Branch]) -> int:
 
 def profile_length(branches: Sequence[Branch]) -> int:
     return sum(
-        each.encoder._n_features_out if each.is_pooled else len(each.encoder.codebook_.part)
+        each.encoder._n_features_out if each._is_pooled else len(each.encoder.codebook_.part)
         for each in branches
     )
 
@@ -107,7 +107,7 @@ def vectorizer(
             vectors.append(own * np.float32(scale))
             masses = np.maximum(masses, 0)  # LLC's may be negative.
             shares = scale * np.sqrt(masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-30))
-            profiles.append(vectors[-1] if branch.is_pooled else shares)
+            profiles.append(vectors[-1] if branch._is_pooled else shares)
         return np.hstack(vectors), np.hstack(profiles, dtype=np.float32)
 
     return vectorize

@@ -10,23 +10,24 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mahavec.classify import evidence, methods, settings
+from mahavec.classify import auto, evidence, methods, settings
 from mahavec.classify.applying import encode_images, score_images
 from mahavec.classify.branches import Branch
 from mahavec.classify.evidence import Explanation
 from mahavec.classify.predictions import PieceScores, Predictions, roll_up
 from mahavec.classify.resources import Resources
-from mahavec.classify.trained import Trained
+from mahavec.classify.trained import Choice, Trained
 from mahavec.classify.training import Fold, Training
 from mahavec.classify.training_set import TrainingSet
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.checks import names_array
 from mahavec.encoders.base import draw_seed
 from mahavec.encoders.settings import Pyramid
 from mahavec.images import census
 from mahavec.images.pixels import ImageLike, image_list
 from mahavec.images.stacks import StackRule
-from mahavec.runtime.cluster import locally
+from mahavec.runtime.cluster import active_cluster, locally
+from mahavec.runtime.devices import CPU
 from mahavec.runtime.threads import threads
 
 
@@ -37,17 +38,19 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     method : str or list, default="fast"
-        The recipe "fast" or "deep", which may improve between releases; "probe", a linear probe
-        on a network's pooled feature; DeepBoW or DeepFV; one of EucBoVW, GMahaBoVW, LMahaBoVW,
-        EucFV, GMahaFV, LMahaFV, PCAFV, FCFV and BDFV; or your own branches, as a list of
-        (extractor, encoder) or (extractor, encoder, weight). The weights are the branches'
-        shares of the kernel.
+        The recipe "fast" or "deep", which may improve between releases; "auto", which compares
+        a few recipes on held-out images; "probe", a linear probe on a network's pooled feature;
+        DeepBoW or DeepFV; one of EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, LMahaFV, PCAFV,
+        FCFV and BDFV; or your own branches, as a list of (extractor, encoder) or
+        (extractor, encoder, weight). The weights are the branches' shares of the kernel.
+    time_budget : float, default=600
+        The seconds that "auto" may spend on comparing. Its first recipe is always finished.
     backbone : str, path or None, default=None
         The network of a named deep method, as `DeepFeatures` takes it. None is the method's own.
     encoding : {"bow", "soft", "llc", "vlad", "super", "fisher"} or None, default=None
         Replaces the encoding of every branch. None keeps the method's own.
     n_words, metric, pooling, pyramid, exact : default=None
-        Replace these settings of every branch's encoder. The recipes have `exact=False`.
+        Replace these settings of every branch's encoder.
     C : float or None, default=None
         The SVM's cost of an error. None is 10, but 2 for "deep", 1 for "probe" and 0.03 for
         DeepBoW.
@@ -96,10 +99,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     coef_ : (n_classes, n_features), or (1, n_features) for two classes. It multiplies the vector
         of `encode`; or, if the model is cross-fitted, those of its members, joined.
     intercept_ : (n_classes,), or (1,)
+    choice_ : (method, reason, scores): what "auto" chose, and why. None for other methods.
     """
 
     method: str | Sequence[Sequence[Any]] = "fast"
     _: KW_ONLY
+    time_budget: float = 600
     backbone: Any = None
     encoding: str | None = None
     n_words: int | None = None
@@ -185,8 +190,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
                 f"the model has no class {str(label)!r}. Choose one of {', '.join(names)}."
             )
         code = None if label is None else names.index(str(label))
+        resources = self._resources()
+        if active_cluster():  # One image stays here, and the device is the workers'.
+            resources = resources._replace(device=CPU)
         with locally():
-            return evidence.explain(trained, image, code, self._resources())
+            return evidence.explain(trained, image, code, resources)
 
     @property
     def classes_(self) -> Array:
@@ -203,6 +211,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     @property
     def intercept_(self) -> Doubles:
         return self._state().intercept
+
+    @property
+    def choice_(self) -> Choice | None:
+        return self._state().choice
 
     def __sklearn_clone__(self) -> Self:
         bare = copy(self)
@@ -231,11 +243,24 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         groups: Array,
         looks: Sequence[census.Look],
     ) -> list[Fold]:
-        data = TrainingSet(images, labels, groups, looks, settings.framing(self))
+        seed = draw_seed(self.random_state)
+        usable = np.flatnonzero([bool(look.boxes) for look in looks])
+
+        def train(model: Self, rows: Indices) -> tuple[Trained, list[Fold]]:
+            data = TrainingSet(images, labels, groups, looks, rows, settings.framing(self))
+            return model._train(data, seed)
+
+        if self._name() == "auto":
+            self._trained, folds = auto.choose(self, labels, groups, looks, usable, seed, train)
+        else:
+            self._trained, folds = train(self, usable)
+        return folds
+
+    def _train(self, data: TrainingSet, seed: int) -> tuple[Trained, list[Fold]]:
         settings.checked_labels(data.labels, len(data.labels))
-        branches = settings.branches(self, data.areas())
+        branches = settings.branches(self, data.shapes)
         with threads(self.n_jobs) as run:
-            self._trained, folds = Training(
+            return Training(
                 data=data,
                 branches=branches,
                 cost=settings.cost(self),
@@ -243,10 +268,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
                 calibrate=bool(self.calibrate),
                 cross_fit=settings.cross_fit(self, branches),
                 resources=self._resources(),
-                seed=draw_seed(self.random_state),
+                seed=seed,
                 run=run,
             ).finish()
-        return folds
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_trained")

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from mahavec.core.arrays import Array, Indices
+
+_MANY_GROUPS = 5000  # Placing them one by one takes a second, and grows faster than they do.
 
 
 def merge_copies(groups: Array, fingerprints: Sequence[str]) -> Indices:
@@ -25,6 +27,9 @@ def grouped_folds(codes: Indices, groups: Indices, n_folds: int, seed: int) -> l
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # Callers see to those.
+        if len(codes) > _MANY_GROUPS and len(np.unique(groups)) == len(codes):
+            folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed)
+            return [test for _, test in folds.split(codes, codes)]
         return [test for _, test in StratifiedGroupKFold(n_folds).split(codes, codes, shuffled)]
 
 

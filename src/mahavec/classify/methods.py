@@ -2,8 +2,10 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
@@ -17,8 +19,8 @@ from mahavec.encoders.llc import LLC
 from mahavec.encoders.super_vector import SuperVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.features.base import Extractor
-from mahavec.features.color import LocalColor
 from mahavec.features.deep import DEFAULT_BACKBONE, DeepFeatures
+from mahavec.features.patches import LocalPatch
 from mahavec.features.sift import DenseSIFT
 
 # Matsuzawa et al.'s nine, all on DenseSIFT(step=3, sizes=(4,)).
@@ -44,12 +46,14 @@ ENCODINGS: dict[str, Encoder] = {
 _RESNET = "timm/resnet18.a1_in1k"
 # A small codebook settles quickly, and deep descriptors are long.
 _DEEP_FITTING: dict[str, Any] = {"max_samples": 48_000, "max_iter": 10}
+# A branch with fewer descriptors than this says little, and a word with fewer learns them by heart.
+_LEAST_AN_IMAGE, _ROWS_A_WORD = 8, 200
 
 
 class Context(NamedTuple):
     """What a named method may adapt to."""
 
-    areas: Sequence[float]  # Of the training images or tiles, in pixels.
+    shapes: Sequence[tuple[int, int]]  # Of the training images or tiles, as the model sees them.
     tiled: bool
     backbone: Any
 
@@ -67,13 +71,28 @@ class Method(NamedTuple):
 
 
 def _fast(context: Context) -> list[Branch]:
-    """RootSIFT at two scales beside local colour, on a grid of about 3,000 points an image."""
-    step = max(2, round(math.sqrt(statistics.median(context.areas) / 3000)))
-    sift = DenseSIFT(step, (3, 6), root=True, position=True)
-    return [
-        Branch(sift, FisherVector(128, n_components=80, max_samples=100_000, exact=False), 0.6),
-        Branch(LocalColor(step, (6,)), FisherVector(32, max_samples=50_000, exact=False), 0.4),
+    """RootSIFT and patches, each fine and coarse, on a grid of about 3,000 points an image."""
+    step = max(2, round(math.sqrt(statistics.median(map(math.prod, context.shapes)) / 3000)))
+    zoom = max(1.0, step / 9)  # In a large image, the coarser cells grow with the grid.
+    sift = partial(DenseSIFT, step, root=True, position=True)
+    patch = partial(LocalPatch, step, position=True)
+    candidates = [  # The extractor, its most words, its axes and its weight.
+        (sift((3, round(6 * zoom))), 128, 80, 0.4),
+        (sift((round(8 * zoom),), smooth=True), 64, 64, 0.2),
+        (patch((1,)), 64, 32, 0.2),
+        (patch((round(3 * zoom),)), 64, 32, 0.2),
     ]
+    branches, shapes = [], Counter(context.shapes)
+    for extractor, most, n_axes, weight in candidates:
+        total = sum(n * sum(extractor._counts(shape)) for shape, n in shapes.items())
+        # Enough for the axes, even in a cross-fitted third of a calibration fold.
+        if total >= max(5 * n_axes, _LEAST_AN_IMAGE * len(context.shapes)):
+            encoder = FisherVector(min(most, max(1, total // _ROWS_A_WORD)), n_components=n_axes)
+            settings = {"normalize_words": True, "max_samples": 600 * most, "max_iter": 10}
+            branches.append(Branch(extractor, encoder.set_params(**settings), weight))
+    if not branches:
+        raise ValueError("the images are too small, or too few, to describe. Enlarge them.")
+    return branches
 
 
 def _deep(context: Context) -> list[Branch]:
@@ -107,6 +126,8 @@ METHODS: dict[str, Method] = {
     "deep": Method(_deep, DEFAULT_BACKBONE, cost=2.0, balanced=True),
     # Built from `deep`, whose layers its pass then leaves in the cache.
     "probe": Method(lambda context: _deep(context)[:1], DEFAULT_BACKBONE, cost=1.0, balanced=True),
+    # It stands for its first recipe until it has chosen, and passes a backbone on (see `auto`).
+    "auto": Method(_fast, DEFAULT_BACKBONE, balanced=True),
     # Raw counts are far longer than unit vectors, and want a C to match.
     "DeepBoW": _on_last_map(BagOfWords(64, power=1, normalize=False, **_DEEP_FITTING), 0.03),
     "DeepFV": _on_last_map(FisherVector(16, **_DEEP_FITTING), 10.0),
@@ -141,7 +162,7 @@ def find_method(method: Any) -> Method:
 
 def vary(branch: Branch, encoding: str | None = None, **settings: Any) -> Branch:
     """The branch with another encoding, and other encoder settings."""
-    if branch.is_pooled:  # It has no words to vary.
+    if branch._is_pooled:  # It has no words to vary.
         return branch
     encoder = clone(branch.encoder)
     if encoding is not None:

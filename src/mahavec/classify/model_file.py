@@ -17,7 +17,7 @@ from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.novelty import Familiar
 from mahavec.classify.packing import Tensors, checksum, pack, pack_settings, unpack, unpack_settings
 from mahavec.classify.svm import machine_classes
-from mahavec.classify.trained import Trained
+from mahavec.classify.trained import Choice, Trained
 from mahavec.core.checks import check_count, check_number
 from mahavec.encoders.base import Encoder
 from mahavec.features.base import Extractor
@@ -65,6 +65,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
         "unusual_below": trained.familiar.threshold,
         "fingerprints": trained.fingerprints,
         "seed": trained.seed,
+        "choice": trained.choice and trained.choice._asdict(),
     }
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     text = json.dumps(description | {"sha256": checksum(description, tensors)})
@@ -111,7 +112,7 @@ def _point_to(backbone: Any, model: ImageClassifier) -> None:
     given = DeepFeatures(backbone)._backbone().fingerprint
     for extractor in [each for each in networks if each.fingerprint == given] or networks:
         extractor.model = backbone
-        extractor._backbone()  # Refuses other weights.
+        extractor.model = extractor._pinned().model  # Refuses other weights.
 
 
 def _read(path: Path) -> tuple[dict[str, Any], Tensors]:
@@ -172,6 +173,7 @@ def _build(description: dict[str, Any], tensors: Tensors) -> ImageClassifier:
         familiar=Familiar(tensors["profiles"], float(description["unusual_below"])),
         fingerprints=list(map(str, description["fingerprints"])),
         seed=description["seed"],
+        choice=Choice(**choice) if (choice := description["choice"]) else None,
     )
     model._name()
     _check_consistent(model._trained)

@@ -17,10 +17,11 @@ from mahavec.encoders.super_vector import SuperVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.features.color import LocalColor
 from mahavec.features.deep import AbsentModule, DeepFeatures
+from mahavec.features.patches import LocalPatch
 from mahavec.features.sift import DenseSIFT
 from mahavec.runtime.limits import MODEL_BYTES
 
-_EXTRACTORS = (DeepFeatures, DenseSIFT, LocalColor)
+_EXTRACTORS = (DeepFeatures, DenseSIFT, LocalColor, LocalPatch)
 _ENCODERS = (BagOfWords, FisherVector, LLC, SuperVector, VLAD)
 _STEPS = {kind.__name__: kind for kind in (*_EXTRACTORS, *_ENCODERS)}
 _OF_THE_MACHINE = ("n_jobs", "max_memory", "device", "batch_size")
@@ -54,7 +55,7 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
     if isinstance(value, dict):
         return {"type": "dict", "items": pack([[*pair] for pair in value.items()], name, tensors)}
     if isinstance(value, Codebook):
-        arrays = value.arrays()
+        arrays = value._arrays()
         tensors.update({f"{name}.{key}": array for key, array in arrays.items()})
         return {"type": "codebook", "tensors": {key: f"{name}.{key}" for key in arrays}}
     if isinstance(value, Shortlist):
@@ -88,7 +89,7 @@ def unpack(packed: Any, tensors: Tensors) -> Any:
             arrays = {key: tensors[name] for key, name in packed["tensors"].items()}
             if "whitening" not in arrays:
                 MODEL_BYTES.check(8 * arrays["center"].size ** 2, "a codebook")
-            return Codebook.from_arrays(arrays)
+            return Codebook._from_arrays(arrays)
         case "shortlist":
             lists, floors = (tensors[f"{packed['name']}.{key}"] for key in ("lists", "floors"))
             return Shortlist(

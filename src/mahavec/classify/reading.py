@@ -17,6 +17,7 @@ from mahavec.runtime.devices import BATCH, sharing_device
 
 # Thread-safe: from some pieces, and each one's set for every branch, to a result for each piece.
 Use = Callable[[Sequence[Piece], Sequence[Sequence[Descriptors]]], Sequence[Any]]
+Then = Callable[[Iterator[Result]], Iterator[Result]]
 
 
 def read_pieces(
@@ -25,12 +26,13 @@ def read_pieces(
     make_use: Callable[[], Use],
     orders: Sequence[Order],
     n_jobs: int | None,
+    then: Then = iter,
 ) -> AbstractContextManager[Iterator[Result]]:
-    """`make_use` is called where the images are read, which may be on each worker of a cluster."""
+    """`make_use` and `then` are called where the images are read: here, or on a worker."""
     extractors = [branch.extractor for branch in branches]
-    on_device = any(branch.on_device for branch in branches)
+    on_device = any(branch._on_device for branch in branches)
     size = max(BATCH if on_device else 1, *(extractor._batch_size() for extractor in extractors))
-    job = partial(_reader, extractors, framing, make_use, on_device, size)
+    job = partial(_reader, extractors, framing, make_use, then, on_device, size)
     return carry_out(job, orders, framing, n_jobs, size)
 
 
@@ -38,6 +40,7 @@ def _reader(
     extractors: Sequence[Extractor],
     framing: Framing,
     make_use: Callable[[], Use],
+    then: Then,
     on_device: bool,
     batch_size: int,
 ) -> Callable[[Sequence[Order], Map], Iterator[Result]]:
@@ -47,4 +50,5 @@ def _reader(
         pieces, pixels = zip(*loaded, strict=True)
         return use(pieces, describe(pixels))
 
-    return partial(map_pieces, sharing_device(work, on_device), framing, batch_size)
+    read = partial(map_pieces, sharing_device(work, on_device), framing, batch_size)
+    return lambda orders, run: then(read(orders, run))

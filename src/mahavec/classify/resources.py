@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from mahavec.classify.branches import Branch
 from mahavec.features.deep import DeepFeatures
+from mahavec.runtime.devices import BATCH
 from mahavec.runtime.memory import Budget
 
 _BYTES_A_THREAD = 40 * 2**20  # The tile loop's arrays, and the vectors that wait for their reader.
 _BYTES_A_PIXEL = 24  # As decoded, as floats, and as the extractors' planes.
+_MOST_FOR_A_DEVICE = 8  # They only decode, and so many keep it busy.
 
 
 class Resources(NamedTuple):
@@ -29,10 +31,13 @@ class Resources(NamedTuple):
 
     def budget(self, branches: Sequence[Branch]) -> Budget:
         networks = any(isinstance(branch.extractor, DeepFeatures) for branch in branches)
-        return Budget(self.max_memory, networks or any(b.on_device for b in self.placed(branches)))
+        return Budget(self.max_memory, networks or any(b._on_device for b in self.placed(branches)))
 
     def n_threads(self, branches: Sequence[Branch], area: float) -> int:
         """As many as the budget has room for, each with an image of `area` pixels."""
+        if any(branch._on_device for branch in self.placed(branches)):  # Each holds a batch.
+            each = _BYTES_A_THREAD + _BYTES_A_PIXEL * area * BATCH
+            return min(self.budget(branches).threads(self.n_jobs, each), _MOST_FOR_A_DEVICE)
         extractors = {id(branch.extractor): branch.extractor for branch in branches}.values()
         describing = sum(extractor._working_bytes(area) for extractor in extractors)
         each = _BYTES_A_THREAD + _BYTES_A_PIXEL * area + describing

@@ -1,5 +1,6 @@
 """What a classifier's parameters come to, once they are checked and the defaults filled in."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -18,23 +19,26 @@ from mahavec.runtime.devices import CPU, own_device
 
 Classifier = Any  # An `ImageClassifier`, whose module imports this one.
 _MAX_SIDE = 1024
-_ANY_AREAS = (512 * 384,)  # No check depends on the images' size.
+_ANY_SHAPE = (384, 512)  # No check depends on the images' size.
 
 
 def check(model: Classifier, labels: Array) -> list[Branch]:
     """Refuse what can be refused before any image is read."""
     check_number("C", cost(model), positive=True)
+    check_number("time_budget (--time-budget), in seconds,", model.time_budget)
     check_flag("calibrate", model.calibrate)
     framing(model)
     class_weight(model, labels)
-    found = branches(model, _ANY_AREAS)
+    found = branches(model, [_ANY_SHAPE] * 100)
+    if model._name() == "auto" and model.backbone is not None:
+        DeepFeatures(model.backbone)._pinned()  # One that was asked for is not passed over.
     cross_fit(model, found)
     for branch in found:
         branch.encoder._check_before_fit(len(labels), labels)
     for extractor, encoder, _ in model._resources().placed(found):
         own_device(getattr(extractor, "device", CPU))
         own_device(encoder.device)
-    model._resources().n_threads(found, *_ANY_AREAS)
+    model._resources().n_threads(found, math.prod(_ANY_SHAPE))
     return found
 
 
@@ -51,7 +55,7 @@ def framing(model: Classifier) -> Framing:
     return Framing(**given)
 
 
-def branches(model: Classifier, areas: Sequence[float]) -> list[Branch]:
+def branches(model: Classifier, shapes: Sequence[tuple[int, int]]) -> list[Branch]:
     """Unfitted, with their extractors pinned."""
     method = methods.find_method(model.method)
     if model.backbone is not None and method.backbone is None:
@@ -60,7 +64,7 @@ def branches(model: Classifier, areas: Sequence[float]) -> list[Branch]:
             f"backbone (--backbone) is for the methods {deep}. Choose one of them, or leave it out."
         )
     backbone = method.backbone if model.backbone is None else model.backbone
-    context = methods.Context(areas, model.tile is not None, backbone)
+    context = methods.Context(shapes, model.tile is not None, backbone)
     found = []
     for branch in method.branches(context):
         branch.extractor._check_settings()
@@ -79,7 +83,7 @@ def cross_fit(model: Classifier, branches: Sequence[Branch]) -> bool:
     check_choice("cross_fit, unless True or False,", model.cross_fit, ("auto",))
     return any(
         isinstance(each.extractor, DeepFeatures)
-        and not each.is_pooled
+        and not each._is_pooled
         and each.encoder.codebook is None
         for each in branches
     )

@@ -1,11 +1,27 @@
 """A trained model's state."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mahavec.classify.branches import Branch
 from mahavec.classify.novelty import Familiar
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.images.framing import Framing
+
+
+class Choice(NamedTuple):
+    """What the method "auto" chose.
+
+    Attributes
+    ----------
+    method : the recipe, as the command line would name it
+    reason : why, in words
+    scores : {recipe: its balanced accuracy on held-out images}, for those that were tried
+    """
+
+    method: str
+    reason: str
+    scores: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +43,7 @@ class Trained:
     familiar: Familiar
     fingerprints: list[str]
     seed: int
+    choice: Choice | None = None
 
     @property
     def scoring(self) -> list[Branch]:

@@ -1,7 +1,9 @@
 """The labelled images of one training, as rows: a row is a tile, or else a whole image."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -16,11 +18,11 @@ from mahavec.images.census import Look, explained
 from mahavec.images.framing import Framing
 from mahavec.images.levels import learn_whites
 from mahavec.images.orders import Order
-from mahavec.images.pixels import ImageLike, name_of
+from mahavec.images.pixels import ImageLike, name_of, shrunk_shape
 
 
 class TrainingSet:
-    """Images that have nothing to train on are left out of every attribute."""
+    """Of the images `kept`, each of which has something to train on."""
 
     def __init__(
         self,
@@ -28,9 +30,9 @@ class TrainingSet:
         labels: Array,
         groups: Array,
         looks: Sequence[Look],
+        kept: Indices,
         framing: Framing,
     ) -> None:
-        kept = [index for index, look in enumerate(looks) if look.boxes]
         looks = [looks[index] for index in kept]
         self.images = [images[index] for index in kept]
         self.names = [name_of(images[index], index) for index in kept]
@@ -44,12 +46,12 @@ class TrainingSet:
 
         self.boxes = [box for look in looks for box in look.boxes]
         self.owners: Indices = np.repeat(np.arange(len(kept)), [len(look.boxes) for look in looks])
-        self._places = kept
+        self._places = kept.tolist()
 
-    def areas(self) -> list[float]:
+    @cached_property
+    def shapes(self) -> list[tuple[int, int]]:
         """Of each row, in the pixels that the model sees."""
-        side = self.framing.max_side or np.inf
-        return [w * h * min(1, side / max(w, h)) ** 2 for _, _, w, h in self.boxes]
+        return [shrunk_shape((box.height, box.width), self.framing.max_side) for box in self.boxes]
 
     def rows_of(self, images: Indices) -> Indices:
         return np.flatnonzero(np.isin(self.owners, images))
@@ -66,7 +68,7 @@ class TrainingSet:
             Order(owner, self.images[owner], [(row, self.boxes[row]) for row in own])
             for owner, own in groupby(rows, lambda row: int(self.owners[row]))
         ]
-        n_threads = resources.n_threads(branches, max(self.areas()))
+        n_threads = resources.n_threads(branches, max(map(math.prod, self.shapes)))
         placed = resources.placed(branches)
         with read_pieces(placed, self.framing, make_use, orders, n_threads) as results:
             for piece, value in results:

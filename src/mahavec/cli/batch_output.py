@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from mahavec.classify.predictions import roll_up
 from mahavec.cli.prediction_table import Table
 from mahavec.cli.spreadsheet import csv_bytes
 from mahavec.cli.terminal import tell
+from mahavec.images.pieces import NO_FOREGROUND
 from mahavec.runtime.files import is_stream
 from mahavec.runtime.memory import check_space, scratch_folder
 from mahavec.runtime.resuming import Output, resumable, side_files, stamp
@@ -96,12 +98,13 @@ def _fill(
     work: Callable[..., AbstractContextManager[Iterator[Answer]]],
     render: Callable[[Unit, list[Answer]], bytes],
 ) -> Problems:
-    done = len(output.notes)
+    run = partial(work, classifier._state(), resources=classifier._resources(), strict=False)
+    output.keep(done := _still_true(output.notes, units, run))
     left = [file for unit in units[done:] for file in unit.files]
     if done:
         kept = counted(sum(map(len, output.notes)), "image")
         tell("note", f"resuming: an earlier run finished {kept}, which leaves {len(left):,}.")
-    with work(classifier._state(), left, classifier._resources(), strict=False) as answers:
+    with run(left) as answers:
         for unit, inputs in zip(units[done:], stamps[done:], strict=True):
             own = list(islice(answers, len(unit.files)))
             output.add(inputs, render(unit, own), [answer.problem for answer in own])
@@ -110,6 +113,22 @@ def _fill(
         for unit, problems in zip(units, output.notes, strict=True)
         for pair in zip(unit.files, problems, strict=True)
     ]
+
+
+def _still_true(notes: list[list[str]], units: list[Unit], run: Callable[..., Any]) -> int:
+    """How many of an earlier run's units to keep: a failure's cause may have been mended since."""
+    failed = [
+        (number, file)
+        for number, (unit, problems) in enumerate(zip(units, notes, strict=False))
+        for file, problem in zip(unit.files, problems, strict=True)
+        if problem not in ("", NO_FOREGROUND)
+    ]
+    if failed:
+        with run([file for _, file in failed]) as answers:
+            for (number, _), answer in zip(failed, answers, strict=True):
+                if answer.problem in ("", NO_FOREGROUND):
+                    return number
+    return len(notes)
 
 
 @contextmanager
@@ -126,15 +145,15 @@ def _opened(
             with draft.open("rb") as source, path.open("wb") as stream:
                 shutil.copyfileobj(source, stream)
     else:
-        partial = side_files(path)[0]
-        written = partial.stat().st_size if partial.exists() else 0
-        check_space(partial.parent, size - written, path.name, "write to another disk")
+        draft = side_files(path)[0]
+        written = draft.stat().st_size if draft.exists() else 0
+        check_space(draft.parent, size - written, path.name, "write to another disk")
         with resumable(path, work, head, stamps) as output:
             try:
                 yield output
             except BaseException:
                 if output.notes:
-                    tell("note", f"{partial} has what is done. Repeat the command to resume.")
+                    tell("note", f"{draft} has what is done. Repeat the command to resume.")
                 raise
 
 

@@ -24,6 +24,11 @@ def show_model(path: Path) -> None:
     facts = [
         ("format", f"{description['format_version']}, by mahavec {description['written_by']}"),
         ("method", model._name()),
+        *(
+            [("chose", trained.choice.method), ("", trained.choice.reason)]
+            if trained.choice
+            else []
+        ),
         ("seed", model.random_state),
         *_framing_facts(trained.framing),
     ]

@@ -42,6 +42,8 @@ def train(
         save(model, output)
         summary = f"{len(model._state().fingerprints)} images of {len(model.classes_)} classes"
         say(f"Trained {model.method} on {summary}, and saved it as {output}")
+        if choice := model.choice_:
+            say(f"It chose {choice.method}. {choice.reason}")
         if held_out:
             show_headline(held_out, told=held_out._survey.remarks)
             write_outputs(held_out, report, None)

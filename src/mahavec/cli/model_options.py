@@ -24,6 +24,9 @@ _OPTIONS: dict[str, Any] = {
     "backbone": _option(
         str, _METHOD, "NAME", "A deep method's network: a Hugging Face or timm name, or a folder."
     ),
+    "time_budget": _option(
+        float, _METHOD, "SECONDS", "How long auto may compare recipes.", min=0, show_default="600"
+    ),
     "words": _option(int, _METHOD, "K", "Words in the codebook.", min=1),
     "encoding": _option(str, _METHOD, "NAME", "bow, soft, llc, vlad, super or fisher."),
     "metric": _option(str, _METHOD, "NAME", "euclidean, global or local."),
@@ -36,7 +39,7 @@ _OPTIONS: dict[str, Any] = {
         _METHOD,
         None,
         "Search for the words exactly. --no-exact is up to ten times as fast.",
-        show_default="except in fast and deep",
+        show_default="except in deep",
     ),
     "cross_fit": _option(
         bool,

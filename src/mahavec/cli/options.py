@@ -8,8 +8,8 @@ from typer import Argument, Option
 IMAGES_PANEL = "Images and scans"
 _MACHINE_PANEL = "Cores, memory, GPU and cluster"
 METHODS = (
-    "fast, deep, probe, DeepBoW, DeepFV, EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, LMahaFV, "
-    "PCAFV, FCFV or BDFV"
+    "fast, deep, auto, probe, DeepBoW, DeepFV, EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, "
+    "LMahaFV, PCAFV, FCFV or BDFV"
 )
 
 Data = Annotated[

@@ -18,7 +18,7 @@ RECONSTRUCTION_RIDGE = 1e-4
 
 def _log_densities(codebook: Codebook) -> Doubles:
     log_volumes = np.zeros(len(codebook.part))
-    if not codebook.is_euclidean:
+    if not codebook._is_euclidean:
         # √det(WWᵀ) from the QR factor: forming WWᵀ would square the condition number.
         factors = np.asarray(np.linalg.qr(codebook.whitening.mT, mode="r"))
         log_volumes = np.log(np.abs(factors.diagonal(0, 1, 2))).sum(axis=1)[codebook.part]

@@ -63,24 +63,24 @@ class Codebook:
             raise ValueError("the codebook's variances and priors must be positive.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Codebook.from_arrays, (self.arrays(),)
+        return Codebook._from_arrays, (self._arrays(),)
 
     def __repr__(self) -> str:
         n_parts, rank, length = self.whitening.shape
         return f"<Codebook: {len(self.part)} words, {n_parts} part(s), {length} → {rank} numbers>"
 
     @cached_property
-    def is_euclidean(self) -> bool:
+    def _is_euclidean(self) -> bool:
         """Whether it has one part, with W = I."""
         return bool(np.array_equal(self.whitening, identity(len(self.center))))
 
-    def arrays(self) -> dict[str, Array]:
+    def _arrays(self) -> dict[str, Array]:
         """All but a Euclidean whitening, which for ResNet-50 is 33 MB of zeros."""
-        names = (f.name for f in fields(self) if f.name != "whitening" or not self.is_euclidean)
+        names = (f.name for f in fields(self) if f.name != "whitening" or not self._is_euclidean)
         return {name: getattr(self, name) for name in names}
 
     @staticmethod
-    def from_arrays(arrays: dict[str, Array]) -> "Codebook":
+    def _from_arrays(arrays: dict[str, Array]) -> "Codebook":
         if "whitening" not in arrays:
             arrays = arrays | {"whitening": identity(arrays["center"].size)}
         return Codebook(**arrays)
@@ -155,7 +155,7 @@ def join(center: Doubles, whitenings: Sequence[Doubles], parts: Sequence[Codeboo
     offsets = np.cumsum([0, *(len(part.whitening) for part in parts[:-1])])
     n_words = sum(len(part.part) for part in parts)
     matrices = [
-        w[None] if part.is_euclidean else part.whitening @ w
+        w[None] if part._is_euclidean else part.whitening @ w
         for part, w in zip(parts, whitenings, strict=True)
     ]
     return Codebook(

@@ -9,11 +9,6 @@ CELLS = 2
 NUMBERS_PER_CHANNEL = 2 * CELLS * CELLS
 
 
-def patch_count(side: int, size: int, step: int) -> int:
-    """How many descriptors fit along a side of the image."""
-    return max(0, (side - CELLS * size) // step + 1)
-
-
 def opponent_planes(rgb: Singles) -> Singles:
     """Red against green, yellow against blue, and brightness: an orthonormal change of axes."""
     red, green, blue = np.moveaxis(rgb, -1, 0)

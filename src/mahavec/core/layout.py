@@ -66,7 +66,7 @@ def lay_out(
     if (weigh, shortlist) not in kept:
         log_weights = weigh(codebook)
         route = _route(codebook, log_weights, shortlist)
-        in_floats = not codebook.is_euclidean and not len(route.whitening.ids)
+        in_floats = not codebook._is_euclidean and not len(route.whitening.ids)
         words = Words(
             center=codebook.center.copy(),  # Writable: a read-only array means another compile.
             whitening=singles(codebook.whitening.mT[: None if in_floats else 0]),
@@ -85,7 +85,7 @@ _layouts = weakref.WeakKeyDictionary()
 
 def _route(codebook: Codebook, log_weights: Doubles, shortlist: Shortlist | None) -> Route:
     n_parts, rank, length = codebook.whitening.shape
-    approximate = shortlist is not None and not codebook.is_euclidean
+    approximate = shortlist is not None and not codebook._is_euclidean
     if approximate:
         gains = np.linalg.norm(codebook.whitening, axis=2)
         approximate = (gains.max(axis=1) < _MOST_GAIN * gains.min(axis=1)).all()

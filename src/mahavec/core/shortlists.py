@@ -94,7 +94,7 @@ def _cells(
     votes /= np.sqrt(votes.sum(axis=0) + 1)  # The square root makes a rare word count for more.
     sizes = np.bincount(cells, minlength=n_cells)
     # Whitened descriptors spread their posteriors over several times as many words.
-    missed = _MISSED if codebook.is_euclidean else _MISSED / 3
+    missed = _MISSED if codebook._is_euclidean else _MISSED / 3
     lists = _fill_lists(votes, sizes, cdist(centers.means, codebook.means), missed)
     floors = [
         np.quantile(scores[cells == c], _STRANGERS) if sizes[c] else 1e30 for c in range(n_cells)

@@ -31,6 +31,9 @@ class FisherVector(Encoder):
         The side of a block; 8 is one SIFT cell. The last block may be shorter.
     weight_terms : bool, default=False
         Put the K numbers Σ(γ − π)/√(Tπ) in front.
+    normalize_words : bool, default=False
+        Scale each word's numbers to unit length, after the power; or to Σγ, if that is less. One
+        texture that fills the image then cannot drown the others.
     {shared}
     """
 
@@ -38,6 +41,7 @@ class FisherVector(Encoder):
     covariance: str = "diag"
     block_size: int = 8
     weight_terms: bool = False
+    normalize_words: bool = False
 
     _order = 2
 
@@ -79,6 +83,7 @@ class FisherVector(Encoder):
         check_choice("covariance", self.covariance, COVARIANCES)
         check_count("block_size", self.block_size)
         check_flag("weight_terms", self.weight_terms)
+        check_flag("normalize_words", self.normalize_words)
         if self.covariance != "diag" and self.metric != "euclidean":
             raise ValueError(
                 f"a {self.covariance} covariance gives each word a metric of its own, so the "
@@ -93,6 +98,9 @@ class FisherVector(Encoder):
             block_size=self.block_size,
             exact=self.exact,
         )
+
+    def _is_fragile(self) -> bool:
+        return bool(self.normalize_words) or super()._is_fragile()
 
     def _rule_with(self, shortlist: Shortlist | None) -> Rule:
         return Posteriors(self.codebook_, shortlist)
@@ -118,3 +126,10 @@ class FisherVector(Encoder):
         weights[:] = (self._pooled_weights(totals) * scales)[:, None]
         per_moment = scales[:, None, :, None] * np.sqrt([1, 0.5])[:, None, None]
         np.multiply(totals.moments, per_moment, out=moments)
+        if self.normalize_words:
+            squares = (np.abs(moments) ** (2 * self.power)).sum(axis=(1, 3), dtype=np.float64)
+            squares += (np.abs(weights) ** (2 * self.power)).sum(axis=1)
+            wanted = np.minimum(totals.mass, 1) / np.sqrt(np.where(squares > 0, squares, 1))
+            gains = (wanted ** (1 / self.power)).astype(np.float32)[:, None]
+            weights *= gains
+            moments *= gains[..., None]

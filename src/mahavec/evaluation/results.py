@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
     predict_seconds: float | None
     calibrated: bool
     model: Callable[[], ImageClassifier]  # Fetched only if a report explains the predictions.
+    choice: str | None = None  # The recipe, if `auto` chose one for this split.
 
 
 class MethodResult:
@@ -55,6 +56,7 @@ class MethodResult:
     confusion : (n_classes, n_classes), true classes down and predicted ones across
     calibration_error, brier_score : float, or None if the confidences were not calibrated
     train_seconds, predict_seconds : the mean time of a split, or None if not measured
+    choices : the recipe that "auto" chose in each split; empty for other methods
     """
 
     def __init__(
@@ -104,6 +106,7 @@ class MethodResult:
         if all(outcome.calibrated for outcome in outcomes):
             self.calibration_error = statistics.calibration_error(self._confidences, right)
             self.brier_score = statistics.brier_score(self._confidences, right)
+        self.choices = [outcome.choice for outcome in outcomes if outcome.choice]
         self.train_seconds = _mean([outcome.train_seconds for outcome in outcomes])
         self.predict_seconds = _mean([outcome.predict_seconds for outcome in outcomes])
 
@@ -137,6 +140,7 @@ class MethodResult:
             "brier_score": self.brier_score,
             "train_seconds": self.train_seconds,
             "predict_seconds": self.predict_seconds,
+            "choices": self.choices,
             "settings": one_line(clone(self._classifier).set_params(n_jobs=None)),
         }
 

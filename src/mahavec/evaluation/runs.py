@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
+from mahavec.classify.auto import has_networks
 from mahavec.classify.branches import Branch
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.model_file import load, save
@@ -22,11 +24,12 @@ from mahavec.encoders.vlad import VLAD
 from mahavec.evaluation.results import Outcome, by_class, tiles_right, versions
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.survey import Survey
-from mahavec.features.color import LocalColor
+from mahavec.features.patches import LocalPatch
 from mahavec.features.sift import DenseSIFT
 from mahavec.images.census import Look
 from mahavec.images.dataset import Dataset
 from mahavec.images.orders import portable
+from mahavec.images.pixels import is_path
 from mahavec.runtime.cache import Cache, cache_key, using_cache
 from mahavec.runtime.cluster import Task, active_cluster, locally
 from mahavec.runtime.progress import displayed_by
@@ -38,7 +41,7 @@ Found = dict[str, Any]
 @cache
 def load_kernels() -> None:
     """Compile or load the kernels now, so that the first method is not charged for it."""
-    branches = [(DenseSIFT(), FisherVector(2, max_iter=1)), (LocalColor(), VLAD(2, max_iter=1))]
+    branches = [(DenseSIFT(), FisherVector(2, max_iter=1)), (LocalPatch(), VLAD(2, max_iter=1))]
     images = np.random.default_rng(0).random((2, 20, 20))
     with displayed_by(None), locally():
         ImageClassifier(branches, calibrate=False, random_state=0, n_jobs=1).fit(images, [0, 1])
@@ -65,12 +68,14 @@ class Trial(NamedTuple):
         model = self.train()
         trained = time.perf_counter()
         predictions = roll_up(model._state(), model._scores(self.test.images))
+        choice = model.choice_
         return model, {
             "probabilities": by_class(predictions.probabilities, model.classes_, self.classes),
             "unusual": predictions.unusual,
             "tiles": np.array(tiles_right(predictions, self.test.labels)),
             "seconds": np.array([trained - start, time.perf_counter() - trained]),
             "held_out": np.array([model._state().held_out]),
+            "choice": np.frombuffer(choice.method.encode() if choice else b"", np.uint8),
         }
 
 
@@ -106,6 +111,7 @@ class Run:
             [repr(label) for label in survey.data.labels[counted].tolist()],
             survey.groups[train].tolist(),
             [str(self.classifier.max_memory), str(self.classifier.device)],  # They move roundings.
+            self.classifier._name() == "auto" and has_networks(),
         )
 
     def kept(self) -> Outcome | None:
@@ -148,6 +154,7 @@ class Run:
             predict_seconds=predict_seconds,
             calibrated=bool(found["held_out"][0]),
             model=self.model,
+            choice=found["choice"].tobytes().decode() or None,
         )
 
 
@@ -163,6 +170,12 @@ def compute(runs: Sequence[Run], shared_cache: bool) -> Iterator[Outcome]:
 
     def task(run: Run) -> Task:
         trial, files_of = run.trial(portable), framing(run.classifier).files_of
+        model = clone(run.classifier).set_params(n_jobs=1)
+        if not isinstance(model.method, str):
+            model.method = run.branches  # Their folders' paths are absolute.
+        elif is_path(model.backbone) and Path(model.backbone).is_dir():
+            model.backbone = portable(model.backbone)
+        trial = trial._replace(classifier=model)
         images = (*trial.training.images, *trial.test.images)
         return Task(trial, [file for image in images for file in files_of(image)])
 
@@ -176,9 +189,7 @@ def _on_a_worker(shared_cache: bool) -> Callable[[Trial], tuple[ImageClassifier,
 
     def carry_out(trial: Trial) -> tuple[ImageClassifier, Found]:
         with using_cache(store):
-            return trial._replace(
-                classifier=clone(trial.classifier).set_params(n_jobs=1)
-            ).carry_out()
+            return trial.carry_out()
 
     return carry_out
 

@@ -112,6 +112,11 @@ def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> E
         "(the saved model learned from all)"
     )
     splits, warnings = [each.split for each in outcomes], surveyed.warnings()
+    if final.choice and len(final.choice.scores) > 1:
+        warnings.append(
+            "The recipe was chosen on these same images, which flatters it a little. "
+            "'mahavec evaluate --method auto' has no such bias."
+        )
     return Evaluation(
         {model._name(): result}, classes, warnings, splits, surveyed, protocol, model.random_state
     )

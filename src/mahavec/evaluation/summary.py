@@ -1,5 +1,6 @@
 """An evaluation in words and tables, the same for the terminal and the report."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from mahavec.classify.settings import variations
@@ -40,6 +41,10 @@ def context(evaluation: Evaluation) -> list[str]:
         f"by {evaluation._protocol}.",
         f"Always answering the commonest class would score {percent(baseline)}.{verdict}",
     ]
+    for name, result in evaluation.methods.items():
+        if chosen := Counter(result.choices).most_common():
+            listed = ", ".join(f"{recipe} in {counted(n, 'split')}" for recipe, n in chosen)
+            sentences.append(f"From each split's training images alone, {name} chose {listed}.")
     if len(evaluation.methods) > 1:
         sentences.append(
             f"This is the best of {len(evaluation.methods)} methods on these same images, which "

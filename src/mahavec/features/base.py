@@ -94,9 +94,14 @@ class GridExtractor(Extractor):
     _cells: ClassVar[int]  # Along the side of a patch.
     _bytes_a_descriptor: ClassVar[int]
 
-    @abstractmethod
     def _grid(self, side: int, size: int) -> tuple[int, float]:
         """How many patches fit along a side, and the centre of the first."""
+        patch = self._cells * size
+        return max(0, (side - patch) // self.step + 1), (patch - 1) / 2
+
+    def _counts(self, shape: Sequence[int]) -> list[int]:
+        """The descriptors of each cell size."""
+        return [self._grid(shape[0], n)[0] * self._grid(shape[1], n)[0] for n in self.sizes]
 
     def _check_settings(self) -> None:
         check_count("step", self.step)
@@ -111,10 +116,7 @@ class GridExtractor(Extractor):
         return self._bytes_a_descriptor * len(self.sizes) * area / self.step**2
 
     def _patch_sides(self, descriptors: Descriptors) -> Indices:
-        shape = descriptors.image_shape or (0, 0)
-        counts = [
-            self._grid(shape[0], size)[0] * self._grid(shape[1], size)[0] for size in self.sizes
-        ]
+        counts = self._counts(descriptors.image_shape or (0, 0))
         return np.repeat(self._cells * np.asarray(self.sizes), counts)
 
     def _allocate(

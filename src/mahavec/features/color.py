@@ -37,9 +37,6 @@ class LocalColor(GridExtractor):
     _cells = color.CELLS
     _bytes_a_descriptor = 4 * 3 * color.NUMBERS_PER_CHANNEL
 
-    def _grid(self, side: int, size: int) -> tuple[int, float]:
-        return color.patch_count(side, size, self.step), (color.CELLS * size - 1) / 2
-
     def _describe(self, pixels: Singles) -> Descriptors:
         if pixels.ndim == 2:
             pixels = np.broadcast_to(pixels[..., None], (*pixels.shape, 3))

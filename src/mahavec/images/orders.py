@@ -16,6 +16,7 @@ from mahavec.runtime.threads import threads
 
 # Enough work to hide a task's few milliseconds, and tasks enough to end at about the same time.
 _IMAGES_A_TASK, _TASKS_A_THREAD = 16, 8
+_TILES_A_TASK = 64
 
 
 class Order(NamedTuple):
@@ -47,6 +48,8 @@ def carry_out(
     size = min(_IMAGES_A_TASK, -(-len(orders) // (_TASKS_A_THREAD * cluster.n_threads())))
     size = batch_size * max(1, size // batch_size) if framing.tile is None else 1
 
+    orders = [part for order in orders for part in _in_parts(order)]
+
     def task(first: int) -> Task:
         some = [o._replace(image=portable(o.image)) for o in orders[first : first + size]]
         return Task(some, [file for order in some for file in framing.files_of(order.image)])
@@ -54,6 +57,14 @@ def carry_out(
     tasks = map(task, range(0, len(orders), size))
     with closing(cluster.map(partial(_on_one_thread, job), tasks)) as done:
         yield chain.from_iterable(done)
+
+
+def _in_parts(order: Order) -> list[Order]:
+    """The tiles that a training names each return a vector, and a task's results come at once."""
+    if not (pieces := order.pieces):
+        return [order]
+    starts = range(0, len(pieces), _TILES_A_TASK)
+    return [order._replace(pieces=pieces[first : first + _TILES_A_TASK]) for first in starts]
 
 
 def portable(image: Any) -> Any:

@@ -90,12 +90,19 @@ def resize(
     return planes[0].copy() if pixels.ndim == 2 else np.stack(planes, axis=-1)
 
 
+def shrunk_shape(shape: tuple[int, ...], max_side: int | None) -> tuple[int, int]:
+    longest = max(shape[:2])
+    height, width = (
+        max(1, round(n * min(max_side or longest, longest) / longest)) for n in shape[:2]
+    )
+    return height, width
+
+
 def shrink(raster: Raster, convert: Callable[[Raster], Singles], max_side: int | None) -> Singles:
     """Convert to pixels, scaled down so that no side exceeds `max_side`."""
-    height, width = raster.shape[:2]
-    if max_side is None or max(height, width) <= max_side:
+    height, width = shrunk_shape(raster.shape, max_side)
+    if (height, width) == raster.shape[:2]:
         return convert(raster)
-    height, width = (max(1, round(n * max_side / max(height, width))) for n in (height, width))
     narrow = [resize(convert(strip), strip.shape[0], width) for strip in raster.strips()]
     return resize(np.concatenate(narrow), height, width)
 

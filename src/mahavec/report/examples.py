@@ -17,7 +17,7 @@ from mahavec.core.arrays import Singles
 from mahavec.core.evidence import favourite_words
 from mahavec.evaluation.results import Evaluation, MethodResult
 from mahavec.features.base import describer
-from mahavec.features.descriptors import Descriptors
+from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.features.sift import DenseSIFT
 from mahavec.images.pixels import to_grey
 from mahavec.report.pictures import data_uri, displayable, evidence_overlay
@@ -90,7 +90,8 @@ def telling_words(evaluation: Evaluation, result: MethodResult) -> dict[str, lis
 
 
 def _words_of_class(model: Trained, images: list[Singles], code: int) -> list[Word]:
-    described = describer([branch.extractor for branch in model.scoring])(images)
+    describe = describer([branch.extractor for branch in model.scoring])
+    described = [list(map(as_descriptors, sets)) for sets in describe(images)]
     credits = np.sum([evidence.word_credits(model, sets, code) for sets in described], axis=0)
     nearest = [_nearest_patches(model, *pair) for pair in zip(images, described, strict=True)]
     words = [(b, k) for b in model.scoring for k in range(len(b.encoder.codebook_.part))]

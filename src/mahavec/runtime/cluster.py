@@ -26,7 +26,7 @@ _SECONDS_TO_CONNECT = 5
 _SECONDS_WITHOUT_WORKERS = 15
 _TASKS_A_THREAD = 4  # Under way at once. Finished ones wait on the workers until it is their turn.
 _SAME_CODE = "Install the same mahavec, with its extra 'cluster', on the scheduler and all workers."
-_local_only = ContextVar("local_only", default=False)
+_chosen: ContextVar["Cluster | bool"] = ContextVar("cluster", default=True)  # True: any client's.
 
 
 class Task(NamedTuple):
@@ -36,7 +36,7 @@ class Task(NamedTuple):
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Make the scheduler at `address`, if there is one, the active client's."""
+    """Use the scheduler at `address`, if there is one."""
     if address is None:
         yield
         return
@@ -47,7 +47,8 @@ def connected(address: str | None) -> Iterator[None]:
             f"--scheduler needs Dask ({error}).\n"
             "Install mahavec's extra 'cluster': in its folder, run pip install '.[cluster]'"
         ) from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures become our errors.
+    for name in ("distributed", "distributed.client"):  # Its failures become our errors.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT)
     except Exception as error:  # A malformed address raises nearly anything.
@@ -55,25 +56,28 @@ def connected(address: str | None) -> Iterator[None]:
             f"no Dask scheduler answers at {address} ({error}).\n"
             "Start one with 'dask scheduler', and give the address that it prints."
         ) from error
-    with client:
+    with client, set_within(_chosen, Cluster(client)):
         yield
 
 
 def locally() -> AbstractContextManager[None]:
     """Keep some small work from any cluster."""
-    return set_within(_local_only, True)
+    return set_within(_chosen, False)
 
 
 def active_cluster() -> "Cluster | None":
     """None inside a task, too: it has its share of the cluster already."""
-    if _local_only.get() or not (distributed := sys.modules.get("distributed")):
+    if (chosen := _chosen.get()) is not True:
+        return chosen or None
+    if not (distributed := sys.modules.get("distributed")):
         return None
     with suppress(ValueError):
         distributed.get_worker()
         return None
     with suppress(ValueError):
         client = distributed.default_client()
-        return None if client.asynchronous else Cluster(client)
+        # One that failed to connect stays the default until it is collected.
+        return None if client.asynchronous or client.status != "running" else Cluster(client)
     return None
 
 

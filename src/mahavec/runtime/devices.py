@@ -1,5 +1,6 @@
 """Which device does the arithmetic, and how to live within its memory. Imports torch on use."""
 
+import re
 import sys
 import threading
 import warnings
@@ -87,9 +88,14 @@ def full_precision(device: Any) -> Iterator[None]:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """CUDA has a class for it, but Apple's device and the CPU have only their words."""
-    said = "out of memory" in str(error) or "allocate memory" in str(error)
+    """CUDA has a class for it, but cuBLAS, Apple's device and the CPU have only their words."""
+    said = bool(re.search("out of memory|allocate memory|ALLOC_FAILED", str(error)))
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and said)
+
+
+def is_device_fault(error: Exception) -> bool:
+    """As opposed to a complaint about the input."""
+    return is_out_of_memory(error) or bool(re.search("CUDA error|CU[A-Z]+_STATUS", str(error)))
 
 
 class DeviceMemoryError(MemoryError):
@@ -141,8 +147,9 @@ def sharing_device(
             return [value for values in in_batches(work, items, len(items)) for value in values]
 
     def do(items: Sequence[Item]) -> list[Value]:
-        with suppress(DeviceMemoryError):
-            return attempt(items, 1)
+        if not sys.modules["torch"].backends.mps.is_available():  # Apple's bears one thread only.
+            with suppress(DeviceMemoryError):
+                return attempt(items, 1)
         return attempt(items, _BATCHES_AT_ONCE)
 
     return do if on_device else work

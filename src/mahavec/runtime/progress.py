@@ -18,10 +18,13 @@ def displayed_by(display: Display | None) -> AbstractContextManager[None]:
     return set_within(_display, display)
 
 
+def current_display() -> Display:
+    return _display.get() or (lambda description, total: nullcontext(lambda amount: None))
+
+
 def task(description: str, total: float = 1.0) -> AbstractContextManager[Advance]:
     """A step of `total` units. The function that it gives takes each amount as it is done."""
-    display = _display.get()
-    return display(description, total) if display else nullcontext(lambda amount: None)
+    return current_display()(description, total)
 
 
 def tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:

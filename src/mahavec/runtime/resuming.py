@@ -43,6 +43,10 @@ class Output(ABC):
     @abstractmethod
     def add(self, inputs: str, content: bytes, note: Any) -> None: ...
 
+    def keep(self, count: int) -> None:
+        """Before any is added, drop the earlier run's pieces after the first `count`."""
+        del self.notes[count:]
+
 
 class _Resumable(Output):
     def __init__(self, path: Path, head: bytes, data: BinaryIO, journal: BinaryIO) -> None:
@@ -55,11 +59,17 @@ class _Resumable(Output):
             _write(self._journal, _line([inputs, len(content), zlib.crc32(content), note]))
         self.notes.append(note)
 
+    def keep(self, count: int) -> None:
+        del self.notes[count:], self._ends[count + 1 :]
+        with explained(self._path):
+            for file, end in zip((self._data, self._journal), self._ends[count], strict=True):
+                file.truncate(end)
+                file.seek(end)
+
     def _take_up(self, work: str, stamps: Sequence[str]) -> None:
-        head, title = self.head, _line(work)
-        ends = (len(head), len(title))
+        self._ends = [(len(self.head), len(title := _line(work)))]
         if self._journal.readline() == title:
-            self._data.seek(len(head))
+            self._data.seek(len(self.head))
             for expected, line in zip(stamps, self._journal, strict=False):
                 try:
                     inputs, length, checksum, note = json.loads(line[: line.index(b"\n")])
@@ -69,12 +79,11 @@ class _Resumable(Output):
                 if (inputs, length, checksum) != (expected, len(content), zlib.crc32(content)):
                     break
                 self.notes.append(note)
-                ends = (ends[0] + length, ends[1] + len(line))
-        for file, start, end in zip((self._data, self._journal), (head, title), ends, strict=True):
+                self._ends.append((self._ends[-1][0] + length, self._ends[-1][1] + len(line)))
+        for file, start in ((self._data, self.head), (self._journal, title)):
             file.seek(0)
             file.write(start)
-            file.truncate(end)
-            file.seek(end)
+        self.keep(len(self.notes))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from mahavec.core.arrays import Singles
 from mahavec.features.networks import sources
 from mahavec.features.networks.identity import structure_fingerprint, weights_fingerprint
-from mahavec.runtime.devices import full_precision, is_out_of_memory, torch_device, uses_torch
+from mahavec.runtime.devices import full_precision, is_device_fault, torch_device, uses_torch
 from mahavec.runtime.text import some_of
 
 # Outputs that are no module's. A module's name cannot start with a dot.
@@ -105,7 +105,7 @@ class Backbone:
             with full_precision(self.device), torch.inference_mode(), suppress(_Enough):
                 found[FINAL], found[POOLED] = self.network.forward(pixels.to(self.device))
         except _REFUSALS as error:
-            if is_out_of_memory(error):
+            if is_device_fault(error):
                 raise
             failure = error
         finally:

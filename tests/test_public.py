@@ -1,0 +1,97 @@
+"""Everything that users' programs may rely on, against the list in public.txt.
+
+A released line is never removed or changed. After adding to the surface on purpose, run
+python -m tests.test_public to write the list again.
+"""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import typer
+from sklearn.base import BaseEstimator
+
+import mahavec as mv
+from mahavec.classify.methods import ENCODINGS, METHODS
+from mahavec.cli import app
+from mahavec.cli.prediction_table import Table
+from tests.synthetic import descriptor_sets, quick, textures
+
+PINNED = Path(__file__).with_name("public.txt")
+BY_CLASS = ("top_n", "recall", "precision")  # Objects whose keys are data.
+
+
+def parameters(name, function):
+    """A line for each, with its place unless it is keyword-only."""
+    listed = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    yield f"{name}()"
+    for place, parameter in enumerate(listed):
+        by_name = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
+        bare = parameter.replace(annotation=parameter.empty)
+        yield f"{name}({'*' if by_name else place}: {bare})"
+
+
+def members(name, thing):
+    """Those that mahavec defines, not scikit-learn or Python."""
+    own = [kind for kind in type(thing).__mro__ if kind.__module__.startswith("mahavec")]
+    defined = {key for kind in own for key in vars(kind)} | set(getattr(thing, "__dict__", ()))
+    if isinstance(thing, BaseEstimator):
+        defined -= set(thing.get_params(deep=False))
+    for key in sorted(defined):
+        if not re.fullmatch(r"_.*|set_\w+_request", key):
+            if inspect.ismethod(member := getattr(thing, key)):
+                yield from parameters(f"{name}.{key}", member)
+            else:
+                yield f"{name}.{key}"
+
+
+def keys(prefix, value):
+    if isinstance(value, list) and value:
+        yield from keys(f"{prefix}[]", value[0])
+    elif isinstance(value, dict) and not prefix.endswith(BY_CLASS):
+        for key, inner in value.items():
+            yield (path := f"{prefix}.{'<NAME>' if prefix.endswith('methods') else key}")
+            yield from keys(path, inner)
+
+
+def surface():
+    images, labels = textures(3, shape=(30, 30))
+    data, model = mv.Dataset(images, labels), quick(n_words=2).fit(images, labels)
+    found = model.assess(images)
+    evaluation = mv.evaluate(data, {"a": model, "b": model}, folds=3, cache=False)
+    encoders = (mv.BagOfWords, mv.FisherVector, mv.LLC, mv.SuperVector, mv.VLAD)
+    things = [
+        *(kind(5, max_iter=1).fit(descriptor_sets(1)[0]) for kind in encoders),
+        *(kind() for kind in (mv.DeepFeatures, mv.DenseSIFT, mv.LocalColor, mv.LocalPatch)),
+        *(data, model, model.branches_[0], model.branches_[0].encoder.codebook_),
+        *(found, found.tiles, found.by_group(labels), model.explain(images[0])),
+        *(sets := mv.DenseSIFT().transform(images), sets[0]),
+        *(evaluation, evaluation.methods["a"], evaluation.comparisons[0], evaluation.splits[0]),
+        mv.ImageClassifier("auto", time_budget=0).fit(images, labels).choice_,
+    ]
+    for name in mv.__all__:
+        yield from parameters(name, thing) if callable(thing := getattr(mv, name)) else [name]
+    for thing in things:
+        name = type(thing).__name__
+        yield from members(name if name in mv.__all__ else f"<{name}>", thing)
+    yield from (f"method {name}" for name in METHODS)
+    yield from (f"encoding {name}" for name in ENCODINGS)
+    for name, command in typer.main.get_command(app).commands.items():
+        for option in command.params:
+            yield from (f"mahavec {name} {flag}" for flag in option.opts + option.secondary_opts)
+    for per in ("image", "tile", "group"):
+        yield f"columns per {per}: {','.join(Table(per, 2, 0.5).header(3))}"
+    yield from keys("json", json.loads(json.dumps(evaluation.to_dict())))
+    for source in Path(mv.__file__).parent.rglob("*.py"):
+        yield from re.findall(r'"(MAHAVEC_[A-Z_]+)"', source.read_text("utf-8"))
+
+
+def test_the_public_surface_is_the_pinned_one():
+    found, pinned = set(surface()), set(PINNED.read_text("utf-8").splitlines())
+    assert not pinned - found, "users' programs would break"
+    assert not found - pinned, "new names are for good: hide them, or pin them"
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(set(surface()))), "utf-8")
