@@ -79,7 +79,7 @@ class Training:
         model = replace(final.model, branches=whole)
         if not folds:
             if self.calibrate:
-                warnings.warn(f"the confidences are not calibrated: {self._obstacle}", stacklevel=4)
+                warnings.warn(f"the confidences are not calibrated: {self._obstacle}", stacklevel=6)
             return model, []
         codes = [self.data.codes[fold.held] for fold in folds]
         by_image = np.vstack([fold.scores.means() for fold in folds])
@@ -97,7 +97,7 @@ class Training:
             warnings.warn(
                 f"these images are too small for a single descriptor, and teach nothing: "
                 f"{some_of(tiny)}. Enlarge or remove them.",
-                stacklevel=5,
+                stacklevel=7,
             )
 
     def _fit_codebooks(self) -> tuple[list[Branch], list[list[Member]]]:
@@ -138,7 +138,7 @@ class Training:
             except ValueError as error:
                 self.cross_fit = False
                 message = f"the codebooks are not cross-fitted, which may cost accuracy: {error}"
-                warnings.warn(message, stacklevel=5)
+                warnings.warn(message, stacklevel=7)
                 plans = [members(everything[:0])]
             for held in folds:
                 try:
