@@ -58,6 +58,13 @@ def run(full, only, n_jobs):
                 scores.complete(name, data, models, draw, top_n, n_jobs=n_jobs)
 
 
+def on_caltech(found, count):
+    """Each method's scores, on the draws that the main four share."""
+    own = {method: found[f"Caltech {count}", method] for method in MAIN + COSTLY}
+    shared = set.intersection(*(set(own[method]) for method in MAIN))
+    return {method: scores.percents(draws, shared & set(draws)) for method, draws in own.items()}
+
+
 def write_tables(found):
     header, rows = ["method"], [[method] for method in BAGS + MAIN + COSTLY]
     for name, published in TABLE_1.items():
@@ -72,17 +79,12 @@ def write_tables(found):
         for a, b in PAIRS
     ]
     scores.publish("pairs", ["set", "pair", "draws", "gain", "p", "corrected p"], rows, 2)
-    rows = [
-        [
-            str(count),
-            str(len(found[f"Caltech {count}", "LMahaFV"])),
-            *(
-                scores.with_margin(scores.percents(found[f"Caltech {count}", m]))
-                for m in MAIN + COSTLY
-            ),
-        ]
-        for count in CLASS_COUNTS
-    ]
+    rows = []
+    for count in CLASS_COUNTS:
+        drawn = on_caltech(found, count)
+        rows.append(
+            [str(count), str(len(drawn[MAIN[0]])), *map(scores.with_margin, drawn.values())]
+        )
     scores.publish("figure 2", ["classes", "draws", *MAIN, *COSTLY], rows, 0)
 
 
@@ -91,7 +93,7 @@ def write_figure(found):
     axes = figure.subplots()
     axes.axhspan(*FIGURE_2, color="0.92", label="the paper's range")
     for method, marker in zip(MAIN + COSTLY, "os^vDP", strict=True):
-        drawn = {n: scores.percents(found[f"Caltech {n}", method]) for n in CLASS_COUNTS}
+        drawn = {n: on_caltech(found, n)[method] for n in CLASS_COUNTS}
         means = {count: np.mean(values) for count, values in drawn.items() if len(values)}
         axes.plot(list(means), list(means.values()), marker=marker, label=method)
     axes.set(xlabel="classes of Caltech-101", xticks=CLASS_COUNTS)

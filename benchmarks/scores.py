@@ -58,7 +58,9 @@ def complete(name, data, methods, draw, top_n=1, test_per_class=10, n_jobs=None)
 
 
 def percents(draws, only=None):
-    return np.array([100 * draws[n][0] / draws[n][1] for n in sorted(only or draws)])
+    return np.array(
+        [100 * draws[n][0] / draws[n][1] for n in sorted(draws if only is None else only)]
+    )
 
 
 def margin(values):
