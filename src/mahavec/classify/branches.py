@@ -52,15 +52,16 @@ def fit_branches(
     seed: int,
     run: Map,
     advance: Advance,
-    device: Any,
+    devices: Sequence[Any],
 ) -> list[Branch]:
     """Copies of `branches` with codebooks fitted on `rows` alone. Advances by 1 a branch."""
     fitted = []
-    for (extractor, template, weight), sample in zip(branches, samples, strict=True):
+    for (extractor, template, weight), sample, device in zip(
+        branches, samples, devices, strict=True
+    ):
         encoder = clone(template)
         if encoder.codebook is None:
-            where = encoder.device if device is None else device
-            encoder._fit_sample(sample.of(rows), labels[rows], seed, run, advance, where)
+            encoder._fit_sample(sample.of(rows), labels[rows], seed, run, advance, device)
         else:
             encoder._adopt(encoder.codebook)
             advance(1)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from mahavec.classify.branches import Branch
 from mahavec.features.deep import DeepFeatures
-from mahavec.runtime.devices import BATCH
+from mahavec.runtime.devices import BATCH, CPU, own_device
 from mahavec.runtime.memory import Budget
+from mahavec.runtime.threads import thread_count
 
 _BYTES_A_THREAD = 40 * 2**20  # The tile loop's arrays, and the vectors that wait for their reader.
 _BYTES_A_PIXEL = 24  # As decoded, as floats, and as the extractors' planes.
@@ -18,6 +19,13 @@ class Resources(NamedTuple):
     n_jobs: int | None = None
     device: Any = None
     max_memory: Any = None
+
+    def check(self, branches: Sequence[Branch]) -> None:
+        for extractor, encoder, _ in self.placed(branches):
+            own_device(getattr(extractor, "device", CPU))
+            own_device(encoder.device)
+        self.budget(branches)
+        thread_count(self.n_jobs)
 
     def placed(self, branches: Sequence[Branch]) -> list[Branch]:
         """Copies on `device`. Branches that shared an extractor still do."""

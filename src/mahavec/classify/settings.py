@@ -1,6 +1,5 @@
 """What a classifier's parameters come to, once they are checked and the defaults filled in."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -15,11 +14,11 @@ from mahavec.core.arrays import Array
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array
 from mahavec.features.deep import DeepFeatures
 from mahavec.images.framing import Framing
-from mahavec.runtime.devices import CPU, own_device
 
 Classifier = Any  # An `ImageClassifier`, whose module imports this one.
 _MAX_SIDE = 1024
-_ANY_SHAPE = (384, 512)  # No check depends on the images' size.
+# They get `fast` all its words. Real images that get too few are refused when they are fitted.
+_AMPLE_SHAPES = [(384, 512)] * 100
 
 
 def check(model: Classifier, labels: Array) -> list[Branch]:
@@ -29,16 +28,13 @@ def check(model: Classifier, labels: Array) -> list[Branch]:
     check_flag("calibrate", model.calibrate)
     framing(model)
     class_weight(model, labels)
-    found = branches(model, [_ANY_SHAPE] * 100)
+    found = branches(model, _AMPLE_SHAPES)
     if model._name() == "auto" and model.backbone is not None:
         DeepFeatures(model.backbone)._pinned()  # One that was asked for is not passed over.
     cross_fit(model, found)
     for branch in found:
         branch.encoder._check_before_fit(len(labels), labels)
-    for extractor, encoder, _ in model._resources().placed(found):
-        own_device(getattr(extractor, "device", CPU))
-        own_device(encoder.device)
-    model._resources().n_threads(found, math.prod(_ANY_SHAPE))
+    model._resources().check(found)
     return found
 
 

@@ -113,13 +113,12 @@ class Training:
         )
         folds = calibration.held_out_folds(data.codes, data.groups, self.seed) * self.calibrate
         n_fits = 1 + (_CROSS_FOLDS * (1 + len(folds)) if self.cross_fit else len(folds))
+        devices = [branch.encoder.device for branch in self.resources.placed(self.branches)]
         with task("Fitting codebooks", n_fits * len(self.branches)) as advance:
 
             def fit(images: Indices) -> list[Branch]:
                 arguments = (data.labels[data.owners], data.rows_of(images), self.seed, self.run)
-                return fit_branches(
-                    self.branches, samples, *arguments, advance, self.resources.device
-                )
+                return fit_branches(self.branches, samples, *arguments, advance, devices)
 
             def members(held: Indices) -> list[Member]:
                 images = np.delete(everything, held)

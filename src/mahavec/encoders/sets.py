@@ -7,10 +7,9 @@ import numpy as np
 
 from mahavec.features.descriptors import Descriptors
 from mahavec.features.lazy import DescriptorSets, MakeUse
-from mahavec.images.pieces import batched
 from mahavec.images.pixels import is_path
 from mahavec.runtime.devices import BATCH, sharing_device
-from mahavec.runtime.threads import threads
+from mahavec.runtime.threads import map_batches, threads
 
 
 def indexable(sets: Any) -> Any:
@@ -41,5 +40,4 @@ def each_set(
 
     work = sharing_device(on_some, on_device)
     with threads(n_jobs) as run:
-        for results in run(work, batched(iter(indices), BATCH if on_device else 1)):
-            yield from results
+        yield from map_batches(work, indices, BATCH if on_device else 1, run)

@@ -11,9 +11,9 @@ from mahavec.core.fitting import Map
 from mahavec.features.descriptors import Descriptors
 from mahavec.images.framing import Framing
 from mahavec.images.orders import Order, carry_out
-from mahavec.images.pieces import batched
 from mahavec.images.pixels import ImageLike, load_pixels
 from mahavec.runtime.devices import BATCH, on_host, sharing_device
+from mahavec.runtime.threads import map_batches
 
 if TYPE_CHECKING:
     from mahavec.features.base import Describer, Extractor
@@ -47,8 +47,7 @@ class DescriptorSets(Sequence[Descriptors]):
         return DescriptorSets(self._extractor, [self._images[i] for i in np.arange(len(self))[key]])
 
     def __iter__(self) -> Iterator[Descriptors]:
-        for batch in batched(iter(self._images), self._extractor._batch_size()):
-            yield from self._take(batch)
+        return map_batches(self._take, self._images, self._extractor._batch_size())
 
     def _take(self, images: Sequence[ImageLike]) -> Sequence[Descriptors]:
         def describe(pixels: Sequence[Any]) -> list[Descriptors]:
@@ -91,6 +90,4 @@ def _applier(
     def do(orders: list[Order]) -> Sequence[Any]:
         return work([(order.number, load_pixels(order.image)) for order in orders])
 
-    return lambda orders, run: (
-        result for results in run(do, batched(iter(orders), batch_size)) for result in results
-    )
+    return lambda orders, run: map_batches(do, orders, batch_size, run)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from mahavec.core.arrays import Singles
 from mahavec.core.fitting import Map
@@ -11,8 +10,8 @@ from mahavec.images.framing import Framing
 from mahavec.images.orders import Order
 from mahavec.images.pixels import ImageLike, shrink
 from mahavec.images.raster import Box, Raster
+from mahavec.runtime.threads import map_batches
 
-Item = TypeVar("Item")
 # What one bad image can raise. Anything else is a fault of the run.
 IMAGE_ERRORS = (OSError, ValueError)
 NO_FOREGROUND = "no foreground"
@@ -63,13 +62,7 @@ def map_pieces(
             else:
                 yield from _tiles(image, index, framing, wanted)
 
-    for results in run(do, batched(loaders(), batch_size)):
-        yield from results
-
-
-def batched(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
-    while batch := list(islice(items, size)):
-        yield batch
+    return map_batches(do, loaders(), batch_size, run)
 
 
 def _whole(

@@ -2,10 +2,11 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import joblib
@@ -52,6 +53,15 @@ def threads(n_jobs: int | None) -> Iterator[Map]:
             finished = True
         finally:
             pool.shutdown(wait=finished, cancel_futures=True)  # Ctrl-C must not wait for a job.
+
+
+def map_batches(
+    work: Callable[[list[Any]], Sequence[Any]], items: Iterable[Any], size: int, run: Map = map
+) -> Iterator[Any]:
+    """One result an item, from `work` that takes `size` of them at a time."""
+    rest = iter(items)
+    for results in run(work, iter(lambda: list(islice(rest, size)), [])):
+        yield from results
 
 
 @cache
