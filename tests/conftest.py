@@ -62,3 +62,22 @@ def real_sets(data):
 def folder(tmp_path_factory):
     """Three class folders of generated textures. Tests must not change them."""
     return synthetic.write_folders(tmp_path_factory.mktemp("textures"))
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Two processes on loopback."""
+    from distributed import LocalCluster
+
+    home = tmp_path_factory.mktemp("cluster")
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=str(home),
+        env={"MAHAVEC_CACHE": str(home / "cache")},
+        silence_logs=100,
+    ) as running:
+        yield running

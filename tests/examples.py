@@ -1,6 +1,7 @@
-"""The Python examples of the docs."""
+"""The examples of the docs."""
 
 import re
+import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -12,3 +13,13 @@ def run_examples(page):
     for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         exec(compile(code, page, "exec"), names)
     return names
+
+
+def commands(page):
+    """The arguments of each `mahavec` line in a page's blocks. A synopsis is not an example."""
+    blocks = re.findall(r"^```\w*\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
+    lines = [line for block in blocks if "DATA" not in block for line in block.splitlines()]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("mahavec ")]
+
+
+PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]

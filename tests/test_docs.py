@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import mahavec as mv
-from tests.examples import ROOT, run_examples
+from tests.examples import PAGES, ROOT, run_examples
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/deep.md", "docs/scaling.md"])
@@ -19,9 +19,7 @@ def test_the_examples_run(page, folder, tmp_path, monkeypatch):
     assert run_examples(page)["model"].predict(["new.jpg"]) == ["down"]
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [ROOT / page for page in PAGES], ids=PAGES)
 def test_links_lead_to_pages_and_headings(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         text = (page.parent / target if target else page).read_text("utf-8", "replace")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 from typer.testing import CliRunner
@@ -22,22 +22,6 @@ from mahavec.runtime.cluster import locally
 from tests import synthetic
 from tests.networks import small_cnn
 from tests.synthetic import quick, textures
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    home = tmp_path_factory.mktemp("cluster")
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(home),
-        env={"MAHAVEC_CACHE": str(home / "cache")},
-        silence_logs=100,
-    ) as running:
-        yield running
 
 
 @pytest.fixture

@@ -1,0 +1,53 @@
+"""Every command in the manual runs as it is written, on generated files of the names it uses."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.examples import PAGES, commands
+from tests.synthetic import textures, write_image
+
+
+def write_table(folder, names, per_class, shape):
+    """Colour images, and a `labels.csv` with two of them to a group."""
+    rows = ["image,label,group"]
+    for n, (grey, label) in enumerate(zip(*textures(per_class, shape=shape), strict=True)):
+        write_image(Path(folder, name := names(n)), np.dstack([grey] * 3))
+        rows.append(f"{name},{label},{n // 2}")
+    Path(folder, "labels.csv").write_text("\n".join(rows))
+
+
+def lay_out(page, folder, model):
+    for name in ("photos", "new_photos", "images"):
+        shutil.copytree(folder, name)
+    if page == "docs/scans.md":
+        write_table("scans", "slide_{}.tif".format, 4, (448, 500))
+        shutil.copytree("scans", "new")
+        shutil.copy("scans/slide_0.tif", "new/slide_12.tif")
+    elif page == "docs/tutorial.md":
+        write_table("defungi", lambda n: f"H1_{100 + n // 2}a_{7 + n % 2}.jpg", 10, (76, 100))
+        shutil.copytree("defungi", "new", ignore=shutil.ignore_patterns("*.csv"))
+    elif page == "docs/scaling.md":
+        shutil.copy(model, "model.safetensors")
+    else:
+        write_table(".", "{}.png".format, 10, (40, 40))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    lay_out(page, folder, model)
+    for line in commands(page):
+        if line == ["demo"]:  # .ci/check_package.py runs it, as installed.
+            continue
+        if "deep" in line:
+            pytest.importorskip("timm")
+        if "--scheduler" in line:  # The one change: the manual's address is made up.
+            address = request.getfixturevalue("cluster").scheduler_address
+            line[line.index("--scheduler") + 1] = address
+        result = run(*line)
+        outputs = [line[n + 1] for n, word in enumerate(line) if word in ("-o", "--report")]
+        assert all(Path(name).stat().st_size for name in outputs)
+        assert outputs or result.stdout
