@@ -38,7 +38,9 @@ def choices():
         "… maximum pooling": coarse(fisher(pooling="max")),
         "… pyramid 1, 2": coarse(fisher(pyramid=(1, 2))),
         "… RootSIFT": coarse(fisher(), mv.DenseSIFT(6, root=True)),
-        "… sizes 4 and 8, smoothed": coarse(fisher(), mv.DenseSIFT(8, (4, 8), smooth=True)),
+        "… sizes 4 and 8, smoothed, at step 8": coarse(
+            fisher(), mv.DenseSIFT(8, (4, 8), smooth=True)
+        ),
         "… position appended": coarse(fisher(), mv.DenseSIFT(6, position=True)),
         "… local colour, no SIFT": coarse(fisher(), mv.LocalColor(6)),
     }

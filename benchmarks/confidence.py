@@ -17,7 +17,7 @@ LEFT_OUT = 3
 def calibration_row(name, evaluation):
     ((method, result),) = evaluation.methods.items()
     constant = result.accuracy * (1 - result.accuracy)
-    figures = (result.accuracy, result.calibration_error, result.brier_score, constant)
+    figures = (result.accuracy, result.calibration_error, result.confidence_brier, constant)
     cells = " | ".join(f"{value:.3f}" for value in figures)
     print(f"| {name} | {method} | {result.confusion.sum()} | {cells} |", flush=True)
 

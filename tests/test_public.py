@@ -19,7 +19,7 @@ from mahavec.cli.prediction_table import Table
 from tests.synthetic import descriptor_sets, quick, textures
 
 PINNED = Path(__file__).with_name("public.txt")
-BY_CLASS = ("top_n", "recall", "precision")  # Objects whose keys are data.
+KEYED_BY_DATA = ("top_n", "recall", "precision", "versions")
 
 
 def parameters(name, function):
@@ -49,7 +49,7 @@ def members(name, thing):
 def keys(prefix, value):
     if isinstance(value, list) and value:
         yield from keys(f"{prefix}[]", value[0])
-    elif isinstance(value, dict) and not prefix.endswith(BY_CLASS):
+    elif isinstance(value, dict) and not prefix.endswith(KEYED_BY_DATA):
         for key, inner in value.items():
             yield (path := f"{prefix}.{'<NAME>' if prefix.endswith('methods') else key}")
             yield from keys(path, inner)
@@ -77,6 +77,7 @@ def surface():
         yield from members(name if name in mv.__all__ else f"<{name}>", thing)
     yield from (f"method {name}" for name in METHODS)
     yield from (f"encoding {name}" for name in ENCODINGS)
+    yield from (f"mahavec {option.opts[0]}" for option in typer.main.get_command(app).params)
     for name, command in typer.main.get_command(app).commands.items():
         for option in command.params:
             yield from (f"mahavec {name} {flag}" for flag in option.opts + option.secondary_opts)

@@ -32,7 +32,9 @@ def fit(**settings):
 def test_it_becomes_the_best_recipe_says_why_and_remembers(recipes, tmp_path):
     model = fit()
     assert model.choice_.method == "good"
-    assert model.choice_.scores == pytest.approx({"blind": 1 / 3, "good": 1, "twin": 1})
+    assert model.choice_.balanced_accuracies == pytest.approx(
+        {"blind": 1 / 3, "good": 1, "twin": 1}
+    )
     assert "18 held-out images: blind 33.3%, good 100.0%" in model.choice_.reason
     alone = mv.ImageClassifier(**GOOD, random_state=0).fit(IMAGES, LABELS)
     assert_array_equal(model.predict_proba(IMAGES), alone.predict_proba(IMAGES))
@@ -111,4 +113,6 @@ def test_the_commands_tell_the_choice(recipes, folder, tmp_path):
 def test_every_real_recipe_runs():
     labels = np.random.default_rng(0).permutation(LABELS)  # None is perfect, so all are tried.
     model = mv.ImageClassifier("auto", backbone="timm/resnet18.a1_in1k", random_state=0)
-    assert list(model.fit(textures(shape=(64, 64))[0], labels).choice_.scores) == list(auto.RECIPES)
+    assert list(model.fit(textures(shape=(64, 64))[0], labels).choice_.balanced_accuracies) == list(
+        auto.RECIPES
+    )

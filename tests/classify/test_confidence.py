@@ -63,7 +63,7 @@ def test_confidences_hold_on_small_tiles_under_the_local_metric(data):
     model = mv.ImageClassifier([(mv.DenseSIFT(), mv.FisherVector(60, metric="local", max_iter=5))])
     result = mv.evaluate(tiles, model, train_per_class=20, repeats=1).methods["custom"]
     assert result.calibration_error <= 0.08
-    assert result.brier_score < result.accuracy * (1 - result.accuracy)
+    assert result.confidence_brier < result.accuracy * (1 - result.accuracy)
 
 
 @pytest.mark.parametrize("method", ["fast", "LMahaFV", "EucBoVW"])

@@ -27,7 +27,7 @@ def test_the_settings_live_in_the_model_file(model, tmp_path):
     found = mv.load(tmp_path / "m").assess(NEW)
     assert_array_equal(found.labels, list(ANGLES))
     assert_array_equal(found.tiles.probabilities, model.assess(NEW).tiles.probabilities)
-    assert_array_equal(found.tiles.images, np.repeat(range(3), 4))
+    assert_array_equal(found.tiles.image_indices, np.repeat(range(3), 4))
     assert found.tiles.boxes[:4].tolist() == [[x, y, 64, 64] for y in (64, 128) for x in (64, 128)]
 
 
@@ -59,7 +59,7 @@ def test_groups_average_their_answered_scans(model):
     found = model.assess([NEW[1], EMPTY, NEW[0], NEW[1], NEW[1], EMPTY])
     rolled = found.by_group(["z", "z", "z", "a", "z", "void"])
     assert rolled.groups.tolist() == ["z", "a", "void"]
-    assert (rolled.labels.tolist(), rolled.counts.tolist()) == (["down", "down", None], [3, 1, 0])
+    assert (rolled.labels.tolist(), rolled.n_images.tolist()) == (["down", "down", None], [3, 1, 0])
     assert_allclose(rolled.probabilities[0], found.probabilities[[0, 2, 4]].mean(axis=0))
 
 

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tests.synthetic import scan, write_folders, write_image, write_scans
+from tests.synthetic import scan, textures, write_folders, write_image, write_scans
 
 OPTIONS = shlex.split(
     "--method EucBoVW --words 6 --tile 64 --mask auto --channels 1 --stretch 1,99"
@@ -50,7 +50,7 @@ def test_predict_answers_for_each_tile_scan_or_group(run, scans, scan_model, tmp
         "64",
     ]
     by_group = rows(run(*line, "--per", "group", *GROUPS))
-    assert [(r["group"], r["label"], r["images"]) for r in by_group[2:]] == [
+    assert [(r["group"], r["label"], r["n_images"]) for r in by_group[2:]] == [
         ("down2", "down", "2"),
         ("void", "", "0"),
     ]
@@ -77,6 +77,20 @@ def test_masks_beside_their_scans_are_no_images(run, tmp_path):
     assert "on 9 images" in run("train", folder, "-o", tmp_path / "m", *options).stdout
     found = rows(run("predict", tmp_path / "m", folder, "--per", "tile"))
     assert [row["left"] for row in found] == ["0"] * 18
+    assert "9 in 3 classes" in run("inspect", folder, "--mask", "{stem}_mask.png").stdout
+
+    line = ["predict", tmp_path / "m", write_image(tmp_path / "new.png", textures(1)[0][0])]
+    assert "--mask" in run(*line, status=1).stderr
+    found = rows(run(*line, "--mask", "none", "--per", "tile"))
+    assert [row["left"] for row in found] == ["0", "36"] * 2
+
+
+def test_a_model_of_flat_images_reads_stacks_when_told_how(run, model, tmp_path):
+    planes = np.round(255 * np.array(textures(1)[0])).astype(np.uint8)
+    tifffile.imwrite(stack := tmp_path / "z.tif", planes, photometric="minisblack")
+    assert "--stack" in run("predict", model, stack, status=1).stderr
+    labels = [rows(run("predict", model, stack, "--stack", n))[0]["label"] for n in range(3)]
+    assert labels == ["across", "down", "slanted"]
 
 
 def test_a_backbone_goes_to_the_deep_methods_and_the_cache_can_be_cleared(run, folder, cache):

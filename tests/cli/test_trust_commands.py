@@ -5,10 +5,12 @@ import io
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.metrics import confusion_matrix
 
 import mahavec as mv
 from tests.synthetic import quick, write_folders, write_image
@@ -33,6 +35,39 @@ def test_evaluate_prints_and_writes_what_the_library_finds(run, folder, tmp_path
     assert "Resuming, 6/6 kept" in run("evaluate", folder, *options.split()).stderr
 
 
+def test_the_json_holds_every_prediction(run, folder, tmp_path):
+    options = ["--words", 2, "--method", "EucFV", "--folds", 3, "--group-pattern", r"\d+"]
+    run("evaluate", folder, *options, "--json", tmp_path / "r.json")
+    written = json.loads((tmp_path / "r.json").read_text())
+    found, tested = written["methods"]["EucFV"], np.hstack([s["test"] for s in written["splits"]])
+    predicted, chances = np.hstack(found["predicted"]), np.vstack(found["probabilities"])
+    truth = np.take(written["labels"], tested)
+    assert confusion_matrix(truth, predicted).tolist() == found["confusion"]
+    assert np.take(written["classes"], chances.argmax(axis=1)).tolist() == predicted.tolist()
+    rows = zip(written["images"], written["labels"], written["groups"], strict=True)
+    assert all(Path(image).match(f"{label}/{group}.png") for image, label, group in rows)
+
+
+def test_score_warns_of_new_images_from_specimens_that_trained(run, tmp_path):
+    old, new = (write_folders(tmp_path / str(n), seed=n, per_class=3 + n) for n in (0, 1))
+    groups = ["--group-pattern", r"\d+"]
+    run("train", old, "-o", tmp_path / "m", "--words", 2, "--no-calibrate", *groups)
+    result = run("score", tmp_path / "m", new, *groups)
+    assert "9 groups of the same name: 00, 01" in result.stderr
+    assert "expect less on new images" in result.stdout
+    assert "trained on" not in run("score", tmp_path / "m", new).stderr
+
+
+def test_options_that_would_mislead_are_refused(run, model, folder, tmp_path):
+    for line, remedy in (
+        (["predict", model, folder, "-o", tmp_path / "p.xlsx"], "p.csv"),
+        (["predict", model, folder, "--mask", "auto"], "without tiles"),
+        (["train", folder, "-o", tmp_path / "m", "--time-budget", 5], "--method auto"),
+    ):
+        assert remedy in run(*line, status=1).stderr
+    assert not list(tmp_path.iterdir())
+
+
 def test_groups_from_file_names(run, folder, tmp_path):
     options = ["--words", "4", "--no-calibrate", "--folds", "2", "--group-pattern"]
     shutil.copytree(folder, tmp_path / "d")
@@ -52,10 +87,12 @@ def test_score_and_train_write_reports(run, model, folder, tmp_path):
     accuracy = json.loads((tmp_path / "j").read_text())["methods"]["LMahaFV"]["accuracy"]
     assert accuracy == mv.load(model).score(data.images, data.labels)
     assert "trained on" not in result.stderr
-    assert "trained on 18 of these 18" in run("score", model, folder).stderr
+    known = run("score", model, folder)
+    assert "trained on 18 of these 18" in known.stderr
+    assert ("95% interval)" in result.stdout, "95% interval)" in known.stdout) == (True, False)
     run("train", folder, "-o", tmp_path / "m", "--words", 4, "--report", tmp_path / "t")
     assert "all were tested, by the saved model" in (tmp_path / "h").read_text()
-    assert "by 3 trial models trained without them" in (tmp_path / "t").read_text()
+    assert "not seen them. Each learned from 67%" in (tmp_path / "t").read_text()
 
 
 def test_predict_ranks_labels_and_marks_the_unsure_and_the_unusual(run, model, folder, tmp_path):
@@ -83,7 +120,7 @@ def test_predict_ranks_labels_and_marks_the_unsure_and_the_unusual(run, model, f
 def test_explain_draws_a_picture(run, model, folder, tmp_path):
     image = shutil.copy(folder / "down/06.png", tmp_path / r"$\oops$ 菌.png")
     assert (
-        "across scores -"
+        "for and against across is in"
         in run("explain", model, image, "-o", tmp_path / "e.png", "--label", "across").stdout
     )
     with Image.open(tmp_path / "e.png") as picture:
@@ -103,7 +140,7 @@ def test_inspect_data(run, folder, tmp_path):
         r"100×76 \(19\), 30×20 \(1\)",
         r"grey \(19\), colour \(1\)",
         r"copy.png \(across\) = .*06.png \(down\)",
-        "slanted +6 +6",
+        "slanted +6\n",
     ):
         assert re.search(expected, result.stdout)
     assert "labels.csv is not being used" in result.stderr

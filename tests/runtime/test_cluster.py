@@ -145,7 +145,7 @@ def test_evaluate_equals_the_local_one_and_resumes(
         expected = mv.evaluate(folder, quick(), cache=False, **protocol).methods["EucFV"]
     only_on_workers()
     found, again = (mv.evaluate(folder, quick(), **protocol).methods["EucFV"] for _ in range(2))
-    assert (found.scores, found.brier_score) == (expected.scores, expected.brier_score)
+    assert (found.scores, found.confidence_brier) == (expected.scores, expected.confidence_brier)
     assert again.train_seconds == found.train_seconds
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -44,7 +44,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         FCFV and BDFV; or your own branches, as a list of (extractor, encoder) or
         (extractor, encoder, weight). The weights are the branches' shares of the kernel.
     time_budget : float, default=600
-        The seconds that "auto" may spend on comparing. Its first recipe is always finished.
+        The seconds that "auto" may spend on comparing, in each fit. Its first recipe is always
+        finished.
     backbone : str, path or None, default=None
         The network of a named deep method, as `DeepFeatures` takes it. None is the method's own.
     encoding : {"bow", "soft", "llc", "vlad", "super", "fisher"} or None, default=None
@@ -62,7 +63,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         average the scores. "auto" does so where deep features are encoded.
     calibrate : bool, default=True
         Calibrate `predict_proba` on held-out images, which takes one to three further
-        trainings. Predictions and scores are the same without it.
+        trainings. Predictions and scores are the same without it. "auto" compares on those
+        images, and so holds them out regardless.
     max_side : int, None or "auto", default="auto"
         Larger images, or tiles, are scaled down to this many pixels along their longer side.
         "auto" is 1024 for whole images, and never scales a tile.
@@ -72,7 +74,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         The pixels that neighbouring tiles share.
     mask : str or None, default=None
         Skip background tiles. "auto" finds the foreground; anything else is the path of each
-        image's mask, from the image's folder, such as "{stem}_mask.png".
+        image's mask, from the image's folder, such as "{stem}_mask.png". It may be changed
+        after fitting, as may `stack`, for new images that come in another form.
     min_foreground : float, default=0.05
         The share of a tile that must be foreground.
     stretch : (low, high) or None, default=None
@@ -99,7 +102,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     coef_ : (n_classes, n_features), or (1, n_features) for two classes. It multiplies the vector
         of `encode`; or, if the model is cross-fitted, those of its members, joined.
     intercept_ : (n_classes,), or (1,)
-    choice_ : (method, reason, scores): what "auto" chose, and why. None for other methods.
+    choice_ : (method, reason, balanced_accuracies): what "auto" chose, and why; otherwise None.
     """
 
     method: str | Sequence[Sequence[Any]] = "fast"
@@ -225,7 +228,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def _state(self) -> Trained:
         check_is_fitted(self)
-        return self._trained
+        trained = self._trained
+        if (self.mask, self.stack) == (trained.framing.mask, trained.framing.stack):
+            return trained
+        if self.mask is not None and trained.framing.tile is None:
+            raise ValueError("this model was trained without tiles. Leave out mask (--mask).")
+        return replace(trained, framing=replace(trained.framing, mask=self.mask, stack=self.stack))
 
     def _resources(self) -> Resources:
         return Resources(self.n_jobs, self.device, self.max_memory)

@@ -81,7 +81,8 @@ def explain(
                 unplaced += earned.sum()
             else:
                 placed.append(np.column_stack([found.xy, earned]))
-        return credits.sum(), np.vstack(placed), unplaced, sets[0].image_shape
+        fewest = min((len(each) for each in placed if len(each)), default=0)
+        return credits.sum(), np.vstack(placed), unplaced, sets[0].image_shape, fewest
 
     pixels, scale = _overview(model, image)
     score, totals = bias, np.zeros(pixels.shape[:2])
@@ -89,15 +90,14 @@ def explain(
         for piece, value in results:
             if isinstance(value, Exception):
                 raise refusal(value, image, 0)
-            earned, placed, unplaced, shape = value
+            earned, placed, unplaced, shape, n_places = value
             score += earned / piece.total
             if model.framing.tile is not None:
                 _add_tile(totals, piece.box, scale, shape, placed, unplaced, 1 / piece.total)
     blur = max(3.0, _BLUR * max(pixels.shape[:2]))
     if model.framing.tile is None:
         xy, contributions, bias = placed[:, :2], placed[:, 2], bias + unplaced
-        n_places = len(np.unique(xy, axis=0)) or totals.size
-        blur = max(blur, _BLUR_OF_A_STEP * math.sqrt(totals.size / n_places))
+        blur = max(blur, _BLUR_OF_A_STEP * math.sqrt(totals.size / (n_places or totals.size)))
     else:
         xy, contributions = np.argwhere(totals)[:, ::-1], totals[totals != 0]
         blur = min(blur, max(1.0, _BLUR_OF_A_TILE * scale * model.framing.tile))

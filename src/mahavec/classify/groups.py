@@ -1,7 +1,9 @@
 """Groups of images that must stay on one side of every split."""
 
+import hashlib
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +12,11 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from mahavec.core.arrays import Array, Indices
 
 _MANY_GROUPS = 5000  # Placing them one by one takes a second, and grows faster than they do.
+
+
+def group_digest(name: Any) -> str:
+    """A model file keeps this in place of a name, which may be a patient's."""
+    return hashlib.sha256(ascii(str(name)).encode()).hexdigest()[:16]
 
 
 def merge_copies(groups: Array, fingerprints: Sequence[str]) -> Indices:

@@ -64,6 +64,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
         "held_out": trained.held_out,
         "unusual_below": trained.familiar.threshold,
         "fingerprints": trained.fingerprints,
+        "group_digests": trained.group_digests,
         "seed": trained.seed,
         "choice": trained.choice and trained.choice._asdict(),
     }
@@ -172,6 +173,7 @@ def _build(description: dict[str, Any], tensors: Tensors) -> ImageClassifier:
         held_out=description["held_out"],
         familiar=Familiar(tensors["profiles"], float(description["unusual_below"])),
         fingerprints=list(map(str, description["fingerprints"])),
+        group_digests=list(map(str, description["group_digests"])),
         seed=description["seed"],
         choice=Choice(**choice) if (choice := description["choice"]) else None,
     )

@@ -38,10 +38,10 @@ class _Answers:
 class TilePredictions(_Answers):
     """`labels`, `confidences`, `probabilities` and `unusual` for each tile with foreground.
 
-    `images` is the index of the tile's image, and `boxes` its left, top, width and height.
+    `image_indices` says which image each is from, and `boxes` its left, top, width and height.
     """
 
-    images: Indices
+    image_indices: Indices
     boxes: Indices
 
 
@@ -49,11 +49,11 @@ class TilePredictions(_Answers):
 class GroupPredictions(_Answers):
     """`labels`, `confidences`, `probabilities` and `unusual` for each of `groups`.
 
-    `counts` is how many of the group's images had an answer. With none, the label is None.
+    `n_images` is how many of the group's images had an answer. With none, the label is None.
     """
 
     groups: Array
-    counts: Indices
+    n_images: Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class Predictions(_Answers):
         return GroupPredictions(
             *_answers(self._classes, chances, _mostly(self.unusual[answered], owners, len(names))),
             groups=np.array(list(names), groups.dtype),
-            counts=np.bincount(owners, minlength=len(names)),
+            n_images=np.bincount(owners, minlength=len(names)),
         )
 
 
@@ -99,7 +99,7 @@ def roll_up(model: Trained, scores: PieceScores) -> Predictions:
     return Predictions(
         *_answers(model.classes, by_image, unusual),
         problems=np.array(scores.problems, object),
-        tiles=TilePredictions(*tiles, images=scores.owners, boxes=scores.boxes),
+        tiles=TilePredictions(*tiles, image_indices=scores.owners, boxes=scores.boxes),
         _classes=model.classes,
     )
 

@@ -16,12 +16,12 @@ class Choice(NamedTuple):
     ----------
     method : the recipe, as the command line would name it
     reason : why, in words
-    scores : {recipe: its balanced accuracy on held-out images}, for those that were tried
+    balanced_accuracies : {recipe: that on the held-out images}, for those that were tried
     """
 
     method: str
     reason: str
-    scores: dict[str, float]
+    balanced_accuracies: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,7 @@ class Trained:
     held_out: int  # How many images the temperatures rest on; 0 if they are the default.
     familiar: Familiar
     fingerprints: list[str]
+    group_digests: list[str]  # Of the training groups' names, if any were given.
     seed: int
     choice: Choice | None = None
 

@@ -172,6 +172,7 @@ class Training:
             held_out=0,
             familiar=learn_familiar(profiles(rows), data.groups[data.owners[rows]]),
             fingerprints=[data.fingerprints[image] for image in taught],
+            group_digests=sorted({data.group_digests[n] for n in taught if data.group_digests}),
             seed=self.seed,
         )
         blocks = np.array_split(held_rows, 1 + len(held_rows) // _ROWS_A_BLOCK)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mahavec.classify.branches import Branch
-from mahavec.classify.groups import merge_copies
+from mahavec.classify.groups import group_digest, merge_copies
 from mahavec.classify.reading import Use, read_pieces
 from mahavec.classify.resources import Resources
 from mahavec.core.arrays import Array, Indices
@@ -40,6 +40,8 @@ class TrainingSet:
         self.codes: Indices = np.unique(self.labels, return_inverse=True)[1]
         self.fingerprints = [look.fingerprint for look in looks]
         self.groups = merge_copies(groups[kept], self.fingerprints)
+        named = not np.array_equal(groups, np.arange(len(groups)))
+        self.group_digests = list(map(group_digest, groups[kept])) if named else []
         self.framing = replace(framing, whites=learn_whites(look.level for look in looks))
         sizes = [look.pixel_size for look in looks if look.pixel_size]
         self.pixel_size = float(np.median(sizes)) if sizes else None

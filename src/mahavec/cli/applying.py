@@ -12,6 +12,8 @@ from mahavec.cli.terminal import command, say, tell
 if TYPE_CHECKING:
     from mahavec import ImageClassifier
 
+_NOT_CSV = (".json", ".ods", ".tsv", ".xls", ".xlsx")
+
 
 def predict(
     model: options.Model,
@@ -29,6 +31,8 @@ def predict(
         float | None,
         Option(min=0, max=1, metavar="P", help="Add a column that marks confidences under P."),
     ] = None,
+    mask: options.Mask = None,
+    stack: options.Stack = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     max_memory: options.MaxMemory = None,
@@ -44,7 +48,11 @@ def predict(
         from mahavec.cli.batch_output import units_of, write_predictions
         from mahavec.cli.prediction_table import Table, report_problems
 
-        classifier = _load(model, backbone, device, jobs, max_memory)
+        if output and output.suffix.lower() in _NOT_CSV:
+            raise ValueError(
+                f"the predictions are CSV, which Excel opens too. Call the file {output.stem}.csv."
+            )
+        classifier = _load(model, mask, stack, backbone, device, jobs, max_memory)
         files, groups = _find(classifier, images, group_pattern)
         if per == "group" and not all(groups):
             raise ValueError("--per group needs a table with a group column, or --group-pattern.")
@@ -66,6 +74,8 @@ def score(
     report: options.Report = None,
     json: options.Json = None,
     skip_broken: options.SkipBroken = False,
+    mask: options.Mask = None,
+    stack: options.Stack = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     max_memory: options.MaxMemory = None,
@@ -79,7 +89,7 @@ def score(
         from mahavec.cli.results import show_evaluation, write_outputs
 
         classifier, dataset = (
-            _load(model, backbone, device, jobs, max_memory),
+            _load(model, mask, stack, backbone, device, jobs, max_memory),
             load_data(data, group_pattern, skip_broken),
         )
         check_outputs([report, json], inputs=[model, data, *dataset.images])
@@ -97,6 +107,8 @@ def explain(
     label: Annotated[
         str | None, Option(metavar="CLASS", help="The class.", show_default="the predicted one")
     ] = None,
+    mask: options.Mask = None,
+    stack: options.Stack = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     jobs: options.Jobs = None,
@@ -106,11 +118,12 @@ def explain(
     with command(quiet):
         from mahavec.report.evidence_figure import write_evidence_figure
 
-        classifier = _load(model, backbone, device, jobs)
+        classifier = _load(model, mask, stack, backbone, device, jobs)
         check_outputs([output], inputs=[model, image])
         explanation = classifier.explain(image, label)
         write_evidence_figure(explanation, image.name, output)
-        say(f"{explanation.label} scores {explanation.score:+.2f}; the evidence is in {output}")
+        predicted = "" if label is not None else ", the predicted class,"
+        say(f"The evidence for and against {explanation.label}{predicted} is in {output}")
 
 
 def encode(
@@ -119,6 +132,8 @@ def encode(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE.npy", help="The file to write.")
     ],
+    mask: options.Mask = None,
+    stack: options.Stack = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     max_memory: options.MaxMemory = None,
@@ -134,7 +149,7 @@ def encode(
         from mahavec.cli.batch_output import write_vectors
         from mahavec.cli.prediction_table import report_problems
 
-        classifier = _load(model, backbone, device, jobs, max_memory)
+        classifier = _load(model, mask, stack, backbone, device, jobs, max_memory)
         files, _ = _find(classifier, images)
         check_outputs([output], inputs=[model, *images, *files])
         problems = write_vectors(classifier, model, files, output)
@@ -144,6 +159,8 @@ def encode(
 
 def _load(
     path: Path,
+    mask: str | None,
+    stack: str | None,
     backbone: str | None,
     device: str | None,
     jobs: int | None,
@@ -152,7 +169,8 @@ def _load(
     from mahavec import load
 
     model = load(path, backbone=backbone)
-    model.device, model.n_jobs, model.max_memory = device, jobs, max_memory
+    model.set_params(device=device, n_jobs=jobs, max_memory=max_memory)
+    model.set_params(**options.reading(mask, stack))
     return model
 
 

@@ -59,7 +59,7 @@ def write_predictions(
     head = csv_bytes([table.header(len(trained.classes))], path)
     size = sum(len(str(unit.files[0])) + _BYTES_A_ROW for unit in units)
     stamps = _stamps(classifier, units)
-    with _opened(path, stamp([model], source_digest(), table), head, stamps, size) as output:
+    with _opened(path, _work(classifier, model, table), head, stamps, size) as output:
         return _fill(output, classifier, units, stamps, scoring, rows)
 
 
@@ -79,10 +79,15 @@ def write_vectors(
         return header.getvalue()
 
     stamps, size = _stamps(classifier, units), len(files) * (4 * length + _BYTES_A_ROW)
-    with _opened(path, stamp([model], source_digest()), head(0), stamps, size) as output:
+    with _opened(path, _work(classifier, model), head(0), stamps, size) as output:
         problems = _fill(output, classifier, units, stamps, encoding, row)
         output.head = head(sum(not problem for _, problem in problems))
     return problems
+
+
+def _work(classifier: ImageClassifier, model: Path, *more: Any) -> str:
+    """An earlier run's rows are kept only if this is the same."""
+    return stamp([model], source_digest(), classifier.mask, classifier.stack, *more)
 
 
 def _stamps(classifier: ImageClassifier, units: list[Unit]) -> list[str]:

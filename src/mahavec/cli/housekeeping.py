@@ -28,6 +28,9 @@ def demo(
 def inspect(
     path: Annotated[Path, Argument(metavar="MODEL|DATA", help="A model, a folder or a table.")],
     group_pattern: options.GroupPattern = None,
+    mask: Annotated[
+        str | None, Option(metavar="PATTERN", help="Leave out the mask files that match this.")
+    ] = None,
     stack: options.Stack = None,
     jobs: options.Jobs = None,
     quiet: options.Quiet = False,
@@ -40,7 +43,7 @@ def inspect(
         if path.is_file() and path.suffix.lower() not in tables.SUFFIXES:
             show_model(path)
         else:
-            show_data(load_data(path, group_pattern, True), options.stack_rule(stack), jobs)
+            show_data(load_data(path, group_pattern, True), options.reading(mask, stack), jobs)
 
 
 def fetch(

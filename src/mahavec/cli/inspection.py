@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from mahavec.evaluation.survey import groups_per_class, survey
 from mahavec.features.deep import DeepFeatures
 from mahavec.images.dataset import Dataset
 from mahavec.images.framing import Framing
-from mahavec.images.stacks import StackRule
 from mahavec.runtime.text import counted, some_of
+
+_ONE_TILE = 2**31  # Masks need tiles, and an image under this size is one.
 
 
 def show_model(path: Path) -> None:
@@ -70,8 +72,9 @@ def _framing_facts(framing: Framing) -> list[tuple[str, object]]:
     return [(name, value) for name, value in facts.items() if value is not None]
 
 
-def show_data(data: Dataset, stack: StackRule, n_jobs: int | None) -> None:
-    found = survey(data, [Framing(stack=stack)], True, n_jobs)
+def show_data(data: Dataset, reading: dict[str, Any], n_jobs: int | None) -> None:
+    tile = _ONE_TILE if reading.get("mask") else None
+    found = survey(data, [Framing(tile=tile, min_foreground=0, **reading)], True, n_jobs)
     data, shapes = found.data, [look.shape for look in found.looks[0]]
     classes, codes, counts = np.unique(data.labels, return_inverse=True, return_counts=True)
     sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in shapes)
@@ -88,8 +91,10 @@ def show_data(data: Dataset, stack: StackRule, n_jobs: int | None) -> None:
     ]
     _show_facts(facts)
     given = np.unique(data.groups, return_inverse=True)[1]
-    rows = zip(classes, counts, groups_per_class(codes, given), strict=True)
-    show_table(("class", "images", "groups"), rows)
+    columns = {"class": classes, "images": counts}
+    if found.has_groups:
+        columns["groups"] = groups_per_class(codes, given)
+    show_table(list(columns), zip(*columns.values(), strict=True))
     for warning in found.warnings():
         tell("warning", warning)
 

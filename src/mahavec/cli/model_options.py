@@ -25,7 +25,12 @@ _OPTIONS: dict[str, Any] = {
         str, _METHOD, "NAME", "A deep method's network: a Hugging Face or timm name, or a folder."
     ),
     "time_budget": _option(
-        float, _METHOD, "SECONDS", "How long auto may compare recipes.", min=0, show_default="600"
+        float,
+        _METHOD,
+        "SECONDS",
+        "How long auto may compare recipes, in each training.",
+        min=0,
+        show_default="600",
     ),
     "words": _option(int, _METHOD, "K", "Words in the codebook.", min=1),
     "encoding": _option(str, _METHOD, "NAME", "bow, soft, llc, vlad, super or fisher."),
@@ -38,8 +43,9 @@ _OPTIONS: dict[str, Any] = {
         bool,
         _METHOD,
         None,
-        "Search for the words exactly. --no-exact is up to ten times as fast.",
-        show_default="except in deep",
+        "Search for the words exactly. --no-exact speeds up the paper's methods, FCFV and BDFV "
+        "most. It does not affect fast or deep.",
+        show_default="exact",
     ),
     "cross_fit": _option(
         bool,
@@ -65,12 +71,7 @@ _OPTIONS: dict[str, Any] = {
     ),
     "tile": _option(int, _IMAGES, "PIXELS", "Cut each image into tiles of this side."),
     "overlap": _option(int, _IMAGES, "PIXELS", "What neighbouring tiles share."),
-    "mask": _option(
-        str,
-        _IMAGES,
-        "auto|PATTERN",
-        "Skip background tiles, found automatically or by each image's mask: '{stem}_mask.png'.",
-    ),
+    "mask": options.Mask,
     "min_foreground": _option(
         float, _IMAGES, "SHARE", "How much of a tile must be foreground.", show_default="0.05"
     ),
@@ -112,7 +113,10 @@ def classifiers(names: Sequence[str], settings: dict[str, Any]) -> list["ImageCl
         for name, value in settings.items()
         if value is not None
     }
+    given |= options.reading(settings["mask"], settings["stack"])
     names = [method_name(name) for name in names]
+    if "time_budget" in given and "auto" not in names:
+        raise ValueError("--time-budget is for --method auto. Add that, or leave it out.")
     deep = [name for name in names if METHODS[name].backbone] or names
     return [
         ImageClassifier(name, **(given if name in deep else given | {"backbone": None}))
@@ -143,5 +147,4 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "max_side": lambda side: side or None,
     "stretch": _numbers(float, "--stretch takes two percentiles, such as 1,99"),
     "channels": _numbers(int, "--channels takes numbers, such as 0,2"),
-    "stack": options.stack_rule,
 }

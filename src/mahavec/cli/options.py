@@ -1,7 +1,7 @@
 """The arguments and options that commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -53,7 +53,7 @@ Device = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="Where to compute: cuda, mps.",
+        help="Where to compute, such as cuda.",
         show_default="cpu",
         rich_help_panel=_MACHINE_PANEL,
     ),
@@ -79,6 +79,15 @@ MovedBackbone = Annotated[
     str | None,
     Option("--backbone", metavar="FOLDER", help="Where the model's network is now, if it moved."),
 ]
+Mask = Annotated[
+    str | None,
+    Option(
+        metavar="auto|none|PATTERN",
+        help="Skip background tiles, found automatically or by each image's mask file: "
+        "'{stem}_mask.png'.",
+        rich_help_panel=IMAGES_PANEL,
+    ),
+]
 Stack = Annotated[
     str | None,
     Option(
@@ -89,5 +98,11 @@ Stack = Annotated[
 ]
 
 
-def stack_rule(text: str | None) -> str | int | None:
-    return None if text is None else int(text) if text.isdecimal() else text.lower()
+def reading(mask: str | None, stack: str | None) -> dict[str, Any]:
+    """Those of the two options that were given, as a classifier's parameters."""
+    given: dict[str, Any] = {}
+    if mask is not None:
+        given["mask"] = None if mask.lower() == "none" else mask
+    if stack is not None:
+        given["stack"] = int(stack) if stack.isdecimal() else stack.lower()
+    return given

@@ -11,7 +11,7 @@ from mahavec.cli.terminal import tell
 from mahavec.images.pieces import NO_FOREGROUND
 from mahavec.runtime.text import counted, some_of
 
-_LAST_COLUMNS = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["images"]}
+_LAST_COLUMNS = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["n_images"]}
 
 
 class Table(NamedTuple):
@@ -29,7 +29,7 @@ class Table(NamedTuple):
         blank = [""] * len(self._columns(len(classes)))
         if self.per == "group":
             rolled = found.by_group([group] * len(files))
-            if count := rolled.counts[0]:
+            if count := rolled.n_images[0]:
                 yield [group, *self._cells(rolled, 0, classes), count, ""]
             else:
                 yield [group, *blank, 0, "no image has an answer"]

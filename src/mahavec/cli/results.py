@@ -33,7 +33,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
     result = evaluation.methods[name]
     header, rows = summary.classes_table(evaluation, result)
     if len(rows) <= _MOST_COLUMNS:
-        say("", f"Each class under {name}, and how often it was taken for class 1, 2, …")
+        say("", f"Each true class under {name}. The numbered columns count what it was labelled.")
         header += [str(number) for number in range(1, len(rows) + 1)]
         for number, (row, counts) in enumerate(zip(rows, result.confusion, strict=True), 1):
             row[0] = f"{number:>{len(str(len(rows)))}} {row[0]}"

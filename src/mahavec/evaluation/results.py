@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from mahavec.runtime.cache import Cache
 from mahavec.runtime.text import counted, one_line
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "pillow")
+_OF_THE_EXTRA = ("torch", "timm", "transformers")
 
 
 class Outcome(NamedTuple):
@@ -48,13 +50,17 @@ class MethodResult:
     accuracy, balanced_accuracy : float
     interval : (low, high), the 95% interval of `accuracy`, respecting groups
     scores : the accuracy of each split
+    probabilities : for each split, a row for each test image and a column for each class; NaN for
+        a class that the model does not know
+    predicted : for each split, the label given to each test image
     tile_accuracy : of single tiles, or None without tiling
     group_accuracy : of each group's averaged probabilities; None unless groups were given, each
         with one label
     top_n : {N: the share of images whose class is among the N likeliest}
     recall, precision : {class: float, or None where no image has or was given that class}
     confusion : (n_classes, n_classes), true classes down and predicted ones across
-    calibration_error, brier_score : float, or None if the confidences were not calibrated
+    calibration_error, confidence_brier : of the confidence in the predicted label, the second
+        being Brier's score; None if the confidences were not calibrated
     train_seconds, predict_seconds : the mean time of a split, or None if not measured
     choices : the recipe that "auto" chose in each split; empty for other methods
     """
@@ -78,6 +84,10 @@ class MethodResult:
         self._predicted, self._confidences = ranking[:, 0], np.nanmax(chances, axis=1)
         self._right = right = self._predicted == self._truth
 
+        self.probabilities = [outcome.probabilities for outcome in outcomes]
+        self.predicted = [
+            [classes[code] for code in self._predicted[self._split == n]] for n in range(len(tests))
+        ]
         self.accuracy = float(right.mean())
         self.scores = [float(right[self._split == n].mean()) for n in range(len(tests))]
         self.interval = statistics.accuracy_interval(
@@ -102,10 +112,10 @@ class MethodResult:
         tiles = np.sum([outcome.tiles for outcome in outcomes], axis=0)
         self.tile_accuracy = float(tiles[0] / tiles[1]) if classifier.tile else None
         self.group_accuracy = self._group_accuracy(chances, survey)
-        self.calibration_error = self.brier_score = None
+        self.calibration_error = self.confidence_brier = None
         if all(outcome.calibrated for outcome in outcomes):
             self.calibration_error = statistics.calibration_error(self._confidences, right)
-            self.brier_score = statistics.brier_score(self._confidences, right)
+            self.confidence_brier = statistics.brier_score(self._confidences, right)
         self.choices = [outcome.choice for outcome in outcomes if outcome.choice]
         self.train_seconds = _mean([outcome.train_seconds for outcome in outcomes])
         self.predict_seconds = _mean([outcome.predict_seconds for outcome in outcomes])
@@ -137,10 +147,15 @@ class MethodResult:
             "precision": self.precision,
             "confusion": self.confusion.tolist(),
             "calibration_error": self.calibration_error,
-            "brier_score": self.brier_score,
+            "confidence_brier": self.confidence_brier,
             "train_seconds": self.train_seconds,
             "predict_seconds": self.predict_seconds,
             "choices": self.choices,
+            "predicted": self.predicted,
+            "probabilities": [
+                np.where(np.isnan(each), np.array(None), each.round(6)).tolist()
+                for each in self.probabilities
+            ],
             "settings": one_line(clone(self._classifier).set_params(n_jobs=None)),
         }
 
@@ -178,6 +193,7 @@ class Evaluation:
     _protocol: str
     _seed: int | None
     _cache: Cache | None = None  # Where a report finds the features; None is the default.
+    _trained_on_tests: bool = False
 
     @property
     def splits(self) -> list[Split]:
@@ -209,7 +225,10 @@ class Evaluation:
             "protocol": self._protocol,
             "seed": self._seed,
             "versions": versions(),
+            "data_digest": survey.digest,
             "images": survey.names,
+            "labels": survey.labels,
+            "groups": list(map(str, survey.data.groups)) if survey.has_groups else None,
             "splits": [{"train": a.tolist(), "test": b.tolist()} for a, b in self._splits],
         }
 
@@ -229,7 +248,7 @@ def by_class(probabilities: Doubles, known: Array, classes: list[str]) -> Double
 
 
 def tiles_right(found: Predictions, labels: Array) -> tuple[int, int]:
-    right = found.tiles.labels.astype(str) == labels.astype(str)[found.tiles.images]
+    right = found.tiles.labels.astype(str) == labels.astype(str)[found.tiles.image_indices]
     return int(right.sum()), len(right)
 
 
@@ -240,6 +259,9 @@ def default_top_n(n_classes: int, extra: int | None = None) -> list[int]:
 
 def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in _LIBRARIES}
+    for name in _OF_THE_EXTRA:
+        with suppress(PackageNotFoundError):
+            libraries[name] = version(name)
     return {"mahavec": __version__, "python": python_version(), **libraries}
 
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from itertools import compress
 from warnings import warn
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.base import clone
 
 from mahavec.classify import settings
 from mahavec.classify.classifier import ImageClassifier
+from mahavec.classify.groups import group_digest
 from mahavec.classify.predictions import roll_up
+from mahavec.classify.trained import Trained
 from mahavec.classify.training import Fold
 from mahavec.core.checks import check_count, is_count
 from mahavec.evaluation.results import (
@@ -21,7 +24,7 @@ from mahavec.evaluation.results import (
     tiles_right,
 )
 from mahavec.evaluation.splits import Split
-from mahavec.evaluation.survey import survey
+from mahavec.evaluation.survey import Survey, survey
 from mahavec.images.dataset import Dataset, as_dataset
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import counted, some_of
@@ -36,7 +39,8 @@ def score(
 ) -> Evaluation:
     """The scores that `evaluate` gives, for a fitted model on a labelled test set.
 
-    The result warns of images that the model was trained on, and of classes that it does not know.
+    The result warns of images and groups that the model was trained on, and of classes that it
+    does not know.
     """
     trained, data = model._state(), as_dataset(data, skip_broken)
     if top_n is not None:
@@ -61,15 +65,8 @@ def score(
         split, chances, predictions.unusual, tiles, None, seconds, calibrated, lambda: model
     )
 
-    warnings, training = [], set(trained.fingerprints)
-    seen = [
-        n for n, key in zip(surveyed.names, surveyed.fingerprints, strict=True) if key in training
-    ]
-    if seen:
-        warnings.append(
-            f"The model was trained on {len(seen)} of these {len(data)} images, so the result "
-            f"looks better than it is. Remove them from the test set: {some_of(seen)}."
-        )
+    leaks = _leaks(trained, surveyed)
+    warnings = [*leaks]
     if unknown := sorted(given - set(known)):
         warnings.append(
             f"The model does not know {counted(len(unknown), 'class')}, whose images all count "
@@ -77,9 +74,37 @@ def score(
         )
     result = MethodResult(model, [outcome], surveyed, classes, default_top_n(len(known), top_n))
     warnings += surveyed.warnings(splitting=False)
-    protocol = "the saved model"
     seed = model.random_state if is_count(model.random_state, 0) else None
-    return Evaluation({model._name(): result}, classes, warnings, [split], surveyed, protocol, seed)
+    return Evaluation(
+        {model._name(): result},
+        classes,
+        warnings,
+        [split],
+        surveyed,
+        "the saved model",
+        seed,
+        _trained_on_tests=bool(leaks),
+    )
+
+
+def _leaks(trained: Trained, tested: Survey) -> list[str]:
+    """Warnings of the images, and of the further groups, that the model was trained on."""
+    found, seen = [], np.isin(tested.fingerprints, trained.fingerprints)
+    if seen.any():
+        found.append(
+            f"The model was trained on {seen.sum()} of these {len(seen)} images, so the result "
+            "looks better than it is. Remove them from the test set: "
+            f"{some_of(compress(tested.names, seen))}."
+        )
+    known = set(trained.group_digests) if tested.has_groups else set()
+    groups = dict.fromkeys(map(str, tested.data.groups[~seen]))
+    if shared := [group for group in groups if group_digest(group) in known]:
+        found.append(
+            f"The model was trained on {counted(len(shared), 'group')} of the same name: "
+            f"{some_of(shared)}. If they are the same specimens, the result looks better than it "
+            "is: remove them from the test set. If not, rename them."
+        )
+    return found
 
 
 def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> Evaluation | None:
@@ -108,11 +133,11 @@ def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> E
     result = MethodResult(model, outcomes, surveyed, classes, default_top_n(len(classes)))
     share = np.mean([len(each.split.train) for each in outcomes]) / len(data)
     protocol = (
-        f"{counted(len(folds), 'trial model')} trained without them on {share:.0%} of the images "
-        "(the saved model learned from all)"
+        f"trial models that had not seen them. Each learned from {share:.0%} of the images, and "
+        "the saved model from all"
     )
     splits, warnings = [each.split for each in outcomes], surveyed.warnings()
-    if final.choice and len(final.choice.scores) > 1:
+    if final.choice and len(final.choice.balanced_accuracies) > 1:
         warnings.append(
             "The recipe was chosen on these same images, which flatters it a little. "
             "'mahavec evaluate --method auto' has no such bias."

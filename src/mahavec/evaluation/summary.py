@@ -21,10 +21,13 @@ def headline(evaluation: Evaluation) -> str:
     low, high = result.interval
     varied = ", ".join(f"{k}={v}" for k, v in variations(result._classifier).items())
     subject = f"{name} ({varied})" if varied else name
-    return (
-        f"{subject} labelled {percent(result.accuracy)} of the test images correctly. On new "
-        f"images of the same kind, expect {percent(low)} to {percent(high)} (95% interval)."
+    outlook = (
+        "It may know some of them from its training, so expect less on new images."
+        if evaluation._trained_on_tests
+        else f"On new images of the same kind, expect {percent(low)} to {percent(high)} "
+        "(95% interval)."
     )
+    return f"{subject} labelled {percent(result.accuracy)} of the test images correctly. {outlook}"
 
 
 def context(evaluation: Evaluation) -> list[str]:

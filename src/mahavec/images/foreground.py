@@ -78,7 +78,9 @@ def mask_path(pattern: str, image: Any) -> Path:
 def read_mask(pattern: str, image: Any, shape: Sequence[int]) -> Array:
     """True where the mask is not black. It may be smaller than the scan."""
     if not (path := mask_path(pattern, image)).is_file():
-        raise FileNotFoundError(f"{image} has no mask {path}. Add it, or correct mask (--mask).")
+        raise FileNotFoundError(
+            f"{image} has no mask {path}. Add it, or give another mask (--mask), such as auto."
+        )
     if path.samefile(image):
         raise ValueError(f"{image} would be its own mask under {pattern}. Rename the image.")
     mask = read_raster(path)

@@ -36,7 +36,7 @@ class Framing:
 
     def __post_init__(self) -> None:
         if self.max_side is not None:
-            check_count("max_side", self.max_side)
+            check_count("max_side, unless None,", self.max_side)
         check_stack_rule(self.stack)
         self._check_tiles()
         if self.stretch is not None and not _are_percentiles(self.stretch):
