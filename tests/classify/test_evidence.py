@@ -75,3 +75,10 @@ def test_each_descriptors_favourite_word(method):
     assert_array_equal(words, oracle.weights(encoder, x).argmax(axis=1))
     z = oracle.residuals(x, encoder.codebook_)[np.arange(len(x)), words]
     assert_allclose(squares, (z**2).sum(axis=1), rtol=1e-4)
+
+
+def test_a_coarse_branch_beside_a_fine_one_leaves_no_dots_in_the_map():
+    coarse, fine = (mv.LocalColor(20), mv.VLAD(2)), (mv.LocalColor(2), mv.VLAD(2), 1e-6)
+    model = mv.ImageClassifier([coarse, fine], calibrate=False, random_state=0)
+    heatmap = model.fit(IMAGES, LABELS).explain(NEW[0]).heatmap
+    assert np.abs(np.diff(heatmap)).max() < 0.1 * np.abs(heatmap).max()
