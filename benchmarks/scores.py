@@ -31,7 +31,9 @@ def read():
     return found
 
 
-def complete(name, data, methods, draw, top_n=1, test_per_class=10, n_jobs=None):
+def complete(
+    name, data, methods, draw, top_n=1, train_per_class=30, test_per_class=10, n_jobs=None
+):
     """Evaluate those of the methods whose score on this draw is not in the file yet."""
     for method, model in methods.items():
         if draw in read()[name, method]:
@@ -40,7 +42,7 @@ def complete(name, data, methods, draw, top_n=1, test_per_class=10, n_jobs=None)
         found = mv.evaluate(
             data,
             {method: model},
-            train_per_class=30,
+            train_per_class=train_per_class,
             test_per_class=test_per_class,
             repeats=1,
             top_n=top_n,
@@ -50,11 +52,15 @@ def complete(name, data, methods, draw, top_n=1, test_per_class=10, n_jobs=None)
         )
         ((train, test),) = found.splits
         right = round(found.methods[method].top_n[top_n] * len(test))
-        with SCORES.open("a", newline="") as file:
-            header = [] if file.tell() else [_COLUMNS]
-            row = [name, method, draw, right, len(test), len(train)]
-            csv.writer(file, lineterminator="\n").writerows([*header, row])
-        print(f"{name}, draw {draw}, {method}: {right}/{len(test)}", flush=True)
+        record(name, method, draw, right, len(test), len(train))
+
+
+def record(name, method, draw, right, tested, trained):
+    with SCORES.open("a", newline="") as file:
+        header = [] if file.tell() else [_COLUMNS]
+        row = [name, method, draw, right, tested, trained]
+        csv.writer(file, lineterminator="\n").writerows([*header, row])
+    print(f"{name}, draw {draw}, {method}: {right}/{tested}", flush=True)
 
 
 def percents(draws, only=None):

@@ -107,8 +107,8 @@ def _deep(context: Context) -> list[Branch]:
     middle = context.features(224, layers=min(-(-2 * n_stages // 3), n_stages - 1) - 1)._pinned()
     return [
         Branch(pooled, VLAD(1, power=1)),  # One word is the mean, so this centres.
-        Branch(final, VLAD(16, exact=False, **_DEEP_FITTING)),
-        Branch(middle, VLAD(16, exact=False, **_DEEP_FITTING)),
+        Branch(final, VLAD(16, normalize_words=True, **_DEEP_FITTING)),
+        Branch(middle, VLAD(16, normalize_words=True, **_DEEP_FITTING)),
     ]
 
 
