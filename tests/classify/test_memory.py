@@ -120,6 +120,7 @@ def test_a_model_remembers_a_bounded_number_of_profiles(monkeypatch):
 def test_a_given_budget_limits_the_threads_and_the_default_does_not():
     branches = quick(calibrate=False).fit(*textures(1)).branches_
     counts = [Resources(64, None, m).n_threads(branches, 1e6) for m in (TIGHT, "2GB", "99G", None)]
+    assert Resources(64, "cuda").n_threads(branches, 1e6) == 8
     assert counts == [1, 5, 64, 64]
 
 

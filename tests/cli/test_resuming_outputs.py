@@ -95,10 +95,10 @@ def test_an_image_that_failed_is_tried_again(run, model, folder, tmp_path, monke
     assert (tmp_path / "out").read_text() == run(*line[:3]).stdout
 
 
-@pytest.mark.parametrize("change", ["option", "model"])
-def test_other_work_starts_afresh(run, stopped, model, tmp_path, described, change):
-    line = [*stopped, "--top", 2] if change == "option" else list(stopped)
-    if change == "model":
+@pytest.mark.parametrize("options", [["--top", 2], ["--stack", "max"], []])
+def test_other_work_starts_afresh(run, stopped, model, tmp_path, described, options):
+    line = [*stopped, *options]
+    if not options:
         line[1] = shutil.copy(model, tmp_path / "other")
     run(*line, "-o", tmp_path / "out", status=1)
     assert len(described) == 17
