@@ -18,11 +18,13 @@ print(module.__file__, sum(module._root_and_measure.stats.cache_hits.values()))
 """
 
 
+def copy_of_the_package(tmp_path):
+    source, compiled = Path(mahavec.__file__).parent, shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(source, tmp_path / "site" / "mahavec", ignore=compiled)
+
+
 def cache_hits_of_two_runs(tmp_path, home):
-    package = tmp_path / "site" / "mahavec"
-    shutil.copytree(
-        Path(mahavec.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
-    )
+    package = copy_of_the_package(tmp_path)
     # A file in the folder's place stops even root, whom permissions do not.
     (package / "core" / "__pycache__").touch()
     environment = os.environ | {"HOME": str(home), "PYTHONPATH": str(package.parent)}
@@ -43,3 +45,22 @@ def test_a_read_only_package_caches_in_the_users_folder(tmp_path):
 def test_kernels_work_where_nothing_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     assert cache_hits_of_two_runs(tmp_path, home=tmp_path / "file") == [0, 0]
+
+
+def test_a_change_to_a_helper_in_another_file_takes_effect(tmp_path):
+    core = copy_of_the_package(tmp_path) / "core"
+    (core / "outer.py").write_text(
+        "from mahavec.core.inner import helper\nfrom mahavec.core.jit import kernel\n"
+        "@kernel\ndef answer():\n    return helper()\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    environment.pop("NUMBA_CACHE_DIR", None)
+    for value in (1, 22):
+        (core / "inner.py").write_text(
+            f"from mahavec.core.jit import inlined\n@inlined\ndef helper():\n    return {value}\n"
+        )
+        script = "from mahavec.core.outer import answer; print(answer())"
+        assert (
+            int(subprocess.check_output([sys.executable, "-c", script], env=environment)) == value
+        )
+        assert len(list(core.glob("__pycache__/*.nbi"))) == 1

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mahavec._source import source_digest
 from mahavec.classify.applying import Answer, encoding, piece_scores, scoring
 from mahavec.classify.branches import vector_length
 from mahavec.classify.classifier import ImageClassifier
@@ -24,7 +25,6 @@ from mahavec.images.pieces import NO_FOREGROUND
 from mahavec.runtime.files import is_stream
 from mahavec.runtime.memory import check_space, scratch_folder
 from mahavec.runtime.resuming import Output, resumable, side_files, stamp
-from mahavec.runtime.source import source_digest
 from mahavec.runtime.text import counted
 
 _BYTES_A_ROW = 100  # Of a table beside the image's name, and of the record of progress.

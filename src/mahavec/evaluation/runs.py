@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from mahavec._source import source_digest
 from mahavec.classify.auto import has_networks
 from mahavec.classify.branches import Branch
 from mahavec.classify.classifier import ImageClassifier
@@ -33,7 +34,6 @@ from mahavec.images.pixels import is_path
 from mahavec.runtime.cache import Cache, cache_key, using_cache
 from mahavec.runtime.cluster import Task, active_cluster, locally
 from mahavec.runtime.progress import displayed_by
-from mahavec.runtime.source import source_digest
 
 Found = dict[str, Any]
 

@@ -17,9 +17,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from mahavec._source import source_digest
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.shared import SharedContext, set_within
-from mahavec.runtime.source import source_digest
 
 Job = Callable[[], Callable[[Any], Any]]
 _SECONDS_TO_CONNECT = 5

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from mahavec._source import source_digest
 from mahavec.core.arrays import Singles
 from mahavec.features.networks.backbone import POOLED, Backbone
 from mahavec.images.pixels import resize
 from mahavec.runtime.cache import Cache, cache_key
 from mahavec.runtime.devices import in_batches, library_of
 from mahavec.runtime.limits import PIXELS
-from mahavec.runtime.source import source_digest
 
 # Attention grows with the square of the area, so larger images pass in windows.
 _LONGEST_WINDOW = 1120
