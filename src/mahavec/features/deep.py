@@ -121,7 +121,7 @@ class DeepFeatures(Extractor):
                 f"deep features need torch, transformers and timm ({error}).\n"
                 "Install mahavec's extra 'deep': in its folder, run pip install '.[deep]'"
             ) from error
-        if self.fingerprint not in (None, backbone.fingerprint):
+        if self.fingerprint is not None and not backbone.has_fingerprint(self.fingerprint):
             name = model if isinstance(model, str) else type(model).__name__
             raise ValueError(
                 f"the weights of {name} are not those that the model was trained on: their "
@@ -160,7 +160,10 @@ class DeepFeatures(Extractor):
     def _pinned(self) -> Self:
         backbone = self._backbone()
         self._layer_names(backbone)
-        pins = {"fingerprint": backbone.fingerprint, "normalization": self._normalization(backbone)}
+        pins = {
+            "fingerprint": self.fingerprint or backbone.fingerprint,
+            "normalization": self._normalization(backbone),
+        }
         if isinstance(self.model, str | os.PathLike) and Path(self.model).is_dir():
             pins["model"] = str(Path(self.model).absolute())
         return type(self)(**self.get_params(deep=False) | pins)

@@ -89,7 +89,9 @@ def full_precision(device: Any) -> Iterator[None]:
 
 def is_out_of_memory(error: Exception) -> bool:
     """CUDA has a class for it, but cuBLAS, Apple's device and the CPU have only their words."""
-    said = bool(re.search("out of memory|allocate memory|ALLOC_FAILED", str(error)))
+    said = bool(
+        re.search("out of memory|allocate memory|ALLOC_FAILED|Invalid buffer size", str(error))
+    )
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and said)
 
 

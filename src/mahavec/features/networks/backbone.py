@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,16 @@ class Backbone:
         self.n_channels = first.in_channels if first else 3
         patchwise = first is not None and first.stride == first.kernel_size
         self.patch = first.stride[0] if first is not None and patchwise else 1
+
+    def has_fingerprint(self, fingerprint: str) -> bool:
+        """A model file may hold either of the two that the same weights can have."""
+        if fingerprint == self.fingerprint:
+            return True
+        return fingerprint == self._fingerprint_in_halves
+
+    @cached_property
+    def _fingerprint_in_halves(self) -> str:
+        return weights_fingerprint(self.network.module, joined=False)
 
     def layer_name(self, layer: int | str | None) -> str:
         stages = self.network.stages

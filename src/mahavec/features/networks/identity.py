@@ -1,19 +1,39 @@
 """Digests that tell one network from another."""
 
 import hashlib
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import nn
 
+_SWIGLU_INPUTS = ("weights_in", "gate_proj", "up_proj")  # Joined, and the two halves.
 
-def weights_fingerprint(module: nn.Module) -> str:
-    """Of the numbers alone, in any order: libraries rename their weights between versions."""
-    tensors = (
-        t for t in module.state_dict().values() if torch.is_tensor(t) and t.is_floating_point()
-    )
+
+def weights_fingerprint(module: nn.Module, joined: bool = True) -> str:
+    """Of the numbers alone, in any order: libraries rename their weights between versions.
+
+    transformers 4 holds the input weights of a SwiGLU layer `joined`, as its files do, and
+    transformers 5 in two halves. Either form can be asked of either library's module.
+    """
+    tensors = (t for t in _weights(module, joined) if torch.is_tensor(t) and t.is_floating_point())
     flat = (t.detach().to("cpu", torch.float32).contiguous().numpy().reshape(-1) for t in tensors)
     digests = sorted(hashlib.sha256(values.data).digest() for values in flat)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
+
+
+def _weights(module: nn.Module, joined: bool) -> Iterator[Any]:
+    state = module.state_dict()
+    for name, layer in module.named_modules():
+        if "SwiGLU" not in type(layer).__name__:
+            continue
+        for kind in ("weight", "bias"):
+            whole, *halves = (f"{name}.{part}.{kind}" for part in _SWIGLU_INPUTS)
+            if joined and all(half in state for half in halves):
+                yield torch.cat([state.pop(half) for half in halves])
+            elif not joined and whole in state:
+                yield from state.pop(whole).chunk(2)
+    yield from state.values()
 
 
 def structure_fingerprint(module: nn.Module) -> str:
@@ -28,7 +48,8 @@ def structure_fingerprint(module: nn.Module) -> str:
         ]
         functions = [getattr(value, "__qualname__", "") for value in vars(layer).values()]
         steps = code and (code.co_code, code.co_names)
-        sums = [float(weights.detach().double().sum()) for weights in layer.parameters(False)]
+        # Apple's device has no float64.
+        sums = [float(each.detach().cpu().double().sum()) for each in layer.parameters(False)]
         digest.update(
             repr(
                 (name, type(layer).__qualname__, steps, plain, [*filter(None, functions)], sums)

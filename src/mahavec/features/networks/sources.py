@@ -7,6 +7,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,12 +55,27 @@ def from_name(name: str) -> Network:
     except ImportError:
         raise
     except Exception as error:  # The hub's client, timm and transformers each have their own.
+        if _needs_login(error):
+            raise OSError(
+                f"cannot load the backbone {name}: {' '.join(str(error).split())}\n"
+                "Check the name. If the model is gated or private, ask for access on its page at "
+                "Hugging Face, and log in with 'hf auth login' or set HF_TOKEN."
+            ) from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise OSError(
             f"cannot load the backbone {name}: {cause}\n"
             "Check the name and the network. To work offline, copy the model's files from "
             "Hugging Face into a folder, and give that as the backbone (--backbone)."
         ) from error
+
+
+def _needs_login(error: BaseException | None) -> bool:
+    """The hub gives the same answer for a private model as for one that does not exist."""
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    while error is not None and not isinstance(error, GatedRepoError | RepositoryNotFoundError):
+        error = error.__cause__
+    return error is not None
 
 
 def _repository(name: str) -> str:
@@ -108,55 +124,70 @@ def _load_transformers(source: str) -> Network:
         raise ValueError(f"its weights lack {missing[0]}.")
     if found["missing_keys"]:
         module.pooler = None
+    return _wrap_transformers(module, _processing(source))
+
+
+def _processing(source: str) -> dict[str, Any]:
+    """The image processor's settings. transformers 5 may save them inside a whole processor's."""
     try:
-        processing = json.loads(_file(source, "preprocessor_config.json").read_text("utf-8"))
+        path = _file(source, "preprocessor_config.json", "processor_config.json")
     except OSError:
         if not Path(source).is_dir():  # Perhaps only the network failed, and a guess would stick.
             raise
-        processing = {}
-    return _wrap_transformers(module, processing)
+        return {}
+    settings = json.loads(path.read_text("utf-8"))
+    return dict(settings.get("image_processor", settings))
 
 
-def _file(source: str, name: str) -> Path:
+def _file(source: str, *names: str) -> Path:
+    """The first of these files that a folder or a repository has."""
     if Path(source).is_dir():
-        if not (path := Path(source) / name).is_file():
-            raise FileNotFoundError(f"the folder has no {name}.")
-        return path
+        for name in names:
+            if (path := Path(source) / name).is_file():
+                return path
+        raise FileNotFoundError(f"the folder has no {names[0]}.")
     from huggingface_hub import hf_hub_download
 
-    return Path(_offline_first(partial(hf_hub_download, source, name)))
+    def fetch(local_files_only: bool = False) -> str:
+        errors = []
+        for name in names:
+            try:
+                return str(hf_hub_download(source, name, local_files_only=local_files_only))
+            except OSError as error:
+                errors.append(error)
+        raise errors[0]
+
+    return Path(_offline_first(fetch))
 
 
 def _offline_first(fetch: Callable[..., Any]) -> Any:
     """What is on disk is used as it is: no waiting for a network, and no silent update."""
     try:
         return fetch(local_files_only=True)
-    except OSError:
+    except (AttributeError, OSError):  # transformers 4 raises the first for absent weights.
         return fetch()
 
 
 def _load_timm(source: str, settings: dict[str, Any]) -> Network:
     import timm
 
-    try:
-        weights = _file(source, _TIMM_WEIGHTS[0])
-    except OSError as error:
-        try:
-            weights = _file(source, _TIMM_WEIGHTS[1])
-        except OSError:
-            raise error from None
-    recorded = {key: settings[key] for key in ("num_classes",) if key in settings}
+    recorded = settings.get("pretrained_cfg", settings)  # The older form has no such part.
+    recorded = recorded | {key: settings[key] for key in ("num_classes",) if key in settings}
+    known = {field.name for field in fields(timm.models.PretrainedCfg)}
+    # `custom_load` is about the weights as their authors published them, not about this file.
+    weights = {"file": str(_file(source, *_TIMM_WEIGHTS)), "custom_load": False}
     create = partial(
         timm.create_model,
         settings["architecture"],
         pretrained=True,
-        pretrained_cfg=settings.get("pretrained_cfg", {}) | recorded | {"file": str(weights)},
+        pretrained_cfg={key: recorded[key] for key in known & set(recorded)} | weights,
         **settings.get("model_args", {}),
     )
     try:
-        return _wrap_timm(create(dynamic_img_size=True))
+        network = _wrap_timm(create(dynamic_img_size=True))
     except TypeError:  # Only transformers have that argument.
-        return _wrap_timm(create())
+        network = _wrap_timm(create())
+    return network if "mean" in recorded else network._replace(normalization=None)
 
 
 def _wrap_timm(module: Any) -> Network:
@@ -171,9 +202,12 @@ def _wrap_timm(module: Any) -> Network:
 
 
 def _wrap_transformers(module: Any, processing: dict[str, Any]) -> Network:
-    module = getattr(module, "vision_model", module.base_model)  # Not CLIP's text, nor a head.
-    accepted = inspect.signature(module.forward).parameters
-    if "pixel_values" not in accepted:
+    # Not CLIP's text, nor a head. But DINOv3's base is its blocks alone, which take no pixels.
+    for part in (getattr(module, "vision_model", module.base_model), module):
+        if "pixel_values" in (accepted := inspect.signature(part.forward).parameters):
+            module = part
+            break
+    else:
         raise ValueError("it is not a model of images.")
     if getattr(module.config, "mask_ratio", 0):
         raise ValueError("it hides patches at random. Use its weights through timm.")
