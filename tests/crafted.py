@@ -2,6 +2,9 @@
 
 import struct
 import zlib
+from collections import defaultdict
+
+import tifffile
 
 _ADAM7 = [
     (0, 0, 8, 8),
@@ -38,3 +41,33 @@ def tiff(width, height, n_pages=1):
     return (
         b"II*\0" + struct.pack("<IH", 10, 0) + b"".join(page + struct.pack("<I", n) for n in links)
     )
+
+
+def ome_set(folder, images):
+    """Files that all carry the metadata of all. `images` has, for each OME image, the number of
+    its channels and a (file's number, 8-bit plane) for each plane, with the channel fastest."""
+    held, parts = defaultdict(list), []
+    for index, (n_channels, planes) in enumerate(images):
+        height, width = planes[0][1].shape
+        parts.append(
+            f'<Image ID="Image:{index}"><Pixels ID="Pixels:{index}" DimensionOrder="XYCZT" '
+            f'Type="uint8" SizeX="{width}" SizeY="{height}" SizeC="{n_channels}" SizeT="1" '
+            f'SizeZ="{len(planes) // n_channels}" PhysicalSizeX="{index + 1}">'
+        )
+        for place, (file, plane) in enumerate(planes):
+            parts.append(
+                f'<TiffData FirstZ="{place // n_channels}" FirstC="{place % n_channels}" '
+                f'IFD="{len(held[file])}" PlaneCount="1">'
+                f'<UUID FileName="{file}.ome.tif">urn:uuid:{file}</UUID></TiffData>'
+            )
+            held[file].append(plane)
+        parts.append("</Pixels></Image>")
+    for file, planes in held.items():
+        text = (
+            '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+            f'UUID="urn:uuid:{file}">{"".join(parts)}</OME>'
+        )
+        with tifffile.TiffWriter(folder / f"{file}.ome.tif") as writer:
+            for number, plane in enumerate(planes):
+                writer.write(plane, description=None if number else text, metadata=None)
+    return [folder / f"{file}.ome.tif" for file in held]

@@ -85,7 +85,7 @@ def test_the_seed_decides_and_calibration_changes_no_score():
 def test_branches_share_the_kernel_by_weight_and_one_decoding(folder, monkeypatch):
     data, reads = mv.load_images(folder), []
     read = pixels.read_raster
-    monkeypatch.setattr(pixels, "read_raster", lambda path, _: reads.append(path) or read(path))
+    monkeypatch.setattr(pixels, "read_raster", lambda path, *_: reads.append(path) or read(path))
     branches = [(mv.DenseSIFT(), mv.VLAD(4), 3), (mv.LocalColor(), mv.FisherVector(2), 1)]
     model = mv.ImageClassifier(branches, random_state=0).fit(data.images, data.labels)
     assert len(reads) == 3 * len(data) + 1  # To check, sample and encode; one to size the vectors.
@@ -111,16 +111,22 @@ def test_large_images_are_scaled_as_they_were_in_training():
     model = quick(max_side=100).fit(IMAGES, LABELS)
     large = [np.kron(image, np.ones((4, 4), "f")) for image in NEW]
     small = [np.asarray(Image.fromarray(i).resize((100, 76), Image.BILINEAR)) for i in large]
-    assert_array_equal(model.encode(large), model.encode(small))
-    assert_array_equal(model.predict(large), NEW_LABELS)
+    with pytest.warns(UserWarning, match="far larger"):
+        vectors, labels = model.encode(large), model.predict(large)
+    assert_array_equal(vectors, model.encode(small))
+    assert_array_equal(labels, NEW_LABELS)
 
 
 def test_grey_colour_blank_and_tiny_images_mix():
     images = [np.dstack([image] * 3) if n % 2 else image for n, image in enumerate(IMAGES)]
     odd = [np.zeros((30, 30)), np.ones((4, 4, 3))]
-    with pytest.warns(UserWarning, match="too small for a single descriptor.*image 19"):
+    with (
+        pytest.warns(UserWarning, match="too small for a single descriptor.*image 19"),
+        pytest.warns(UserWarning, match="blank"),
+    ):
         model = quick("fast").fit([*images, *odd], [*LABELS, "down", "down"])
-    assert np.isfinite(model.predict_proba(odd)).all()
+    with pytest.warns(UserWarning, match="blank|too few pixels"):
+        assert np.isfinite(model.predict_proba(odd)).all()
     assert model.score(NEW, NEW_LABELS) == 1
 
 

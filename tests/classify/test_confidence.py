@@ -74,4 +74,5 @@ def test_a_class_left_out_is_unusual_and_known_ones_mostly_are_not(method):
     assert (
         model.assess(textures(20, seed=2, classes=("slanted",), noise=0.2)[0]).unusual.mean() >= 0.9
     )
-    assert model.assess([np.zeros((70, 70)), np.zeros((3, 3))]).unusual.all()
+    with pytest.warns(UserWarning, match="blank"):
+        assert model.assess([np.zeros((70, 70)), np.zeros((3, 3))]).unusual.all()

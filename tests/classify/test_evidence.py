@@ -36,6 +36,7 @@ def test_contributions_add_up_to_the_score(encoding, metric, pooling, pyramid):
 @pytest.mark.parametrize(
     "image", [NEW[1], np.zeros((30, 30)), np.ones((4, 4))], ids=["new", "blank", "tiny"]
 )
+@pytest.mark.filterwarnings("ignore:In 1 image .*(blank|too few pixels)")
 def test_they_add_up_over_branches_and_for_two_classes(image):
     branches = [
         (mv.DenseSIFT(sizes=(3, 5)), mv.FisherVector(weight_terms=True, pyramid=(1, 2)), 2),

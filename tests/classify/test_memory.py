@@ -114,7 +114,8 @@ def test_a_model_remembers_a_bounded_number_of_profiles(monkeypatch):
     monkeypatch.setattr(novelty, "_MOST_PROFILES", 30)
     model = quick(tile=38).fit(*textures())
     assert len(model._state().familiar.profiles) == 30
-    assert model.assess([np.zeros((76, 100)), textures(1, 1)[0][0]]).unusual.tolist() == [1, 0]
+    with pytest.warns(UserWarning, match="blank"):
+        assert model.assess([np.zeros((76, 100)), textures(1, 1)[0][0]]).unusual.tolist() == [1, 0]
 
 
 def test_a_given_budget_limits_the_threads_and_the_default_does_not():

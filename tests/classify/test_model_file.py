@@ -88,7 +88,7 @@ def test_the_same_seed_gives_the_same_bytes_whatever_the_cores(tmp_path):
 @pytest.mark.parametrize(
     ("change", "sign", "message"),
     [
-        (lambda d, t: d.update(format_version=2), True, "format 2.*Upgrade"),
+        (lambda d, t: d.update(format_version=99), True, "format 99.*Upgrade"),
         (lambda d, t: d["classes"].reverse(), False, "altered"),
         (lambda d, t: t["svm.coef"].fill(1), False, "altered"),
         (lambda d, t: d["classes"].pop(), True, "SVM does not fit"),

@@ -90,11 +90,9 @@ def test_a_phone_photograph_is_scaled_to_1024_and_read_image_keeps_it(tmp_path):
     Image.fromarray(EIGHT_BITS[0]).convert("RGB").resize((6000, 4000)).save(tmp_path / "a.jpg")
     assert mv.read_image(tmp_path / "a.jpg").shape == (4000, 6000, 3)
     mv.save(both(IMAGES), tmp_path / "m")
-    assert mv.load(tmp_path / "m").explain(tmp_path / "a.jpg", "down").pixels.shape == (
-        683,
-        1024,
-        3,
-    )
+    with pytest.warns(UserWarning, match="far larger"):
+        explanation = mv.load(tmp_path / "m").explain(tmp_path / "a.jpg", "down")
+    assert explanation.pixels.shape == (683, 1024, 3)
 
 
 def test_tiles_are_not_scaled_unasked():

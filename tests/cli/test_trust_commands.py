@@ -101,7 +101,8 @@ def test_predict_ranks_labels_and_marks_the_unsure_and_the_unusual(run, model, f
         write_image(tmp_path / "b.png", np.ones((50, 50))),
     ]
     classifier = mv.load(model)
-    chances = classifier.predict_proba(files)
+    with pytest.warns(UserWarning, match="blank"):
+        chances = classifier.predict_proba(files)
     threshold = np.sort(chances.max(axis=1))[2:4].mean()
     output = run("predict", model, *files, "--top", 9, "--unsure-below", threshold).stdout
     header = (

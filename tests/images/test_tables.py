@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import datetime
 import io
@@ -54,7 +55,9 @@ def read(root, content, name="t.csv"):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_every_way_to_save_text(root, encoding, delimiter, ending):
     rows = [["Spores, 2024; final", "", ""], [], HEADER, ROWS[0], ["", "", ""], *ROWS[1:], []]
-    assert read(root, as_csv(rows, delimiter, ending).encode(encoding)) == ROWS
+    guessed = pytest.warns(UserWarning, match="not Unicode")
+    with guessed if encoding == "cp1252" else contextlib.nullcontext():
+        assert read(root, as_csv(rows, delimiter, ending).encode(encoding)) == ROWS
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,15 @@ from mahavec.classify.branches import Branch, vector_length, vectorizer
 from mahavec.classify.predictions import PieceScores
 from mahavec.classify.reading import Then, Use, read_pieces
 from mahavec.classify.resources import Resources
+from mahavec.classify.sizes import NOTHING_TO_DESCRIBE, TOO_SMALL, remark_on_size
 from mahavec.classify.svm import class_scores
 from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Singles
-from mahavec.images.census import explained, unequal_pixel_sizes
-from mahavec.images.orders import orders_for
-from mahavec.images.pieces import NoForegroundError, Piece, Result
-from mahavec.images.pixels import ImageLike
+from mahavec.images.census import Look, orders_as_seen, refusal, unequal_pixel_sizes
+from mahavec.images.orders import Order, orders_for
+from mahavec.images.pieces import Piece, Result
+from mahavec.images.pixels import ImageLike, name_of
+from mahavec.images.remarks import summarised
 from mahavec.runtime import memory
 from mahavec.runtime.progress import task
 
@@ -34,13 +36,14 @@ class Answer(NamedTuple):
 
     value: Any
     problem: str = ""
+    remarks: Sequence[str] = ()
 
 
 @contextmanager
 def each_piece(
     model: Trained,
     branches: Sequence[Branch],
-    images: Sequence[ImageLike],
+    orders: Sequence[Order],
     keep: Keep,
     description: str,
     resources: Resources,
@@ -54,12 +57,18 @@ def each_piece(
     def noted(result: Result) -> Result:
         sizes[result.piece.pixel_size] += not result.piece.number
         advance(1 / result.piece.total)
-        return result
+        piece = result.piece
+        if piece.number or isinstance(result.value, Exception):
+            return result
+        if not (remark := remark_on_size(model, piece.box)):
+            return result
+        remarks = (remark,) if remark == NOTHING_TO_DESCRIBE else (*piece.remarks, remark)
+        return result._replace(piece=piece._replace(remarks=remarks))
 
     use = partial(_vectorizing, branches, keep)
     with (
-        read_pieces(branches, framing, use, orders_for(images), n_threads, then) as results,
-        task(description, len(images)) as advance,
+        read_pieces(branches, framing, use, orders, n_threads, then) as results,
+        task(description, len(orders)) as advance,
     ):
         yield map(noted, results)
     if others := [s for s in sizes.elements() if unequal_pixel_sizes([s, model.pixel_size])]:
@@ -75,17 +84,31 @@ def _vectorizing(branches: Sequence[Branch], keep: Keep) -> Use:
     return lambda pieces, sets: list(map(keep, pieces, sets, *vectorize(sets)))
 
 
+@contextmanager
 def scoring(
-    model: Trained, images: Sequence[ImageLike], resources: Resources, strict: bool
-) -> AbstractContextManager[Iterator[Answer]]:
-    """For each image, a list with the box, the scores and the flag `unusual` of each piece."""
+    model: Trained,
+    images: Sequence[ImageLike],
+    resources: Resources,
+    strict: bool,
+    looks: Sequence[Look] | None = None,
+) -> Iterator[Iterator[Answer]]:
+    """For each image, a list with the box, the scores and the flag `unusual` of each piece.
+
+    With `looks`, the images must still be what they were when those were taken.
+    """
     coef, intercept, familiar = model.coef, model.intercept, model.familiar
 
     def judge(piece: Piece, _sets: Any, vector: Singles, profile: Singles) -> tuple[Any, ...]:
         return piece.box, coef @ vector + intercept, familiar.is_unusual(profile)
 
-    pieces = each_piece(model, model.scoring, images, judge, "Classifying", resources)
-    return _by_image(pieces, list, images, strict)
+    def checked(answer: Answer) -> Answer:
+        is_guess = NOTHING_TO_DESCRIBE in answer.remarks
+        return Answer(None, TOO_SMALL) if is_guess and not strict else answer
+
+    orders = orders_for(images) if looks is None else orders_as_seen(images, looks)
+    pieces = each_piece(model, model.scoring, orders, judge, "Classifying", resources)
+    with _by_image(pieces, list, images, strict) as answers:
+        yield map(checked, answers)
 
 
 def piece_scores(model: Trained, answers: Sequence[Answer]) -> PieceScores:
@@ -101,11 +124,21 @@ def piece_scores(model: Trained, answers: Sequence[Answer]) -> PieceScores:
 
 
 def score_images(
-    model: Trained, images: Sequence[ImageLike], resources: Resources, strict: bool
+    model: Trained,
+    images: Sequence[ImageLike],
+    resources: Resources,
+    strict: bool,
+    looks: Sequence[Look] | None = None,
 ) -> PieceScores:
     """Unless `strict`, an image that cannot be scored gets a problem, and the rest go on."""
-    with scoring(model, images, resources, strict) as answers:
-        return piece_scores(model, list(answers))
+    with scoring(model, images, resources, strict, looks) as found:
+        answers = list(found)
+    remarks = _summary(images, [answer.remarks for answer in answers])
+    return piece_scores(model, answers)._replace(remarks=remarks)
+
+
+def _summary(images: Sequence[ImageLike], remarks: Sequence[Sequence[str]]) -> list[str]:
+    return summarised((name_of(images[index], index), own) for index, own in enumerate(remarks))
 
 
 def encoding(
@@ -116,7 +149,9 @@ def encoding(
     def share(piece: Piece, _sets: Any, vector: Singles, _profile: Singles) -> Singles:
         return vector / np.float32(piece.total)
 
-    pieces = each_piece(model, model.branches, images, share, "Encoding", resources, _summed)
+    pieces = each_piece(
+        model, model.branches, orders_for(images), share, "Encoding", resources, _summed
+    )
     return _by_image(pieces, sum, images, strict)
 
 
@@ -130,14 +165,18 @@ def _summed(results: Iterator[Result]) -> Iterator[Result]:
         yield Result(piece, value)
 
 
-def encode_images(model: Trained, images: Sequence[ImageLike], resources: Resources) -> Singles:
+def encode_images(
+    model: Trained, images: Sequence[ImageLike], resources: Resources
+) -> tuple[Singles, list[str]]:
+    """The vectors, and remarks for the user."""
     shape = (len(images), vector_length(model.branches))
     on_disk = 4 * shape[0] * shape[1] > resources.budget(model.branches).for_vectors
-    vectors = memory.zeros(shape, on_disk)
+    vectors, remarks = memory.zeros(shape, on_disk), []
     with encoding(model, images, resources, strict=True) as answers:
         for row, answer in enumerate(answers):
             vectors[row] = answer.value
-    return vectors
+            remarks.append(answer.remarks)
+    return vectors, _summary(images, remarks)
 
 
 @contextmanager
@@ -150,10 +189,12 @@ def _by_image(
     """Gather the values of each image's pieces, unless one of them met an error."""
 
     def answer(index: int, own: Iterator[Result]) -> Answer:
-        errors = []
+        errors, remarks = [], list[str]()
 
         def values() -> Iterator[Any]:
-            for _, value in own:
+            for piece, value in own:
+                if not piece.number:
+                    remarks.extend(piece.remarks)
                 if isinstance(value, Exception):
                     errors.append(value)
                 else:
@@ -162,14 +203,9 @@ def _by_image(
         gathered = gather(values())
         if errors and strict:
             raise refusal(errors[0], images[index], index)
-        return Answer(None, str(errors[0]).replace("\n", " ")) if errors else Answer(gathered)
+        if errors:
+            return Answer(None, str(errors[0]).replace("\n", " "))
+        return Answer(gathered, remarks=remarks)
 
     with pieces as results:
         yield (answer(*each) for each in groupby(results, lambda result: result.piece.image))
-
-
-def refusal(error: Exception, image: ImageLike, index: int) -> Exception:
-    text = explained(error, image, index)
-    if isinstance(error, NoForegroundError):
-        text += ". Leave it out; `assess` and `mahavec predict` mark such a scan and go on."
-    return (type(error) if isinstance(error, OSError) else ValueError)(text)

@@ -20,6 +20,7 @@ from mahavec.classify.trained import Choice, Trained
 from mahavec.classify.training import Fold
 from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.images.census import Look
+from mahavec.images.pieces import ImageChangedError
 from mahavec.runtime import progress
 from mahavec.runtime.text import counted
 
@@ -95,6 +96,8 @@ def choose(
                 raise ValueError("no image could be held out")
         except _OutOfTimeError:
             untried.setdefault(f"the {model.time_budget:g} s would not suffice", []).append(name)
+        except ImageChangedError:
+            raise
         except (ImportError, OSError, ValueError) as error:
             untried.setdefault(str(error).splitlines()[0].rstrip("."), []).append(name)
         else:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,11 +20,11 @@ from mahavec.classify.trained import Choice, Trained
 from mahavec.classify.training import Fold, Training
 from mahavec.classify.training_set import TrainingSet
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
-from mahavec.core.checks import names_array
+from mahavec.core.checks import check_ordered, names_array
 from mahavec.encoders.base import draw_seed
 from mahavec.encoders.settings import Pyramid
 from mahavec.images import census
-from mahavec.images.pixels import ImageLike, image_list
+from mahavec.images.pixels import ImageLike, image_list, name_of
 from mahavec.images.stacks import StackRule
 from mahavec.runtime.cluster import active_cluster, locally
 from mahavec.runtime.devices import CPU
@@ -75,7 +75,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     mask : str or None, default=None
         Skip background tiles. "auto" finds the foreground; anything else is the path of each
         image's mask, from the image's folder, such as "{stem}_mask.png". It may be changed
-        after fitting, as may `stack`, for new images that come in another form.
+        after fitting, as may `stack` and `read_as`, for new images that come in another form.
     min_foreground : float, default=0.05
         The share of a tile that must be foreground.
     stretch : (low, high) or None, default=None
@@ -84,6 +84,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         Use only these channels, counting from 0.
     stack : {"max", "min", "mean", "channels"}, int or None, default=None
         What to make of a file with several planes; see `read_image`. None refuses it.
+    read_as : {"auto", "picture", "data"}, default="auto"
+        Whether a file's fourth channel and palette are transparency and colours ("picture") or
+        not ("data"). "auto" judges by the file, and warns where that leaves a doubt.
     device : str or None, default=None
         Where SIFT, networks, codebook fitting and the encoders run, such as "cuda". None is the
         CPU, or your own branches' choice.
@@ -127,10 +130,14 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     stretch: Sequence[float] | None = None
     channels: Sequence[int] | None = None
     stack: StackRule = None
+    read_as: str = "auto"
     device: str | None = None
     max_memory: str | int | None = None
     random_state: Any = None
     n_jobs: int | None = None
+
+    # Under scikit-learn's metadata routing, a search passes its groups on without being asked.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def fit(self, images: Any, y: Any, groups: Any = None, *, skip_broken: bool = False) -> Self:
         """Train on images (paths or arrays) and their labels.
@@ -139,24 +146,35 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         specimens. All images are read first, and any broken ones are named together; with
         `skip_broken` they are left out.
         """
+        check_ordered(images, "image")
         images = image_list(images)
         labels = settings.checked_labels(y, len(images))
         groups = np.arange(len(images)) if groups is None else names_array(groups, "group")
         if groups.shape != labels.shape:
             raise ValueError(f"groups must name one group for each of the {len(images)} images.")
         settings.check(self, labels)
-        looks = census.look_at(images, settings.framing(self), self.n_jobs)
+        looks = census.look_at(images, framing := settings.framing(self), self.n_jobs)
         if not skip_broken:
             census.refuse_broken(images, looks)
-        for remark in census.remarks(images, looks):
-            warnings.warn(remark, stacklevel=2)
+        names = [name_of(image, index) for index, image in enumerate(images)]
+        fingerprints = [look.fingerprint for look in looks]
+        _warn(census.remarks(images, looks, framing))
+        _warn(census.conflicts(fingerprints, names, list(map(str, labels))))
         census.refuse_lost_classes(labels, looks)
         self._fit(images, labels, groups, looks)
         return self
 
     def predict(self, images: Any) -> Array:
-        """The label of each image. One that is broken or has no foreground is an error."""
+        """The label of each image. One that is broken or has no foreground is an error.
+
+        One that is too small to describe draws a warning, and its label means nothing.
+        """
         return roll_up(self._state(), self._scores(images)).labels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the images `X` that get their label `y`."""
+        check_ordered(X, "image")
+        return float(super().score(X, names_array(y, "label"), sample_weight))
 
     def predict_proba(self, images: Any) -> Doubles:
         """The probability of each class in `classes_`, for each image."""
@@ -166,9 +184,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         """Each image's label, confidence and probabilities, and whether it is `unusual`.
 
         An unusual image is unlike every training image, and its confidence means little. About
-        one ordinary image in twenty is marked too. An image that is broken or has no foreground
-        gets an entry in `problems` and no label, and the rest go on. `.tiles` has the answers
-        for single tiles, and `.by_group(groups)` those for whole specimens.
+        one ordinary image in twenty is marked too. An image that is broken, is too small or has no
+        foreground gets an entry in `problems` and no label, and the rest go on. `.tiles` has the
+        answers for single tiles, and `.by_group(groups)` those for whole specimens.
         """
         return roll_up(self._state(), self._scores(images, strict=False))
 
@@ -182,10 +200,17 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
         A result that exceeds `max_memory` is mapped from a temporary file.
         """
-        return encode_images(self._state(), image_list(images), self._resources())
+        vectors, remarks = encode_images(self._state(), image_list(images), self._resources())
+        _warn(self._idle_settings() + remarks)
+        return vectors
 
     def explain(self, image: ImageLike, label: Any = None) -> Explanation:
         """Which regions of an image speak for and against `label`, or the predicted label."""
+        explanation, remarks = self._explain(image, label)
+        _warn(self._idle_settings() + remarks)
+        return explanation
+
+    def _explain(self, image: ImageLike, label: Any) -> tuple[Explanation, list[str]]:
         trained = self._state()
         names = [str(name) for name in trained.classes]
         if label is not None and str(label) not in names:
@@ -229,11 +254,25 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def _state(self) -> Trained:
         check_is_fitted(self)
         trained = self._trained
-        if (self.mask, self.stack) == (trained.framing.mask, trained.framing.stack):
+        reading = {name: getattr(self, name) for name in settings.OF_NEW_IMAGES}
+        if all(getattr(trained.framing, name) == value for name, value in reading.items()):
             return trained
         if self.mask is not None and trained.framing.tile is None:
             raise ValueError("this model was trained without tiles. Leave out mask (--mask).")
-        return replace(trained, framing=replace(trained.framing, mask=self.mask, stack=self.stack))
+        return replace(trained, framing=replace(trained.framing, **reading))
+
+    def _adopt(self, trained: Trained) -> Self:
+        self._trained, self._fitted_with = trained, settings.of_the_fit(self)
+        return self
+
+    def _idle_settings(self) -> list[str]:
+        """A warning, if settings were changed that only a fit puts into effect."""
+        if not (changed := settings.changed_since(self._fitted_with, self)):
+            return []
+        return [
+            f"{', '.join(changed)} changed after the model was fitted, which has no effect. "
+            "Call fit again."
+        ]
 
     def _resources(self) -> Resources:
         return Resources(self.n_jobs, self.device, self.max_memory)
@@ -242,7 +281,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return methods.method_name(self.method) if isinstance(self.method, str) else "custom"
 
     def _scores(self, images: Any, strict: bool = True) -> PieceScores:
-        return score_images(self._state(), image_list(images), self._resources(), strict)
+        scores = score_images(self._state(), image_list(images), self._resources(), strict)
+        _warn([*self._idle_settings(), *scores.remarks], stacklevel=4)
+        return scores
 
     def _fit(
         self,
@@ -259,9 +300,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             return model._train(data, seed)
 
         if self._name() == "auto":
-            self._trained, folds = auto.choose(self, labels, groups, looks, usable, seed, train)
+            trained, folds = auto.choose(self, labels, groups, looks, usable, seed, train)
         else:
-            self._trained, folds = train(self, usable)
+            trained, folds = train(self, usable)
+        self._adopt(trained)
         return folds
 
     def _train(self, data: TrainingSet, seed: int) -> tuple[Trained, list[Fold]]:
@@ -287,3 +329,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
+
+
+def _warn(remarks: Sequence[str], stacklevel: int = 3) -> None:
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=stacklevel)

@@ -12,15 +12,18 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from mahavec.classify.applying import each_piece, refusal, score_images
+from mahavec.classify.applying import each_piece, score_images
 from mahavec.classify.branches import spans_and_scales, vectorizer
 from mahavec.classify.resources import Resources
 from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.features.descriptors import Descriptors
+from mahavec.images.census import refusal
+from mahavec.images.orders import orders_for
 from mahavec.images.pieces import Piece
-from mahavec.images.pixels import ImageLike, shrink
+from mahavec.images.pixels import ImageLike, name_of, shrink
 from mahavec.images.raster import Box
+from mahavec.images.remarks import summarised
 
 # Single descriptors are noisy. The map is blurred by this share of the image's longer side.
 _BLUR = 0.025
@@ -65,8 +68,8 @@ class Explanation:
 
 def explain(
     model: Trained, image: ImageLike, code: int | None, resources: Resources
-) -> Explanation:
-    """For the class numbered `code`, or for the predicted one."""
+) -> tuple[Explanation, list[str]]:
+    """For the class numbered `code`, or for the predicted one; and remarks for the user."""
     if code is None:
         code = int(score_images(model, [image], resources, strict=True).means().argmax())
     (weights, bias), branches = _machine(model, code), model.scoring
@@ -86,10 +89,14 @@ def explain(
 
     pixels, scale = _overview(model, image)
     score, totals = bias, np.zeros(pixels.shape[:2])
-    with each_piece(model, branches, [image], share, "Explaining", resources) as results:
+    with each_piece(
+        model, branches, orders_for([image]), share, "Explaining", resources
+    ) as results:
         for piece, value in results:
             if isinstance(value, Exception):
                 raise refusal(value, image, 0)
+            if not piece.number:
+                remarks = summarised([(name_of(image, 0), piece.remarks)])
             earned, placed, unplaced, shape, n_places = value
             score += earned / piece.total
             if model.framing.tile is not None:
@@ -102,7 +109,7 @@ def explain(
         xy, contributions = np.argwhere(totals)[:, ::-1], totals[totals != 0]
         blur = min(blur, max(1.0, _BLUR_OF_A_TILE * scale * model.framing.tile))
     xy = xy.astype(np.float32)
-    return Explanation(model.classes[code], score, bias, contributions, xy, pixels, blur)
+    return Explanation(model.classes[code], score, bias, contributions, xy, pixels, blur), remarks
 
 
 def _overview(model: Trained, image: ImageLike) -> tuple[Singles, float]:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import warnings
+from copy import copy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from sklearn.base import clone
 from mahavec._version import __version__
 from mahavec.classify.branches import Branch, profile_length, vector_length
 from mahavec.classify.classifier import ImageClassifier
+from mahavec.classify.migration import from_format_1
 from mahavec.classify.novelty import Familiar
 from mahavec.classify.packing import Tensors, checksum, pack, pack_settings, unpack, unpack_settings
 from mahavec.classify.svm import machine_classes
@@ -26,7 +29,7 @@ from mahavec.images.framing import Framing
 from mahavec.runtime.files import PathLike, atomic_write
 from mahavec.runtime.limits import MODEL_BYTES, LimitError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "mahavec"
 _CLASS_TYPE = re.compile(r"str|object|bool|(float|u?int)\d\d?")
 
@@ -36,6 +39,9 @@ def save(model: ImageClassifier, path: PathLike) -> None:
     if not isinstance(model, ImageClassifier):
         raise TypeError(f"save takes a fitted ImageClassifier, not a {type(model).__name__}.")
     trained = model._state()
+    for remark in model._idle_settings():
+        warnings.warn(remark, stacklevel=2)
+    as_fitted = copy(model).set_params(**model._fitted_with)
     tensors: Tensors = {
         "svm.coef": trained.coef,
         "svm.intercept": trained.intercept,
@@ -44,7 +50,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
     description = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
-        "settings": pack_settings(model, "settings", tensors),
+        "settings": pack_settings(as_fitted, "settings", tensors),
         "classes": pack(trained.classes.tolist(), "classes", tensors),
         "class_type": "str" if trained.classes.dtype.kind == "U" else trained.classes.dtype.name,
         "class_counts": trained.class_counts.tolist(),
@@ -58,6 +64,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
         ],
         "framing": {key: pack(v, key, tensors) for key, v in asdict(trained.framing).items()},
         "pixel_size": trained.pixel_size,
+        "areas": trained.areas,
         "cost": float(trained.cost),
         "temperature": trained.temperature,
         "tile_temperature": trained.tile_temperature,
@@ -110,8 +117,10 @@ def _point_to(backbone: Any, model: ImageClassifier) -> None:
     networks = [b.extractor for b in model.branches_ if isinstance(b.extractor, DeepFeatures)]
     if not networks:
         raise ValueError("this model uses no network. Leave out backbone (--backbone).")
-    given = DeepFeatures(backbone)._backbone().fingerprint
-    for extractor in [each for each in networks if each.fingerprint == given] or networks:
+    given = DeepFeatures(backbone)._backbone()
+    for extractor in [
+        each for each in networks if given.has_fingerprint(str(each.fingerprint))
+    ] or networks:
         extractor.model = backbone
         extractor.model = extractor._pinned().model  # Refuses other weights.
 
@@ -152,7 +161,9 @@ def _build(description: dict[str, Any], tensors: Tensors) -> ImageClassifier:
     branches = [_unpack_branch(branch, tensors) for branch in description["branches"]]
     if not _CLASS_TYPE.fullmatch(class_type := description["class_type"]):
         raise ValueError(f"labels of type {class_type}")
-    model._trained = Trained(
+    is_format_1 = description["format_version"] == 1
+    areas = None if is_format_1 else description["areas"]
+    trained = Trained(
         classes=np.array(description["classes"], class_type),
         class_counts=np.array(description["class_counts"], np.int64),
         branches=branches,
@@ -175,11 +186,12 @@ def _build(description: dict[str, Any], tensors: Tensors) -> ImageClassifier:
         fingerprints=list(map(str, description["fingerprints"])),
         group_digests=list(map(str, description["group_digests"])),
         seed=description["seed"],
+        areas=None if areas is None else (areas[0], areas[1]),
         choice=Choice(**choice) if (choice := description["choice"]) else None,
     )
     model._name()
-    _check_consistent(model._trained)
-    return model
+    _check_consistent(trained)
+    return model._adopt(from_format_1(trained) if is_format_1 else trained)
 
 
 def _check_consistent(trained: Trained) -> None:
@@ -188,6 +200,8 @@ def _check_consistent(trained: Trained) -> None:
         check_number(name, getattr(trained, name), positive=True)
     check_number("pixel_size", trained.pixel_size or 0)
     check_count("held_out", trained.held_out, least=0)
+    for area in trained.areas or ():
+        check_count("an area", area)
     (n_classes,), profiles = trained.classes.shape, trained.familiar.profiles
     n_machines = len(machine_classes(n_classes))
     shapes = {

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec.classify import calibration
+from mahavec.classify.sizes import TOO_SMALL
 from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.core.checks import names_array
@@ -20,6 +21,7 @@ class PieceScores(NamedTuple):
     owners: Indices
     boxes: Indices
     problems: Sequence[str]  # For each image: why it has no rows, or nothing.
+    remarks: Sequence[str] = ()  # For the user, on all the images together.
 
     def means(self) -> Doubles:
         """Each image's scores."""
@@ -66,7 +68,7 @@ class Predictions(_Answers):
     confidences : the probability of that label, or NaN
     probabilities : a column for each of `classes_`
     unusual : True where the image, or most of its tiles, is unlike all in training
-    problems : why an image has no answer, such as "no foreground"; empty where it has one
+    problems : why an image has no answer, such as "no foreground" or "too small"; otherwise empty
     tiles : the answers for single tiles; without tiling, each image is one tile
     """
 
@@ -95,10 +97,12 @@ def roll_up(model: Trained, scores: PieceScores) -> Predictions:
     by_tile = calibration.probabilities(scores.values, model.tile_temperature)
     by_image = calibration.probabilities(scores.means(), model.temperature)
     unusual = _mostly(scores.unusual, scores.owners, len(scores.problems))
+    problems = np.array(scores.problems, object)
+    unusual |= problems == TOO_SMALL
     tiles = _answers(model.classes, by_tile, scores.unusual)
     return Predictions(
         *_answers(model.classes, by_image, unusual),
-        problems=np.array(scores.problems, object),
+        problems=problems,
         tiles=TilePredictions(*tiles, image_indices=scores.owners, boxes=scores.boxes),
         _classes=model.classes,
     )

@@ -17,6 +17,9 @@ from mahavec.images.framing import Framing
 
 Classifier = Any  # An `ImageClassifier`, whose module imports this one.
 _MAX_SIDE = 1024
+# These may be changed on a fitted model. Any other takes effect in the next fit.
+OF_NEW_IMAGES = ("mask", "stack", "read_as")
+_OF_THE_RUN = ("device", "max_memory", "n_jobs")
 # They get `fast` all its words. Real images that get too few are refused when they are fitted.
 _AMPLE_SHAPES = [(384, 512)] * 100
 
@@ -38,6 +41,18 @@ def check(model: Classifier, labels: Array) -> list[Branch]:
     return found
 
 
+def of_the_fit(model: Classifier) -> dict[str, Any]:
+    """The settings that only a fit can put into effect."""
+    current = model.get_params(deep=False)
+    return {key: current[key] for key in current if key not in OF_NEW_IMAGES + _OF_THE_RUN}
+
+
+def changed_since(fitted: dict[str, Any], model: Classifier) -> list[str]:
+    """Settings may be arrays, estimators or networks, so they are compared as text."""
+    current = of_the_fit(model)
+    return [k for k, v in fitted.items() if v is not current[k] and repr(v) != repr(current[k])]
+
+
 def variations(model: Classifier) -> dict[str, Any]:
     """The settings that depart from the method's own encoders."""
     names = ("encoding", "n_words", "metric", "pooling", "pyramid", "exact")
@@ -45,7 +60,7 @@ def variations(model: Classifier) -> dict[str, Any]:
 
 
 def framing(model: Classifier) -> Framing:
-    given = {f.name: getattr(model, f.name) for f in fields(Framing) if f.name != "whites"}
+    given = {f.name: getattr(model, f.name) for f in fields(Framing) if hasattr(model, f.name)}
     if isinstance(model.max_side, str) and model.max_side == "auto":
         given["max_side"] = _MAX_SIDE if model.tile is None else None
     return Framing(**given)
@@ -101,11 +116,12 @@ def class_weight(model: Classifier, labels: Array) -> Any:
 
 def checked_labels(y: Any, n_images: int) -> Array:
     """One class label an image, of at least two classes."""
-    if y is None or np.shape(y)[:1] != (n_images,):
+    y = None if y is None else names_array(y, "label")
+    if y is None or y.shape[:1] != (n_images,):
         raise ValueError(f"give one label for each of the {n_images} images.")
     if not n_images:
         raise ValueError("there are no images to train on.")
-    labels: Array = column_or_1d(names_array(y, "label"), warn=True)
+    labels: Array = column_or_1d(y, warn=True)
     textual = labels.dtype.kind == "U" or all(isinstance(label, str) for label in labels)
     if not textual and (labels.dtype == object or type_of_target(labels) == "continuous"):
         raise ValueError("labels must be all text or all whole numbers.")

@@ -44,6 +44,7 @@ class Trained:
     fingerprints: list[str]
     group_digests: list[str]  # Of the training groups' names, if any were given.
     seed: int
+    areas: tuple[int, int] | None  # Of the smallest and the largest image or tile, if known.
     choice: Choice | None = None
 
     @property

@@ -174,6 +174,7 @@ class Training:
             fingerprints=[data.fingerprints[image] for image in taught],
             group_digests=sorted({data.group_digests[n] for n in taught if data.group_digests}),
             seed=self.seed,
+            areas=data.areas_of(data.rows_of(taught)),
         )
         blocks = np.array_split(held_rows, 1 + len(held_rows) // _ROWS_A_BLOCK)
         scores = PieceScores(

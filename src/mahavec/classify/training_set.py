@@ -14,7 +14,7 @@ from mahavec.classify.groups import group_digest, merge_copies
 from mahavec.classify.reading import Use, read_pieces
 from mahavec.classify.resources import Resources
 from mahavec.core.arrays import Array, Indices
-from mahavec.images.census import Look, explained
+from mahavec.images.census import Look, refusal
 from mahavec.images.framing import Framing
 from mahavec.images.levels import learn_whites
 from mahavec.images.orders import Order
@@ -48,12 +48,18 @@ class TrainingSet:
 
         self.boxes = [box for look in looks for box in look.boxes]
         self.owners: Indices = np.repeat(np.arange(len(kept)), [len(look.boxes) for look in looks])
+        self._checksums = [look.checksum for look in looks]
         self._places = kept.tolist()
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
         """Of each row, in the pixels that the model sees."""
         return [shrunk_shape((box.height, box.width), self.framing.max_side) for box in self.boxes]
+
+    def areas_of(self, rows: Indices) -> tuple[int, int]:
+        """The least and the greatest, in the images' own pixels."""
+        areas = [self.boxes[row].width * self.boxes[row].height for row in rows]
+        return min(areas), max(areas)
 
     def rows_of(self, images: Indices) -> Indices:
         return np.flatnonzero(np.isin(self.owners, images))
@@ -67,7 +73,12 @@ class TrainingSet:
     ) -> Iterator[Any]:
         """What the use makes of each of the ascending rows, whose pieces bear their numbers."""
         orders = [
-            Order(owner, self.images[owner], [(row, self.boxes[row]) for row in own])
+            Order(
+                owner,
+                self.images[owner],
+                [(row, self.boxes[row]) for row in own],
+                self._checksums[owner],
+            )
             for owner, own in groupby(rows, lambda row: int(self.owners[row]))
         ]
         n_threads = resources.n_threads(branches, max(map(math.prod, self.shapes)))
@@ -76,5 +87,5 @@ class TrainingSet:
             for piece, value in results:
                 if isinstance(value, Exception):
                     image, place = self.images[piece.image], self._places[piece.image]
-                    raise ValueError(explained(value, image, place)) from value
+                    raise refusal(value, image, place) from value
                 yield value

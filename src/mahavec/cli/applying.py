@@ -1,12 +1,14 @@
 """The commands that use a saved model."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from mahavec.cli import options
-from mahavec.cli.paths import check_outputs, load_data
+from mahavec.cli.paths import check_outputs, files_read, load_data
+from mahavec.cli.table_options import TableArguments, with_table_options
 from mahavec.cli.terminal import command, say, tell
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 _NOT_CSV = (".json", ".ods", ".tsv", ".xls", ".xlsx")
 
 
+@with_table_options(labels=False)
 def predict(
     model: options.Model,
     images: options.Images,
@@ -33,12 +36,15 @@ def predict(
     ] = None,
     mask: options.Mask = None,
     stack: options.Stack = None,
+    read_as: options.ReadAs = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     max_memory: options.MaxMemory = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
+    *,
+    table: TableArguments,
 ) -> None:
     """Label images, say how sure each label is, and flag images unlike any in training.
 
@@ -46,26 +52,28 @@ def predict(
     """
     with command(quiet, scheduler):
         from mahavec.cli.batch_output import units_of, write_predictions
-        from mahavec.cli.prediction_table import Table, report_problems
+        from mahavec.cli.findings import report_findings
+        from mahavec.cli.prediction_table import Table
 
         if output and output.suffix.lower() in _NOT_CSV:
             raise ValueError(
                 f"the predictions are CSV, which Excel opens too. Call the file {output.stem}.csv."
             )
-        classifier = _load(model, mask, stack, backbone, device, jobs, max_memory)
-        files, groups = _find(classifier, images, group_pattern)
+        classifier = _load(
+            model, options.reading(mask, stack, read_as), backbone, device, jobs, max_memory
+        )
+        files, groups = _find(classifier, images, table, group_pattern)
         if per == "group" and not all(groups):
             raise ValueError("--per group needs a table with a group column, or --group-pattern.")
-        check_outputs([output], inputs=[model, *images, *files])
+        check_outputs({"CSV": output}, [model, *images, *_read_by(classifier, files)])
         if not classifier._state().held_out:
             tell("warning", "this model is not calibrated, so its confidences are only a ranking.")
-        units, table = (
-            units_of(files, groups if per == "group" else None),
-            Table(per, top, unsure_below),
-        )
-        report_problems(write_predictions(classifier, model, units, table, output))
+        units = units_of(files, groups if per == "group" else None)
+        columns = Table(per, top, unsure_below)
+        report_findings(write_predictions(classifier, model, units, columns, output))
 
 
+@with_table_options(labels=True)
 def score(
     model: options.Model,
     data: options.Data,
@@ -76,39 +84,49 @@ def score(
     skip_broken: options.SkipBroken = False,
     mask: options.Mask = None,
     stack: options.Stack = None,
+    read_as: options.ReadAs = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     max_memory: options.MaxMemory = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
+    *,
+    table: TableArguments,
 ) -> None:
     """Test a saved model on labelled images from outside its training."""
     with command(quiet, scheduler):
         import mahavec
-        from mahavec.cli.results import show_evaluation, write_outputs
+        from mahavec.cli.results import outputs_first, show_evaluation
 
-        classifier, dataset = (
-            _load(model, mask, stack, backbone, device, jobs, max_memory),
-            load_data(data, group_pattern, skip_broken),
-        )
-        check_outputs([report, json], inputs=[model, data, *dataset.images])
+        reading = options.reading(mask, stack, read_as)
+        classifier = _load(model, reading, backbone, device, jobs, max_memory)
+        dataset = load_data(data, group_pattern, skip_broken, table)
+        inputs = [model, data, *_read_by(classifier, dataset.images)]
+        check_outputs({"HTML": report, "JSON": json}, inputs)
         evaluation = mahavec.score(classifier, dataset, top_n=top, skip_broken=skip_broken)
-        show_evaluation(evaluation)
-        write_outputs(evaluation, report, json)
+        with outputs_first(evaluation, report, json):
+            show_evaluation(evaluation)
 
 
 def explain(
     model: options.Model,
     image: Annotated[Path, Argument(metavar="IMAGE", help="One image file.")],
     output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE.png", help="The file to write.")
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE.png",
+            help="The picture: PNG, JPEG, TIFF, WebP, PDF or SVG.",
+        ),
     ],
     label: Annotated[
         str | None, Option(metavar="CLASS", help="The class.", show_default="the predicted one")
     ] = None,
     mask: options.Mask = None,
     stack: options.Stack = None,
+    read_as: options.ReadAs = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     jobs: options.Jobs = None,
@@ -116,16 +134,17 @@ def explain(
 ) -> None:
     """Draw which regions of an image speak for and against a class."""
     with command(quiet):
-        from mahavec.report.evidence_figure import write_evidence_figure
+        from mahavec.report.evidence_figure import format_for, write_evidence_figure
 
-        classifier = _load(model, mask, stack, backbone, device, jobs)
-        check_outputs([output], inputs=[model, image])
+        classifier = _load(model, options.reading(mask, stack, read_as), backbone, device, jobs)
+        check_outputs({format_for(output).upper(): output}, [model, *_read_by(classifier, [image])])
         explanation = classifier.explain(image, label)
         write_evidence_figure(explanation, image.name, output)
         predicted = "" if label is not None else ", the predicted class,"
         say(f"The evidence for and against {explanation.label}{predicted} is in {output}")
 
 
+@with_table_options(labels=False)
 def encode(
     model: options.Model,
     images: options.Images,
@@ -134,12 +153,15 @@ def encode(
     ],
     mask: options.Mask = None,
     stack: options.Stack = None,
+    read_as: options.ReadAs = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = None,
     max_memory: options.MaxMemory = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
+    *,
+    table: TableArguments,
 ) -> None:
     """Write each image's vector as a row of a NumPy file, and list the images in that order.
 
@@ -147,20 +169,21 @@ def encode(
     """
     with command(quiet, scheduler):
         from mahavec.cli.batch_output import write_vectors
-        from mahavec.cli.prediction_table import report_problems
+        from mahavec.cli.findings import report_findings
 
-        classifier = _load(model, mask, stack, backbone, device, jobs, max_memory)
-        files, _ = _find(classifier, images)
-        check_outputs([output], inputs=[model, *images, *files])
-        problems = write_vectors(classifier, model, files, output)
-        say(*(str(file) for file, problem in problems if not problem))
-        report_problems(problems)
+        classifier = _load(
+            model, options.reading(mask, stack, read_as), backbone, device, jobs, max_memory
+        )
+        files, _ = _find(classifier, images, table)
+        check_outputs({"a NumPy array": output}, [model, *images, *_read_by(classifier, files)])
+        findings = write_vectors(classifier, model, files, output)
+        say(*(str(each.file) for each in findings if not each.problem))
+        report_findings(findings)
 
 
 def _load(
     path: Path,
-    mask: str | None,
-    stack: str | None,
+    reading: dict[str, Any],
     backbone: str | None,
     device: str | None,
     jobs: int | None,
@@ -170,17 +193,24 @@ def _load(
 
     model = load(path, backbone=backbone)
     model.set_params(device=device, n_jobs=jobs, max_memory=max_memory)
-    model.set_params(**options.reading(mask, stack))
+    model.set_params(**reading)
     return model
 
 
+def _read_by(model: "ImageClassifier", images: Iterable[Path]) -> list[Path]:
+    return files_read(model._state().framing, images)
+
+
 def _find(
-    model: "ImageClassifier", sources: list[Path], group_pattern: str | None = None
+    model: "ImageClassifier",
+    sources: list[Path],
+    table: TableArguments,
+    group_pattern: str | None = None,
 ) -> tuple[list[Path], list[str | None]]:
     """The images and their groups, less those files that are the others' masks."""
     from mahavec.images.dataset import find_images
 
-    rows = find_images(sources, group_pattern)
+    rows = find_images(sources, group_pattern, **table)
     masks = model._state().framing.masks_among([row.image for row in rows])
     rows = [row for row, is_mask in zip(rows, masks, strict=True) if not is_mask]
     return [row.image for row in rows], [row.group for row in rows]

@@ -18,17 +18,16 @@ from mahavec.classify.applying import Answer, encoding, piece_scores, scoring
 from mahavec.classify.branches import vector_length
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.predictions import roll_up
+from mahavec.cli.findings import NO_FAILURE, Finding
 from mahavec.cli.prediction_table import Table
 from mahavec.cli.spreadsheet import csv_bytes
 from mahavec.cli.terminal import tell
-from mahavec.images.pieces import NO_FOREGROUND
 from mahavec.runtime.files import is_stream
 from mahavec.runtime.memory import check_space, scratch_folder
 from mahavec.runtime.resuming import Output, resumable, side_files, stamp
 from mahavec.runtime.text import counted
 
 _BYTES_A_ROW = 100  # Of a table beside the image's name, and of the record of progress.
-Problems = list[tuple[Path, str]]
 
 
 class Unit(NamedTuple):
@@ -49,7 +48,7 @@ def units_of(files: list[Path], groups: Sequence[str | None] | None = None) -> l
 
 def write_predictions(
     classifier: ImageClassifier, model: Path, units: list[Unit], table: Table, path: Path | None
-) -> Problems:
+) -> list[Finding]:
     trained = classifier._state()
 
     def rows(unit: Unit, answers: list[Answer]) -> bytes:
@@ -65,7 +64,7 @@ def write_predictions(
 
 def write_vectors(
     classifier: ImageClassifier, model: Path, files: list[Path], path: Path
-) -> Problems:
+) -> list[Finding]:
     """A row for each image without a problem."""
     length, units = vector_length(classifier.branches_), units_of(files)
 
@@ -80,14 +79,16 @@ def write_vectors(
 
     stamps, size = _stamps(classifier, units), len(files) * (4 * length + _BYTES_A_ROW)
     with _opened(path, _work(classifier, model), head(0), stamps, size) as output:
-        problems = _fill(output, classifier, units, stamps, encoding, row)
-        output.head = head(sum(not problem for _, problem in problems))
-    return problems
+        findings = _fill(output, classifier, units, stamps, encoding, row)
+        output.head = head(sum(not each.problem for each in findings))
+    return findings
 
 
 def _work(classifier: ImageClassifier, model: Path, *more: Any) -> str:
     """An earlier run's rows are kept only if this is the same."""
-    return stamp([model], source_digest(), classifier.mask, classifier.stack, *more)
+    return stamp(
+        [model], source_digest(), classifier.mask, classifier.stack, classifier.read_as, *more
+    )
 
 
 def _stamps(classifier: ImageClassifier, units: list[Unit]) -> list[str]:
@@ -102,7 +103,7 @@ def _fill(
     stamps: list[str],
     work: Callable[..., AbstractContextManager[Iterator[Answer]]],
     render: Callable[[Unit, list[Answer]], bytes],
-) -> Problems:
+) -> list[Finding]:
     run = partial(work, classifier._state(), resources=classifier._resources(), strict=False)
     output.keep(done := _still_true(output.notes, units, run))
     left = [file for unit in units[done:] for file in unit.files]
@@ -112,26 +113,26 @@ def _fill(
     with run(left) as answers:
         for unit, inputs in zip(units[done:], stamps[done:], strict=True):
             own = list(islice(answers, len(unit.files)))
-            output.add(inputs, render(unit, own), [answer.problem for answer in own])
+            output.add(inputs, render(unit, own), [[each.problem, each.remarks] for each in own])
     return [
-        pair
-        for unit, problems in zip(units, output.notes, strict=True)
-        for pair in zip(unit.files, problems, strict=True)
+        Finding(file, *note)
+        for unit, notes in zip(units, output.notes, strict=True)
+        for file, note in zip(unit.files, notes, strict=True)
     ]
 
 
-def _still_true(notes: list[list[str]], units: list[Unit], run: Callable[..., Any]) -> int:
+def _still_true(notes: list[Any], units: list[Unit], run: Callable[..., Any]) -> int:
     """How many of an earlier run's units to keep: a failure's cause may have been mended since."""
     failed = [
         (number, file)
-        for number, (unit, problems) in enumerate(zip(units, notes, strict=False))
-        for file, problem in zip(unit.files, problems, strict=True)
-        if problem not in ("", NO_FOREGROUND)
+        for number, (unit, own) in enumerate(zip(units, notes, strict=False))
+        for file, (problem, _) in zip(unit.files, own, strict=True)
+        if problem not in NO_FAILURE
     ]
     if failed:
         with run([file for _, file in failed]) as answers:
             for (number, _), answer in zip(failed, answers, strict=True):
-                if answer.problem in ("", NO_FOREGROUND):
+                if answer.problem in NO_FAILURE:
                     return number
     return len(notes)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mahavec.classify.classifier import ImageClassifier
-from mahavec.cli.results import write_outputs
+from mahavec.cli.results import outputs_first
 from mahavec.cli.terminal import say, show_table
 from mahavec.core.arrays import Singles
 from mahavec.evaluation.scoring import score
@@ -70,14 +70,14 @@ def run_demo(seed: int, jobs: int | None, report: Path | None) -> None:
     model = ImageClassifier(n_words=_WORDS, random_state=seed, n_jobs=jobs).fit(*training)
     evaluation = replace(score(model, Dataset(*test)), warnings=[_CAVEAT], _protocol=_PROTOCOL)
     (result,) = evaluation.methods.values()
-    say("")
-    show_table(*classes_table(evaluation, result))
-    say(
-        "",
-        f"Accuracy: {result.accuracy:.1%} ({result.confusion.trace()} of {len(test[0])}); "
-        f"guessing gives {1 / len(_PHOTOGRAPHS):.1%}.",
-    )
-    write_outputs(evaluation, report, None)
+    with outputs_first(evaluation, report, None):
+        say("")
+        show_table(*classes_table(evaluation, result))
+        say(
+            "",
+            f"Accuracy: {result.accuracy:.1%} ({result.confusion.trace()} of {len(test[0])}); "
+            f"guessing gives {1 / len(_PHOTOGRAPHS):.1%}.",
+        )
     say(
         "",
         "Next, put your own images in a folder for each class, and run:",

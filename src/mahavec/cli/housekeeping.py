@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from mahavec.cli import options
 from mahavec.cli.paths import check_outputs, load_data
+from mahavec.cli.table_options import TableArguments, with_table_options
 from mahavec.cli.terminal import command, say
 
 
@@ -21,10 +22,11 @@ def demo(
     with command(quiet):
         from mahavec.cli.demo import run_demo
 
-        check_outputs([report], inputs=[])
+        check_outputs({"HTML": report}, inputs=[])
         run_demo(seed, jobs, report)
 
 
+@with_table_options(labels=True)
 def inspect(
     path: Annotated[Path, Argument(metavar="MODEL|DATA", help="A model, a folder or a table.")],
     group_pattern: options.GroupPattern = None,
@@ -32,8 +34,11 @@ def inspect(
         str | None, Option(metavar="PATTERN", help="Leave out the mask files that match this.")
     ] = None,
     stack: options.Stack = None,
+    read_as: options.ReadAs = None,
     jobs: options.Jobs = None,
     quiet: options.Quiet = False,
+    *,
+    table: TableArguments,
 ) -> None:
     """Show what a model holds, or the classes, sizes, groups and copies of some data."""
     with command(quiet):
@@ -43,7 +48,8 @@ def inspect(
         if path.is_file() and path.suffix.lower() not in tables.SUFFIXES:
             show_model(path)
         else:
-            show_data(load_data(path, group_pattern, True), options.reading(mask, stack), jobs)
+            data = load_data(path, group_pattern, True, table)
+            show_data(data, options.reading(mask, stack, read_as), jobs)
 
 
 def fetch(

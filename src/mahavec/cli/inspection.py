@@ -12,8 +12,10 @@ from mahavec.classify.model_file import load_with_description
 from mahavec.cli.terminal import say, show_table, tell
 from mahavec.evaluation.survey import groups_per_class, survey
 from mahavec.features.deep import DeepFeatures
+from mahavec.images.census import described
 from mahavec.images.dataset import Dataset
 from mahavec.images.framing import Framing
+from mahavec.images.interpretation import AUTOMATIC
 from mahavec.runtime.text import counted, some_of
 
 _ONE_TILE = 2**31  # Masks need tiles, and an image under this size is one.
@@ -65,6 +67,7 @@ def _framing_facts(framing: Framing) -> list[tuple[str, object]]:
         "tiles": framing.tile and f"{framing.tile} pixels a side, sharing {framing.overlap}",
         "mask": framing.mask and f"{framing.mask}, over {framing.min_foreground:.0%} of a tile",
         "stack": framing.stack,
+        "read as": None if framing.read_as == AUTOMATIC else framing.read_as,
         "channels": framing.channels and ", ".join(map(str, framing.channels)),
         "stretch": framing.stretch and "percentiles {:g} to {:g}".format(*framing.stretch),
         "white": None if framing.stretch else whites or None,
@@ -87,7 +90,7 @@ def show_data(data: Dataset, reading: dict[str, Any], n_jobs: int | None) -> Non
         ("sides", f"{min(sides)} to {max(sides)} pixels"),
         ("channels", ", ".join(f"{kind} ({n})" for kind, n in kinds.most_common())),
         ("copies", counted(len(found.copies), "set") + " of images with identical pixels"),
-        *(("", found.describe(same)) for same in found.copies),
+        *(("", described(same, found.names, found.labels)) for same in found.copies),
     ]
     _show_facts(facts)
     given = np.unique(data.groups, return_inverse=True)[1]

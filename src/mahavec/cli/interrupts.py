@@ -1,20 +1,53 @@
-"""Ctrl-C, whatever the threads are doing."""
+"""Ctrl-C, from the program's first moment and whatever the threads are doing."""
 
 import os
 import signal
-import socket
-import threading
 import time
+from types import FrameType
 
 INTERRUPTED = 130  # As a shell reports it.
 _SECONDS_TO_TIDY_UP = 1.0
 
 
-def end_soon_after_interrupt() -> None:
-    """Python hears a signal only between bytecodes, and at its exit waits for every thread.
+class _Work:
+    """The block in which Ctrl-C is an exception, so that drafts are removed and notes are given.
 
-    So a thread of its own watches. Outputs are renamed into place, and survive any sudden end.
+    Outside it there is nothing to tidy up, and nobody to catch an exception.
     """
+
+    under_way = False
+
+    def __enter__(self) -> None:
+        self.under_way = True
+
+    def __exit__(self, *_: object) -> None:
+        self.under_way = False
+
+
+WORK = _Work()
+
+
+def hear_interrupts() -> None:
+    """Outputs are renamed into place, and survive any sudden end."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # A shell may ignore it.
+        signal.signal(signal.SIGINT, _interrupt)
+        _end_soon_after_interrupt()
+
+
+def _interrupt(_signal: int, frame: FrameType | None) -> None:
+    # A module that is being imported may print the exception, or turn it into another.
+    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if WORK.under_way and frame is None:
+        raise KeyboardInterrupt
+    os._exit(INTERRUPTED)
+
+
+def _end_soon_after_interrupt() -> None:
+    """Python hears a signal only between bytecodes, so a thread of its own watches too."""
+    import socket
+    import threading
+
     listener, speaker = socket.socketpair()
     speaker.setblocking(False)
     signal.set_wakeup_fd(speaker.fileno(), warn_on_full_buffer=False)

@@ -1,5 +1,6 @@
 """The commands that learn from labelled images."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,10 +8,12 @@ from typer import Option
 
 from mahavec.cli import options
 from mahavec.cli.model_options import classifiers, with_model_options
-from mahavec.cli.paths import check_outputs, load_data
+from mahavec.cli.paths import check_outputs, files_read, load_data
+from mahavec.cli.table_options import TableArguments, with_table_options
 from mahavec.cli.terminal import command, say
 
 
+@with_table_options(labels=True)
 @with_model_options
 def train(
     data: options.Data,
@@ -23,12 +26,15 @@ def train(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
+    *,
+    table: TableArguments,
     **settings: Any,
 ) -> None:
     """Train a classifier on labelled images and save it."""
     with command(quiet, scheduler):
         from mahavec import save
-        from mahavec.cli.results import show_headline, write_outputs
+        from mahavec.classify.settings import framing
+        from mahavec.cli.results import outputs_first, show_headline
         from mahavec.evaluation.scoring import fit_and_score
 
         if report and not settings["calibrate"]:
@@ -36,21 +42,23 @@ def train(
                 "--report shows the images held out to calibrate. Drop --no-calibrate."
             )
         (model,) = classifiers([method], settings | {"random_state": seed, "n_jobs": jobs})
-        dataset = load_data(data, group_pattern, skip_broken)
-        check_outputs([output, report], inputs=[data, *dataset.images])
+        dataset = load_data(data, group_pattern, skip_broken, table)
+        inputs = [data, *files_read(framing(model), dataset.images)]
+        check_outputs({"a model file": output, "HTML": report}, inputs)
         held_out = fit_and_score(model, dataset, skip_broken)
         save(model, output)
         summary = f"{len(model._state().fingerprints)} images of {len(model.classes_)} classes"
-        say(f"Trained {model.method} on {summary}, and saved it as {output}")
-        if choice := model.choice_:
-            say(f"It chose {choice.method}. {choice.reason}")
-        if held_out:
-            show_headline(held_out, told=held_out._survey.remarks)
-            write_outputs(held_out, report, None)
-        elif report:
+        with outputs_first(held_out, report, None) if held_out else nullcontext():
+            say(f"Trained {model.method} on {summary}, and saved it as {output}")
+            if choice := model.choice_:
+                say(f"It chose {choice.method}. {choice.reason}")
+            if held_out:
+                show_headline(held_out, told=held_out._survey.warnings())
+        if report and not held_out:
             raise ValueError("no image could be held out, so there is no report. Add images.")
 
 
+@with_table_options(labels=True)
 @with_model_options
 def evaluate(
     data: options.Data,
@@ -82,18 +90,23 @@ def evaluate(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
+    *,
+    table: TableArguments,
     **settings: Any,
 ) -> None:
     """Measure how well methods would do on new images, on splits that do not leak."""
     with command(quiet, scheduler):
         import mahavec
-        from mahavec.cli.results import show_evaluation, write_outputs
+        from mahavec.classify.settings import framing
+        from mahavec.cli.results import outputs_first, show_evaluation
 
-        dataset = load_data(data, group_pattern, skip_broken)
-        check_outputs([report, json], inputs=[data, *dataset.images])
+        dataset = load_data(data, group_pattern, skip_broken, table)
+        models = classifiers(method or ["fast"], settings)
+        inputs = [data, *files_read(framing(models[0]), dataset.images)]
+        check_outputs({"HTML": report, "JSON": json}, inputs)
         evaluation = mahavec.evaluate(
             dataset,
-            classifiers(method or ["fast"], settings),
+            models,
             folds=folds,
             train_per_class=train_per_class,
             test_per_class=test_per_class,
@@ -104,5 +117,5 @@ def evaluate(
             random_state=seed,
             n_jobs=jobs,
         )
-        show_evaluation(evaluation)
-        write_outputs(evaluation, report, json)
+        with outputs_first(evaluation, report, json):
+            show_evaluation(evaluation)

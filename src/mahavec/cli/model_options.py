@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from mahavec.cli import options
+from mahavec.cli.table_options import Command
 
 if TYPE_CHECKING:
     from mahavec import ImageClassifier
 
-Command = Callable[..., None]
 _METHOD, _IMAGES = "Vary the method", options.IMAGES_PANEL
 
 
@@ -80,6 +80,7 @@ _OPTIONS: dict[str, Any] = {
     ),
     "channels": _option(str, _IMAGES, "N,N", "Use only these channels, counting from 0."),
     "stack": options.Stack,
+    "read_as": options.ReadAs,
     "device": options.Device,
     "max_memory": options.MaxMemory,
 }
@@ -113,7 +114,7 @@ def classifiers(names: Sequence[str], settings: dict[str, Any]) -> list["ImageCl
         for name, value in settings.items()
         if value is not None
     }
-    given |= options.reading(settings["mask"], settings["stack"])
+    given |= options.reading(settings["mask"], settings["stack"], settings["read_as"])
     names = [method_name(name) for name in names]
     if "time_budget" in given and "auto" not in names:
         raise ValueError("--time-budget is for --method auto. Add that, or leave it out.")

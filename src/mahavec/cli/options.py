@@ -96,13 +96,23 @@ Stack = Annotated[
         rich_help_panel=IMAGES_PANEL,
     ),
 ]
+ReadAs = Annotated[
+    str | None,
+    Option(
+        metavar="auto|picture|data",
+        help="Whether a fourth channel and a palette are transparency and colours, or data.",
+        rich_help_panel=IMAGES_PANEL,
+    ),
+]
 
 
-def reading(mask: str | None, stack: str | None) -> dict[str, Any]:
-    """Those of the two options that were given, as a classifier's parameters."""
+def reading(mask: str | None, stack: str | None, read_as: str | None) -> dict[str, Any]:
+    """Those of the options that were given, as a classifier's parameters."""
     given: dict[str, Any] = {}
     if mask is not None:
         given["mask"] = None if mask.lower() == "none" else mask
     if stack is not None:
         given["stack"] = int(stack) if stack.isdecimal() else stack.lower()
+    if read_as is not None:
+        given["read_as"] = read_as.lower()
     return given

@@ -1,26 +1,58 @@
 """The files that a command reads and writes."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mahavec.cli.table_options import TableArguments
 from mahavec.cli.terminal import tell
 from mahavec.runtime.files import check_writable
 
 if TYPE_CHECKING:
     from mahavec.images.dataset import Dataset
+    from mahavec.images.framing import Framing
+
+# What a command can write, and the endings that suit it.
+_SUFFIXES = {
+    "a model file": (".safetensors",),
+    "CSV": (".csv", ".txt"),
+    "HTML": (".html", ".htm"),
+    "JSON": (".json", ".txt"),
+    "a NumPy array": (".npy",),
+    "PNG": (".png",),
+}
+# Other programs would take a file with one of these endings for something else.
+_OF_OTHER_FORMATS = (
+    ".bmp .doc .docx .gif .gz .h5 .hdf5 .jpeg .jpg .joblib .keras .mat .md .npz .ods .onnx .parquet"
+    " .pdf .pickle .pkl .pt .pth .svg .tif .tiff .tsv .webp .xls .xlsx .xml .yaml .yml .zip"
+)
+_KNOWN = {*_OF_OTHER_FORMATS.split(), *(each for own in _SUFFIXES.values() for each in own)}
 
 
-def load_data(data: Path, group_pattern: str | None, allow_missing: bool) -> "Dataset":
+def load_data(
+    data: Path, group_pattern: str | None, allow_missing: bool, table: TableArguments
+) -> "Dataset":
     from mahavec import load_images
 
     if group_pattern is None and (data / "labels.csv").is_file():
         tell("warning", f"{data / 'labels.csv'} is not being used. Give it, if it has the groups.")
-    return load_images(data, group_pattern=group_pattern, allow_missing=allow_missing)
+    return load_images(data, group_pattern=group_pattern, allow_missing=allow_missing, **table)
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
-    wanted = [output for output in outputs if output]
-    if len({output.resolve() for output in wanted}) < len(wanted):
-        raise ValueError(f"two outputs are both called {wanted[0]}. Give each a name of its own.")
-    for output in wanted:
+def files_read(framing: "Framing", images: Iterable[Path]) -> list[Path]:
+    """The images, and their masks."""
+    return [file for image in images for file in framing.files_of(image)]
+
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: list[Path]) -> None:
+    """`outputs` says what each file will hold."""
+    wanted = {content: output for content, output in outputs.items() if output}
+    if len({output.resolve() for output in wanted.values()}) < len(wanted):
+        name = next(iter(wanted.values()))
+        raise ValueError(f"two outputs are both called {name}. Give each a name of its own.")
+    for content, output in wanted.items():
         check_writable(output, inputs)
+        suiting = _SUFFIXES.get(content)
+        if suiting and output.suffix.lower() in _KNOWN.difference(suiting):
+            better = output.with_suffix(suiting[0]).name
+            tell("warning", f"{output} will hold {content}, whatever its name. Call it {better}.")

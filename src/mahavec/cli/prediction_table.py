@@ -1,15 +1,12 @@
 """The rows that `mahavec predict` writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mahavec.classify.predictions import Predictions
-from mahavec.cli.terminal import tell
-from mahavec.images.pieces import NO_FOREGROUND
-from mahavec.runtime.text import counted, some_of
 
 _LAST_COLUMNS = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["n_images"]}
 
@@ -54,13 +51,3 @@ class Table(NamedTuple):
         best = np.argsort(-chances, kind="stable")[: self.top]
         cells = [cell for code in best for cell in (classes[code], f"{chances[code]:.4f}")]
         return [*cells[:2], *("true" if flag else "false" for flag in flags), *cells[2:]]
-
-
-def report_problems(problems: Sequence[tuple[Path, str]]) -> None:
-    """An empty scan is a finding. A broken file is a failure, though only of its own row."""
-    named = [(str(file), text) for file, text in problems if text]
-    if empty := [name for name, text in named if text == NO_FOREGROUND]:
-        tell("warning", f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
-    if broken := [t if n in t else f"{n}: {t}" for n, t in named if t != NO_FOREGROUND]:
-        count = f"{len(broken):,} of {counted(len(problems), 'image')}"
-        raise ValueError("\n".join([f"{count} could not be used; the rest are done.", *broken]))

@@ -3,7 +3,8 @@
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from mahavec.cli.terminal import say, show_table, tell
@@ -43,7 +44,24 @@ def show_evaluation(evaluation: Evaluation) -> None:
     show_table(header, rows)
 
 
-def write_outputs(evaluation: Evaluation, report: Path | None, json_file: Path | None) -> None:
+@contextmanager
+def outputs_first(
+    evaluation: Evaluation, report: Path | None, json_file: Path | None
+) -> Iterator[None]:
+    """Write the files, and then let the block print. A failure of either spares the other."""
+    failure = None
+    try:
+        _write_outputs(evaluation, report, json_file)
+    except (OSError, ValueError) as error:
+        failure = error
+    yield
+    if failure:
+        raise failure
+    if report:
+        say("", f"The report is in {report}")
+
+
+def _write_outputs(evaluation: Evaluation, report: Path | None, json_file: Path | None) -> None:
     if json_file:
         with atomic_write(json_file) as stream:
             stream.write(
@@ -53,4 +71,3 @@ def write_outputs(evaluation: Evaluation, report: Path | None, json_file: Path |
         from mahavec.report.page import write_report
 
         write_report(evaluation, report, command=shlex.join(["mahavec", *sys.argv[1:]]))
-        say("", f"The report is in {report}")

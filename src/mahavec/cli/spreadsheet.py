@@ -2,15 +2,11 @@
 
 import csv
 import io
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mahavec.runtime.text import printable
-
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
-_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+from mahavec.runtime.text import guarded, printable
 
 
 def csv_bytes(rows: Iterable[Sequence[object]], path: Path | None) -> bytes:
@@ -19,10 +15,5 @@ def csv_bytes(rows: Iterable[Sequence[object]], path: Path | None) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n" if path else "\n")
     for row in rows:
-        writer.writerow(printable(cell) if on_screen else _inert(str(cell)) for cell in row)
+        writer.writerow(printable(cell) if on_screen else guarded(str(cell)) for cell in row)
     return text.getvalue().encode(errors="surrogateescape")
-
-
-def _inert(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell

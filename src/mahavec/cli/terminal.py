@@ -21,7 +21,8 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
-from mahavec.cli.interrupts import INTERRUPTED
+from mahavec.cli.interrupts import INTERRUPTED, WORK
+from mahavec.cli.streams import discard, reader_left
 from mahavec.runtime.cluster import connected
 from mahavec.runtime.devices import DeviceMemoryError
 from mahavec.runtime.progress import Advance, displayed_by
@@ -41,7 +42,17 @@ def _wrapped(line: str, stream: TextIO, margin: int = 0) -> list[str]:
 def say(*lines: str) -> None:
     """Print results."""
     for line in lines:
-        typer.echo("\n".join(_wrapped(line, sys.stdout)))
+        _print("\n".join(_wrapped(line, sys.stdout)) + "\n")
+
+
+def _print(text: str) -> None:
+    """A reader that leaves early, as `head` does, is no failure of the command."""
+    try:
+        typer.echo(text, nl=False)
+    except OSError as error:
+        if not reader_left(error):
+            raise
+        discard(sys.stdout)
 
 
 def tell(kind: str, message: object) -> None:
@@ -61,14 +72,17 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         table.add_column(Text(title), justify="right" if index else "left")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=10_000).print(table)  # Never cut a figure short to fit the window.
+    console = Console(width=10_000)  # Never cut a figure short to fit the window.
+    with console.capture() as captured:
+        console.print(table)
+    _print(captured.get())
 
 
 @contextmanager
 def command(quiet: bool, scheduler: str | None = None) -> Iterator[None]:
     """Run a command's body: show its progress, and turn what goes wrong into one message."""
     try:
-        with warnings.catch_warnings(), displayed_by(None if quiet else _Bars().task):
+        with WORK, warnings.catch_warnings(), displayed_by(None if quiet else _Bars().task):
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: tell("warning", message)
             with connected(scheduler):

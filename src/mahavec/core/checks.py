@@ -49,10 +49,35 @@ def check_finite(descriptors: Array) -> None:
         raise ValueError("the descriptors contain NaN or infinity. Remove those rows.")
 
 
+def one_column(values: Any, noun: str) -> Any:
+    """The column of a table that has only one. Iterating a DataFrame would give its headings."""
+    is_frame = hasattr(values, "columns")
+    if not is_frame and not (isinstance(values, np.ndarray) and values.shape[1:] == (1,)):
+        return values
+    if values.shape[1] != 1:
+        raise ValueError(
+            f"the {noun}s are a table of {values.shape[1]} columns. Give the one that holds them."
+        )
+    return np.asarray(values)[:, 0]
+
+
+def check_ordered(values: Any, noun: str) -> None:
+    """For what is paired with something else by its place."""
+    if isinstance(values, set | frozenset):
+        raise ValueError(
+            f"the {noun}s are a set, which has no order, so images, labels and groups would be "
+            "paired by chance. Give lists in the same order."
+        )
+
+
 def names_array(values: Any, noun: str) -> Array:
     """Labels or groups as an array. NumPy alone would turn a missing one into the text 'nan'."""
+    check_ordered(values, noun)
+    values = one_column(values, noun)
+    if np.iterable(values) and not isinstance(values, str) and not hasattr(values, "__array__"):
+        values = list(values)
     for index, value in enumerate(np.asarray(values, object).ravel()):
-        if value is None or (isinstance(value, Real) and math.isnan(value)):
+        if _is_missing(value) or (noun == "label" and isinstance(value, str) and not value.strip()):
             raise ValueError(
                 f"the {noun} of image {index} is missing. Fill it in, or leave the image out."
             )
@@ -60,3 +85,11 @@ def names_array(values: Any, noun: str) -> Array:
     if array.dtype == object and array.size and all(isinstance(v, Integral) for v in array.flat):
         return np.array(array.tolist())
     return array
+
+
+def _is_missing(value: Any) -> bool:
+    """None, or one of the values that do not equal themselves: NaN, and pandas' NA and NaT."""
+    equal = value == value
+    return value is None or not (
+        equal is True or equal is np.True_ or isinstance(equal, np.ndarray)
+    )

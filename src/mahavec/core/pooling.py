@@ -1,6 +1,6 @@
 """Pooling: gather the weighted moments of z, for each word, over the cells of an image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,17 +32,26 @@ def pool(
     n_cells: int = 1,
 ) -> Totals:
     """Run the tile loop and keep `order` moments. `cells` (T×grids) places each descriptor."""
-    n_words, rank = rule.words.means.shape
     if cells is None:
         cells = np.zeros((len(values), 1), np.int64)
+    return pool_parts([values], rule, order, maximum, cells, n_cells)
+
+
+def pool_parts(
+    parts: Iterable[Array], rule: Rule, order: int, maximum: bool, cells: Indices, n_cells: int
+) -> Totals:
+    """As `pool`, for descriptors that come some rows at a time."""
+    n_words, rank = rule.words.means.shape
     picks, mass = np.zeros((2, n_cells, n_words))
     lowest, highest = np.full_like(mass, np.inf), np.full_like(mass, -np.inf)
     moments = np.zeros((n_cells, order, n_words, rank))
-    fit = 0.0
-    for tile in assign(values, rule):
-        fit += _add_weights(tile, cells, picks, mass, lowest, highest)
-        if order:
-            _add_moments(tile, rule.words, cells, maximum, moments)
+    fit, first = 0.0, 0
+    for values in parts:
+        own = cells[first : (first := first + len(values))]
+        for tile in assign(values, rule):
+            fit += _add_weights(tile, own, picks, mass, lowest, highest)
+            if order:
+                _add_moments(tile, rule.words, own, maximum, moments)
     return totals_of(cells, picks, mass, lowest, highest, moments, fit)
 
 

@@ -19,12 +19,13 @@ from mahavec.core.evidence import per_unit, share_back
 from mahavec.core.fitting import Map
 from mahavec.core.learning import learn_codebook
 from mahavec.core.normalization import normalize_cells
-from mahavec.core.pooling import Totals, pool, pyramid_cells
+from mahavec.core.pooling import Totals, pool_parts, pyramid_cells
 from mahavec.core.shortlists import learn_shortlist
 from mahavec.core.tiles import Rule
 from mahavec.encoders.sampling import Draw, Drawn, Sample, draw_samples
 from mahavec.encoders.sets import each_set, indexable
 from mahavec.encoders.settings import EncoderSettings
+from mahavec.features.bands import Bands
 from mahavec.features.descriptors import Descriptors, as_descriptors, relative_positions
 from mahavec.runtime.devices import own_device, torch_device, uses_torch
 from mahavec.runtime.progress import Advance, task, tracked
@@ -196,7 +197,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings
         def encode(items: Sequence[Any]) -> tuple[Singles, Doubles]:
             vectors = np.zeros((len(items), self._n_features_out), np.float32)
             masses = np.zeros((len(items), len(self.codebook_.part)))
-            sets = (as_descriptors(item, on_device) for item in items)
+            sets = (as_descriptors(item, on_device, in_bands=not on_device) for item in items)
             filled = {index: found for index, found in enumerate(sets) if len(found)}
             for index, totals in zip(filled, pool_each([*filled.values()]), strict=True):
                 self._write(totals, rows := self._cell_rows(vectors[index]))
@@ -245,8 +246,9 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings
         return pyramid_cells(relative_positions(descriptors), self._grids())
 
     def _pool(self, descriptors: Descriptors, rule: Rule, cells: Indices) -> Totals:
-        maximum = self.pooling == "max"
-        return pool(descriptors.values, rule, self._order, maximum, cells, self._n_cells())
+        maximum, values = self.pooling == "max", descriptors.values
+        parts = values.compute() if isinstance(values, Bands) else [values]
+        return pool_parts(parts, rule, self._order, maximum, cells, self._n_cells())
 
     def _divisors(self, totals: Totals) -> Doubles:
         """A column: each cell's number of descriptors under average pooling, otherwise 1."""

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 from mahavec._source import source_digest
+from mahavec.classify.applying import score_images
 from mahavec.classify.auto import has_networks
 from mahavec.classify.branches import Branch
 from mahavec.classify.classifier import ImageClassifier
@@ -54,6 +55,7 @@ class Trial(NamedTuple):
     training: Dataset
     looks: list[Look]
     test: Dataset
+    test_looks: list[Look]
     classes: list[str]
 
     def train(self) -> ImageClassifier:
@@ -67,7 +69,9 @@ class Trial(NamedTuple):
         start = time.perf_counter()
         model = self.train()
         trained = time.perf_counter()
-        predictions = roll_up(model._state(), model._scores(self.test.images))
+        images, resources = list(self.test.images), model._resources()
+        scores = score_images(model._state(), images, resources, True, self.test_looks)
+        predictions = roll_up(model._state(), scores)
         choice = model.choice_
         return model, {
             "probabilities": by_class(predictions.probabilities, model.classes_, self.classes),
@@ -125,8 +129,8 @@ class Run:
             Dataset(map(place, data.images[rows]), data.labels[rows], groups[rows])
             for rows in self.split
         )
-        looks = [self.looks[row] for row in self.split.train]
-        return Trial(self.classifier, training, looks, test, self.survey.classes)
+        looks, test_looks = ([self.looks[row] for row in rows] for rows in self.split)
+        return Trial(self.classifier, training, looks, test, test_looks, self.survey.classes)
 
     def keep(self, model: ImageClassifier, found: Found) -> Outcome:
         if self._key is not None:

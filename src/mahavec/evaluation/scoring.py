@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from mahavec.classify import settings
+from mahavec.classify.applying import score_images
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.groups import group_digest
 from mahavec.classify.predictions import roll_up
@@ -56,7 +57,8 @@ def score(
     surveyed = survey(data, [trained.framing], skip_broken, model.n_jobs)
     data, given = surveyed.data, set(surveyed.classes)
     classes, start = sorted({*known, *given}), time.perf_counter()
-    predictions = roll_up(trained, model._scores(data.images))
+    scores = score_images(trained, list(data.images), model._resources(), True, surveyed.looks[0])
+    predictions = roll_up(trained, scores)
     seconds = time.perf_counter() - start
     chances = by_class(predictions.probabilities, trained.classes, classes)
     split = Split(np.empty(0, np.int64), np.arange(len(data)))
@@ -66,7 +68,7 @@ def score(
     )
 
     leaks = _leaks(trained, surveyed)
-    warnings = [*leaks]
+    warnings = [*leaks, *model._idle_settings(), *scores.remarks]
     if unknown := sorted(given - set(known)):
         warnings.append(
             f"The model does not know {counted(len(unknown), 'class')}, whose images all count "
@@ -108,22 +110,26 @@ def _leaks(trained: Trained, tested: Survey) -> list[str]:
 
 
 def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> Evaluation | None:
-    """Fit `model`, and score the images that its calibration held out; None if there were none."""
+    """Fit `model`, and score the images that its calibration held out; None if there were none.
+
+    Whatever weakens the data is given as warnings, whether or not any images were held out.
+    """
     settings.check(model, settings.checked_labels(data.labels, len(data)))
     surveyed = survey(data, [settings.framing(model)], skip_broken, model.n_jobs, training=True)
-    for remark in surveyed.remarks:
+    for remark in surveyed.remarks:  # These need not wait for the training.
         warn(remark, stacklevel=2)
     data, classes = surveyed.data, surveyed.classes
     folds = model._fit(list(data.images), data.labels, data.groups, surveyed.looks[0])
+    for warning in surveyed.warnings()[len(surveyed.remarks) :]:
+        warn(warning, stacklevel=2)
     if not folds:
         return None
     final = model._state()
 
     def outcome(fold: Fold) -> Outcome:
-        smaller = clone(model)
-        smaller._trained = replace(fold.model, temperature=final.temperature)
+        smaller = clone(model)._adopt(replace(fold.model, temperature=final.temperature))
         split = Split(np.delete(np.arange(len(data)), fold.held), fold.held)
-        found = roll_up(smaller._trained, fold.scores)
+        found = roll_up(smaller._state(), fold.scores)
         chances = by_class(found.probabilities, final.classes, classes)
         tiles = tiles_right(found, data.labels[fold.held])
         # These very images chose the temperature, so they cannot vouch for it.

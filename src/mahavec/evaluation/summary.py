@@ -1,6 +1,7 @@
 """An evaluation in words and tables, the same for the terminal and the report."""
 
 from collections import Counter
+from operator import itemgetter
 from typing import NamedTuple
 
 from mahavec.classify.settings import variations
@@ -27,7 +28,30 @@ def headline(evaluation: Evaluation) -> str:
         else f"On new images of the same kind, expect {percent(low)} to {percent(high)} "
         "(95% interval)."
     )
-    return f"{subject} labelled {percent(result.accuracy)} of the test images correctly. {outlook}"
+    return (
+        f"{subject} labelled {percent(result.accuracy)} of the test images correctly. {outlook} "
+        f"{_balance(evaluation, result)}"
+    )
+
+
+def weakest_class(result: MethodResult) -> tuple[str, float]:
+    """The tested class with the lowest recall, and that recall."""
+    recalls = {label: recall for label, recall in result.recall.items() if recall is not None}
+    return min(recalls.items(), key=itemgetter(1))
+
+
+def _balance(evaluation: Evaluation, result: MethodResult) -> str:
+    """Where one class is rare, the accuracy alone hides how much of it is missed."""
+    label, recall = weakest_class(result)
+    share = percent(result.balanced_accuracy)
+    balanced = f"The balanced accuracy, which counts every class alike, is {share}."
+    if recall == 1:
+        return balanced
+    counts = result.confusion[code := evaluation.classes.index(label)]
+    return (
+        f"{balanced} The weakest class is {label}, with {percent(recall)} found "
+        f"({counts[code]:,} of {counts.sum():,})."
+    )
 
 
 def context(evaluation: Evaluation) -> list[str]:

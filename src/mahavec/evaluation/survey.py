@@ -1,7 +1,7 @@
 """A look at every image before any training: sizes, copies, and what would weaken a result."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,18 +63,7 @@ class Survey:
     @cached_property
     def copies(self) -> list[list[int]]:
         """The sets of images with identical pixels."""
-        members = defaultdict(list)
-        for index, key in enumerate(self.fingerprints):
-            members[key].append(index)
-        return [indices for indices in members.values() if len(indices) > 1]
-
-    @property
-    def conflicts(self) -> list[list[int]]:
-        """The sets of copies that disagree on their label."""
-        return [same for same in self.copies if len({self.labels[i] for i in same}) > 1]
-
-    def describe(self, same: Sequence[int]) -> str:
-        return " = ".join(f"{self.names[index]} ({self.labels[index]})" for index in same)
+        return census.copies(self.fingerprints)
 
     def warnings(self, splitting: bool = True) -> list[str]:
         found = list(self.remarks)
@@ -84,11 +73,7 @@ class Survey:
                 f"{counted(len(self.copies), 'set')} with identical pixels. Each set counts as one "
                 f"group{', and stays on one side of every split' * splitting}."
             )
-        if self.conflicts:
-            found.append(
-                "Identical images have different labels: "
-                f"{'; '.join(map(self.describe, self.conflicts))}. Correct or remove them."
-            )
+        found += census.conflicts(self.fingerprints, self.names, self.labels)
         tiny = [f"{label} ({n})" for label, n in Counter(self.labels).items() if n < _TINY_CLASS]
         if tiny:
             found.append(
@@ -97,10 +82,15 @@ class Survey:
             )
         if not self.has_groups:
             effect = "the result will look better" if splitting else "the interval will be narrower"
+            remedy = "Give a table with a group column, or --group-pattern."
+            if unused := self.data._unused_ids:
+                remedy = (
+                    f"The table has what looks like a specimen's id: {some_of(unused)}. To keep "
+                    "each specimen's images together, name it with group_column (--group-column)."
+                )
             found.append(
                 "No groups were given, so every image counts as independent. If several come from "
-                f"one specimen, patient or photograph, {effect} than it should. Give a table with "
-                "a group column, or --group-pattern."
+                f"one specimen, patient or photograph, {effect} than it should. {remedy}"
             )
         return found
 
@@ -112,7 +102,7 @@ def survey(
     n_jobs: int | None,
     training: bool = False,
 ) -> Survey:
-    images, seen = list(data.images), {}
+    images, seen, remarks = list(data.images), {}, dict[str, None]()
     for framing in framings:
         if repr(framing) not in seen:
             seen[repr(framing)] = census.look_at(images, framing, n_jobs)
@@ -120,13 +110,12 @@ def survey(
                 census.refuse_broken(images, seen[repr(framing)])
             if training:
                 census.refuse_lost_classes(data.labels, seen[repr(framing)])
-    remarks = dict.fromkeys(text for each in seen.values() for text in census.remarks(images, each))
+            remarks |= dict.fromkeys(census.remarks(images, seen[repr(framing)], framing))
     rows = np.flatnonzero([all(x.boxes for x in each) for each in zip(*seen.values(), strict=True)])
     if not len(rows):
         raise ValueError(" ".join(["no image can be used.", *remarks]))
-    groups = data.groups[rows] if data._groups_given else None
     looks = [[seen[repr(framing)][row] for row in rows] for framing in framings]
-    return Survey(Dataset(data.images[rows], data.labels[rows], groups), rows, looks, [*remarks])
+    return Survey(data._subset(rows), rows, looks, [*remarks])
 
 
 def groups_per_class(codes: Indices, groups: Indices) -> Indices:

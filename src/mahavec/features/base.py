@@ -1,14 +1,13 @@
-"""What extractors share: the estimator interface, the lazy sequence and the dense grid."""
+"""What extractors share: the estimator interface and the lazy sequence."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
-from mahavec.core.arrays import Indices, Singles
-from mahavec.core.checks import check_count, check_flag, is_count
+from mahavec.core.arrays import Array, Indices, Singles
 from mahavec.features.descriptors import Descriptors
 from mahavec.features.lazy import DescriptorSets
 from mahavec.images.pixels import image_list
@@ -31,6 +30,14 @@ class Extractor(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None
         self._check_settings()
         return DescriptorSets(self._pinned(), image_list(images))
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Does nothing, since sets of descriptors make no table. A `Pipeline` asks every step."""
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """One name, for the one thing that an image becomes: its set of descriptors."""
+        return np.array([type(self).__name__.lower()], object)
+
     @abstractmethod
     def _check_settings(self) -> None: ...
 
@@ -52,6 +59,10 @@ class Extractor(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None
     def _working_bytes(self, area: float) -> float:
         """About what it takes to describe an image of so many pixels."""
         return 0
+
+    def _has_room(self, shape: Sequence[int]) -> bool:
+        """Whether an image of this height and width gives any descriptor."""
+        return True
 
     def _pinned(self) -> Self:
         """A copy that will give the same descriptors for good, or else refuse."""
@@ -83,59 +94,3 @@ def describer(extractors: Sequence[Extractor]) -> Describer:
         return [[sets[place] for place in places] for sets in flat]
 
     return describe
-
-
-class GridExtractor(Extractor):
-    """Describes square patches on a regular grid, one cell size after another."""
-
-    step: int
-    sizes: Sequence[int]
-    position: bool
-    _cells: ClassVar[int]  # Along the side of a patch.
-    _bytes_a_descriptor: ClassVar[int]
-
-    def _grid(self, side: int, size: int) -> tuple[int, float]:
-        """How many patches fit along a side, and the centre of the first."""
-        patch = self._cells * size
-        return max(0, (side - patch) // self.step + 1), (patch - 1) / 2
-
-    def _counts(self, shape: Sequence[int]) -> list[int]:
-        """The descriptors of each cell size."""
-        return [self._grid(shape[0], n)[0] * self._grid(shape[1], n)[0] for n in self.sizes]
-
-    def _check_settings(self) -> None:
-        check_count("step", self.step)
-        check_flag("position", self.position)
-        listed = isinstance(self.sizes, Sequence | np.ndarray) and len(self.sizes)
-        if not listed or not all(is_count(size) for size in self.sizes):
-            raise ValueError(
-                f"sizes must list cell sizes in pixels, such as (4,) or (4, 6); got {self.sizes!r}."
-            )
-
-    def _working_bytes(self, area: float) -> float:
-        return self._bytes_a_descriptor * len(self.sizes) * area / self.step**2
-
-    def _patch_sides(self, descriptors: Descriptors) -> Indices:
-        counts = self._counts(descriptors.image_shape or (0, 0))
-        return np.repeat(self._cells * np.asarray(self.sizes), counts)
-
-    def _allocate(
-        self, shape: tuple[int, ...], length: int
-    ) -> tuple[Descriptors, list[tuple[int, Singles]]]:
-        """Descriptors with their positions filled in, and each cell size with its rows to fill."""
-        height, width = shape[:2]
-        grids = [(self._grid(height, size), self._grid(width, size)) for size in self.sizes]
-        total = sum(rows * columns for (rows, _), (columns, _) in grids)
-        values = np.empty((total, length + 2 * self.position), np.float32)
-        xy = np.empty((total, 2), np.float32)
-        blocks, first = [], 0
-        for size, ((rows, top), (columns, left)) in zip(self.sizes, grids, strict=True):
-            span = slice(first, first := first + rows * columns)
-            centres = xy[span].reshape(rows, columns, 2)
-            centres[..., 0] = left + self.step * np.arange(columns)
-            centres[..., 1] = top + self.step * np.arange(rows)[:, None]
-            if rows * columns:
-                blocks.append((int(size), values[span]))
-        if self.position:
-            values[:, length:] = (xy + 0.5) / np.array([width, height], np.float32) - 0.5
-        return Descriptors(values, xy, (height, width)), blocks

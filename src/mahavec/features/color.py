@@ -7,8 +7,7 @@ import numpy as np
 
 from mahavec.core import color
 from mahavec.core.arrays import Singles
-from mahavec.features.base import GridExtractor
-from mahavec.features.descriptors import Descriptors
+from mahavec.features.grid import GridExtractor
 
 
 @dataclass(repr=False, eq=False)
@@ -37,15 +36,15 @@ class LocalColor(GridExtractor):
     _cells = color.CELLS
     _bytes_a_descriptor = 4 * 3 * color.NUMBERS_PER_CHANNEL
 
-    def _describe(self, pixels: Singles) -> Descriptors:
+    def _planes(self, pixels: Singles) -> Singles:
         if pixels.ndim == 2:
             pixels = np.broadcast_to(pixels[..., None], (*pixels.shape, 3))
-        if pixels.shape[2] == 3:
-            planes = color.opponent_planes(pixels)
-        else:
-            planes = np.ascontiguousarray(np.moveaxis(pixels, -1, 0))
-        descriptors, blocks = self._allocate(pixels.shape, color.NUMBERS_PER_CHANNEL * len(planes))
-        for size, out in blocks:
-            columns, _ = self._grid(pixels.shape[1], size)
-            color.local_color(planes, size, int(self.step), int(columns), out)
-        return descriptors
+        return np.moveaxis(color.opponent_planes(pixels), 0, -1) if pixels.shape[2] == 3 else pixels
+
+    def _length(self, planes: Singles) -> int:
+        return color.NUMBERS_PER_CHANNEL * int(planes.shape[2])
+
+    def _fill(self, planes: Singles, size: int, out: Singles) -> None:
+        columns, _ = self._grid(planes.shape[1], size)
+        channels_first = np.ascontiguousarray(np.moveaxis(planes, -1, 0))
+        color.local_color(channels_first, size, int(self.step), int(columns), out)

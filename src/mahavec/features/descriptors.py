@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mahavec.core.arrays import Array
+from mahavec.features.bands import Bands
 from mahavec.runtime.devices import is_tensor, on_host
 
 
@@ -33,13 +34,15 @@ class Descriptors:
         return np.array(self.values, dtype=dtype, copy=copy)
 
 
-def as_descriptors(item: Any, on_device: bool = False) -> Descriptors:
+def as_descriptors(item: Any, on_device: bool = False, in_bands: bool = False) -> Descriptors:
     """Take any T×d array, or anything with `.values`, in the form that the kernels need.
 
-    With `on_device`, those that an extractor has left on a GPU stay there.
+    With `on_device`, those that an extractor has left on a GPU stay there. With `in_bands`,
+    those that it computes in bands are not joined.
     """
     values = item if is_tensor(item) else getattr(item, "values", item)
-    if isinstance(item, Descriptors) and is_tensor(values) and on_device:
+    stays = (on_device and is_tensor(values)) or (in_bands and isinstance(values, Bands))
+    if isinstance(item, Descriptors) and stays:
         return item
     # OpenCV gives None for an image without keypoints.
     array = np.asarray([] if values is None else on_host(values))

@@ -1,18 +1,17 @@
 """The lazy sequence of descriptor sets that an extractor returns."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mahavec.core.fitting import Map
-from mahavec.features.descriptors import Descriptors
+from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.images.framing import Framing
 from mahavec.images.orders import Order, carry_out
 from mahavec.images.pixels import ImageLike, load_pixels
-from mahavec.runtime.devices import BATCH, on_host, sharing_device
+from mahavec.runtime.devices import BATCH, sharing_device
 from mahavec.runtime.threads import map_batches
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class DescriptorSets(Sequence[Descriptors]):
 
     def _take(self, images: Sequence[ImageLike]) -> Sequence[Descriptors]:
         def describe(pixels: Sequence[Any]) -> list[Descriptors]:
-            return [replace(one, values=on_host(one.values)) for (one,) in self._describe(pixels)]
+            return [as_descriptors(one) for (one,) in self._describe(pixels)]
 
         return sharing_device(describe, self._extractor._on_device())([*map(load_pixels, images)])
 

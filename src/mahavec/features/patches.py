@@ -7,8 +7,7 @@ import numpy as np
 
 from mahavec.core import patches
 from mahavec.core.arrays import Singles
-from mahavec.features.base import GridExtractor
-from mahavec.features.descriptors import Descriptors
+from mahavec.features.grid import GridExtractor
 
 
 @dataclass(repr=False, eq=False)
@@ -37,11 +36,12 @@ class LocalPatch(GridExtractor):
     _cells = patches.CELLS
     _bytes_a_descriptor = 4 * 3 * patches.NUMBERS_PER_CHANNEL
 
-    def _describe(self, pixels: Singles) -> Descriptors:
-        pixels = np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
-        length = patches.NUMBERS_PER_CHANNEL * pixels.shape[2]
-        descriptors, blocks = self._allocate(pixels.shape, length)
-        for size, out in blocks:
-            columns, _ = self._grid(pixels.shape[1], size)
-            patches.local_patches(pixels, size, int(self.step), int(columns), out)
-        return descriptors
+    def _planes(self, pixels: Singles) -> Singles:
+        return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
+
+    def _length(self, planes: Singles) -> int:
+        return patches.NUMBERS_PER_CHANNEL * int(planes.shape[2])
+
+    def _fill(self, planes: Singles, size: int, out: Singles) -> None:
+        columns, _ = self._grid(planes.shape[1], size)
+        patches.local_patches(planes, size, int(self.step), int(columns), out)

@@ -11,8 +11,9 @@ from scipy import ndimage
 from mahavec.core import sift
 from mahavec.core.arrays import Singles
 from mahavec.core.checks import check_flag
-from mahavec.features.base import Describer, GridExtractor
+from mahavec.features.base import Describer
 from mahavec.features.descriptors import Descriptors
+from mahavec.features.grid import GridExtractor
 from mahavec.images.levels import at_own_depth
 from mahavec.images.pixels import to_grey
 from mahavec.runtime.devices import torch_device
@@ -62,12 +63,14 @@ class DenseSIFT(GridExtractor):
     def _grid(self, side: int, size: int) -> tuple[int, float]:
         return sift.frame_count(side, size, self.step), (sift.CELLS - 1) * size / 2
 
-    def _describe(self, pixels: Singles) -> Descriptors:
-        grey = _grey(pixels)
-        descriptors, blocks = self._allocate(grey.shape, sift.LENGTH)
-        for size, out in blocks:
-            sift.dense_sift(self._blurred(grey, size), size, int(self.step), bool(self.root), out)
-        return descriptors
+    def _planes(self, pixels: Singles) -> Singles:
+        return to_grey(at_own_depth(pixels))  # Brightness only decides which patches are blank.
+
+    def _length(self, planes: Singles) -> int:
+        return sift.LENGTH
+
+    def _fill(self, planes: Singles, size: int, out: Singles) -> None:
+        sift.dense_sift(self._blurred(planes, size), size, int(self.step), bool(self.root), out)
 
     @classmethod
     def _describer(cls, extractors: Sequence[Self]) -> Describer:
@@ -90,7 +93,7 @@ class DenseSIFT(GridExtractor):
 
         found: dict[int, Descriptors] = {}
         for shape in {pixels.shape[:2] for pixels in images}:
-            greys = {n: _grey(x) for n, x in enumerate(images) if x.shape[:2] == shape}
+            greys = {n: self._planes(x) for n, x in enumerate(images) if x.shape[:2] == shape}
             places, blocks = self._allocate(shape, 0)  # Its values are the positions, if any.
             grids = [torch.empty((len(greys), 0, sift.LENGTH), device=device)]
             for size, _ in blocks:
@@ -108,7 +111,3 @@ class DenseSIFT(GridExtractor):
         return np.asarray(
             ndimage.gaussian_filter(grey, sigma, mode="nearest", radius=math.ceil(3 * sigma))
         )
-
-
-def _grey(pixels: Singles) -> Singles:
-    return to_grey(at_own_depth(pixels))  # Brightness only decides which patches count as blank.

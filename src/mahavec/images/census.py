@@ -1,7 +1,8 @@
 """One look at every image before the long work: whether it can be read, and what it holds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.core.fitting import Map
-from mahavec.images.framing import Framing
-from mahavec.images.levels import Level, level_of
+from mahavec.images.framing import Contrast, Framing
+from mahavec.images.levels import Level, learn_whites, level_of
 from mahavec.images.orders import Order, carry_out, orders_for
-from mahavec.images.pieces import IMAGE_ERRORS
+from mahavec.images.pieces import IMAGE_ERRORS, ImageChangedError, NoForegroundError
 from mahavec.images.pixels import ImageLike, fingerprint, is_path, name_of
 from mahavec.images.raster import Box
+from mahavec.images.remarks import BLANK, summarised
 from mahavec.runtime.progress import tracked
 from mahavec.runtime.text import counted, some_of
 
@@ -28,6 +30,9 @@ class Look(NamedTuple):
     pixel_size: float | None = None
     boxes: Sequence[Box] = ()  # None at all if it is broken, a mask, or has no foreground.
     error: Exception | None = None
+    checksum: int | None = None
+    contrast: Contrast | None = None
+    remarks: Sequence[str] = ()
 
 
 def look_at(images: Sequence[ImageLike], framing: Framing, n_jobs: int | None) -> list[Look]:
@@ -46,9 +51,34 @@ def _look_at_each(framing: Framing, orders: Sequence[Order], run: Map) -> Iterat
             boxes = framing.boxes(order.image, raster)
         except IMAGE_ERRORS as error:
             return Look(error=error.with_traceback(None))
-        return Look(fingerprint(raster), raster.shape, level_of(raster), raster.pixel_size, boxes)
+        return Look(
+            fingerprint=fingerprint(raster),
+            shape=raster.shape,
+            level=level_of(raster),
+            pixel_size=raster.pixel_size,
+            boxes=boxes,
+            checksum=raster.checksum(),
+            contrast=framing.contrast_of(raster),
+            remarks=raster.remarks,
+        )
 
     return (run if framing.tile is None else map)(look, orders)  # One scan in memory at a time.
+
+
+def orders_as_seen(images: Sequence[ImageLike], looks: Sequence[Look]) -> list[Order]:
+    """For the very pieces that were looked at. An image that has changed since is an error."""
+    return [
+        Order(number, image, list(enumerate(look.boxes)), look.checksum)
+        for number, (image, look) in enumerate(zip(images, looks, strict=True))
+    ]
+
+
+def refusal(error: Exception, image: ImageLike, index: int) -> Exception:
+    """What to raise for one image's error."""
+    text = explained(error, image, index)
+    if isinstance(error, NoForegroundError):
+        text += ". Leave it out; `assess` and `mahavec predict` mark such a scan and go on."
+    return (type(error) if isinstance(error, OSError | ImageChangedError) else ValueError)(text)
 
 
 def explained(error: Exception, image: ImageLike, index: int) -> str:
@@ -83,8 +113,8 @@ def _complaints(images: Sequence[ImageLike], looks: Sequence[Look]) -> list[str]
     return [explained(error, images[index], index).replace("\n", " ") for index, error in errors]
 
 
-def remarks(images: Sequence[ImageLike], looks: Sequence[Look]) -> list[str]:
-    """What is left out, and what would make the images hard to compare."""
+def remarks(images: Sequence[ImageLike], looks: Sequence[Look], framing: Framing) -> list[str]:
+    """What is left out, what was assumed, and what would make the images hard to compare."""
     named = [(name_of(images[index], index), look) for index, look in enumerate(looks)]
     found = []
     if broken := _complaints(images, looks):
@@ -93,12 +123,46 @@ def remarks(images: Sequence[ImageLike], looks: Sequence[Look]) -> list[str]:
         found.append(
             f"{counted(len(empty), 'scan')} with no foreground left out: {', '.join(empty)}."
         )
+    if not framing.whites:
+        framing = replace(framing, whites=learn_whites(look.level for look in looks))
+    found += summarised((name, look.remarks) for name, look in named)
+    found += summarised(
+        (name, [BLANK])
+        for name, look in named
+        if look.boxes and look.contrast and framing.is_blank(look.contrast)
+    )
     if unequal := unequal_pixel_sizes([look.pixel_size for look in looks]):
         found.append(
             f"The images record different pixel sizes: {unequal}. The same structure then looks "
             "different, and the model may learn the magnification. Bring them to one scale."
         )
     return found
+
+
+def copies(fingerprints: Sequence[str]) -> list[list[int]]:
+    """The sets of images with identical pixels."""
+    members = defaultdict(list)
+    for index, key in enumerate(fingerprints):
+        if key:
+            members[key].append(index)
+    return [indices for indices in members.values() if len(indices) > 1]
+
+
+def described(same: Sequence[int], names: Sequence[str], labels: Sequence[str]) -> str:
+    return " = ".join(f"{names[index]} ({labels[index]})" for index in same)
+
+
+def conflicts(
+    fingerprints: Sequence[str], names: Sequence[str], labels: Sequence[str]
+) -> list[str]:
+    """A warning, if any copies disagree on their label."""
+    sets = [same for same in copies(fingerprints) if len({labels[i] for i in same}) > 1]
+    listed = "; ".join(described(same, names, labels) for same in sets)
+    return (
+        [f"Identical images have different labels: {listed}. Correct or remove them."]
+        if sets
+        else []
+    )
 
 
 def unequal_pixel_sizes(sizes: Sequence[float | None]) -> str:

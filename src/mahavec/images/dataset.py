@@ -10,10 +10,11 @@ from unicodedata import normalize
 
 import numpy as np
 
-from mahavec.core.arrays import Array
-from mahavec.core.checks import names_array
+from mahavec.core.arrays import Array, Indices
+from mahavec.core.checks import check_ordered, names_array
 from mahavec.images import folders, tables
 from mahavec.images.pixels import image_list, is_path
+from mahavec.images.tables import TableOptions
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import some_of
 
@@ -29,6 +30,7 @@ class Dataset:
     """
 
     def __init__(self, images: Any, labels: Any, groups: Any = None) -> None:
+        check_ordered(images, "image")
         images = image_list(images)
         self.images: Array = np.fromiter(images, object, len(images))
         self.labels: Array = names_array(labels, "label")
@@ -36,6 +38,7 @@ class Dataset:
             np.arange(len(images)) if groups is None else names_array(groups, "group")
         )
         self._groups_given = groups is not None
+        self._unused_ids: list[str] = []  # A table's columns that might have been the groups.
         if not self.images.shape == self.labels.shape == self.groups.shape:
             raise ValueError(
                 f"give one label, and one group, for each of the {len(images)} images."
@@ -43,6 +46,12 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def _subset(self, rows: Indices) -> "Dataset":
+        groups = self.groups[rows] if self._groups_given else None
+        subset = Dataset(self.images[rows], self.labels[rows], groups)
+        subset._unused_ids = self._unused_ids
+        return subset
 
     def __repr__(self) -> str:
         return (
@@ -52,12 +61,22 @@ class Dataset:
 
 
 def load_images(
-    source: PathLike, *, group_pattern: str | None = None, allow_missing: bool = False
+    source: PathLike,
+    *,
+    group_pattern: str | None = None,
+    allow_missing: bool = False,
+    encoding: str | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    image_folder: PathLike | None = None,
 ) -> Dataset:
     """List the images of a folder of class folders, or of a label table. No image is read yet.
 
-    A table has the columns `image` and `label`, and optionally `group`. Its paths count from the
-    table's own folder. Labels and groups are text.
+    A table has the columns `image` and `label`, and optionally `group`. Labels and groups are
+    text. `image_column`, `label_column` and `group_column` choose columns of other names. Its
+    paths count from `image_folder`, by default the table's own. `encoding`, such as "cp1251", is
+    for a text table that is not Unicode.
 
     `group_pattern` is a regular expression that finds the group in each file's name: what its
     parentheses capture, or without any, all that it matches. `^[^_]+` takes `p07` from `p07_3.png`.
@@ -68,10 +87,12 @@ def load_images(
     source = _existing(source)
     if folders.is_image(source):
         raise ValueError(f"{source} is one image. Give a folder of class folders, or a table.")
+    options = TableOptions(encoding, image_column, label_column, group_column, image_folder)
     if source.is_dir():
-        rows = folders.class_folders(source)
+        options.refuse_without_a_table()
+        rows, unused_ids = folders.class_folders(source), list[str]()
     else:
-        rows = tables.read_table(source, allow_missing=allow_missing)
+        rows, unused_ids = tables.read_table(source, options, allow_missing=allow_missing)
     images, labels, groups = zip(*rows, strict=True)
     if group_pattern is not None:
         if groups[0] is not None:
@@ -79,7 +100,9 @@ def load_images(
         groups = tuple(_groups_in_names(images, group_pattern))
     _warn_of_near_twins(labels, "labels")
     _warn_of_near_twins(filter(None, groups), "groups")
-    return Dataset(images, labels, None if groups[0] is None else groups)
+    data = Dataset(images, labels, None if groups[0] is None else groups)
+    data._unused_ids = unused_ids
+    return data
 
 
 def as_dataset(data: Dataset | PathLike, allow_missing: bool) -> Dataset:
@@ -109,16 +132,21 @@ def _groups_in_names(images: Iterable[Path], pattern: str) -> list[str]:
     return groups
 
 
-def find_images(sources: Iterable[PathLike], group_pattern: str | None = None) -> list[tables.Row]:
+def find_images(
+    sources: Iterable[PathLike], group_pattern: str | None = None, **table: Any
+) -> list[tables.Row]:
     """The images that files, folders and tables name, in the order given, and any groups."""
     rows: list[tables.Row] = []
-    for source in map(_existing, sources):
+    paths, options = list(map(_existing, sources)), TableOptions(**table)
+    if not any(path.suffix.lower() in tables.SUFFIXES for path in paths):
+        options.refuse_without_a_table()
+    for source in paths:
         if source.is_dir():
             if not (found := folders.images_under(source)):
                 raise ValueError(f"there are no images in {source}. Check the path.")
             rows += [tables.Row(image, "", None) for image in found]
         elif source.suffix.lower() in tables.SUFFIXES:
-            rows += tables.read_table(source, need_labels=False, allow_missing=True)
+            rows += tables.read_table(source, options, need_labels=False, allow_missing=True).rows
         else:
             rows.append(tables.Row(source, "", None))
     if group_pattern is None:
@@ -136,10 +164,13 @@ def _existing(source: PathLike) -> Path:
 def _warn_of_near_twins(names: Iterable[str], noun: str) -> None:
     spellings = defaultdict(list)
     for name in dict.fromkeys(names):
-        spellings["".join(normalize("NFKC", name).casefold().split())].append(repr(name))
+        key = "".join(normalize("NFKC", name).casefold().split())
+        if number := re.fullmatch(r"0*(\d+)(\.0+)?", key):
+            key = number[1]
+        spellings[key].append(repr(name))
     if twins := [" and ".join(same) for same in spellings.values() if len(same) > 1]:
         warnings.warn(
-            f"these {noun} differ only by case or spaces, and count as different: "
+            f"these {noun} differ only by case, spaces or zeros, and count as different: "
             f"{some_of(twins)}. If they mean the same, spell them alike.",
             stacklevel=3,
         )

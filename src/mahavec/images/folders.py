@@ -16,14 +16,22 @@ _TEST = re.compile(
 )
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 # These are images too, and to pass over them in silence would lose data.
-_OTHER_FORMATS = frozenset(
-    {".avif", ".heic", ".heif", ".jp2", ".jxl", ".cr2", ".dng", ".nef", ".dcm", ".czi", ".lif"}
-    | {".lsm", ".nd2", ".oib", ".oir", ".vsi", ".ndpi", ".dm3", ".dm4", ".mrc"}
-)
+_OTHER_FORMATS = {
+    "pictures": ".apng .avif .exr .heic .heif .j2k .jp2 .jpf .jpx .jxl .jxr .pcx .pfm .psd .tga",
+    "cameras": ".3fr .arw .cr2 .cr3 .crw .dng .iiq .nef .nrw .orf .pef .raf .raw .rw2 .srw .x3f",
+    "microscopes": ".czi .flex .ics .ims .lif .lof .lsm .nd2 .oib .oif .oir .stk .tf2 .zvi",
+    "slide scanners": ".bif .isyntax .mrxs .ndpi .qptiff .scn .svslide .vms .vmu .vsi",
+    "other instruments": ".dcm .dicom .dm3 .dm4 .emd .fits .mrc .mrcs .nii .nrrd .ser",
+}
+_OTHER_SUFFIXES = frozenset(" ".join(_OTHER_FORMATS.values()).split())
 
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in decoding.SUFFIXES and not path.is_dir()
+
+
+def _is_other_image(path: Path) -> bool:
+    return path.suffix.lower() in _OTHER_SUFFIXES and not path.is_dir()
 
 
 def images_under(folder: Path) -> list[Path]:
@@ -46,7 +54,9 @@ def class_folders(root: Path) -> list[Row]:
             f"these folders hold no image of a known format, and are no classes: {some_of(empty)}."
         )
         warnings.warn(message, stacklevel=3)
-    if loose := [entry.name for entry in _entries(root) if is_image(entry)]:
+    if loose := [
+        entry.name for entry in _entries(root) if is_image(entry) or _is_other_image(entry)
+    ]:
         message = f"these images lie in no class folder, and are left out: {some_of(loose)}."
         warnings.warn(message, stacklevel=3)
     return rows
@@ -66,7 +76,7 @@ def _refuse_splits(root: Path, folders: list[Path]) -> None:
 
 
 def _images(files: list[Path]) -> list[Path]:
-    if others := [str(file) for file in files if file.suffix.lower() in _OTHER_FORMATS]:
+    if others := [str(file) for file in files if _is_other_image(file)]:
         warnings.warn(
             f"{counted(len(others), 'image')} in a format that mahavec cannot read left out: "
             f"{some_of(others)}. Export them as TIFF or PNG.",

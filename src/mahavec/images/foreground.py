@@ -4,6 +4,7 @@ A threshold on brightness would split even a blank scan in two, and would have t
 the ground is bright or dark. So this looks, cell by cell, for what an empty ground lacks.
 """
 
+import warnings
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
@@ -13,6 +14,8 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Singles
 from mahavec.images.decoding import read_raster
+from mahavec.images.interpretation import LABELS
+from mahavec.images.levels import in_any_unit
 from mahavec.images.pixels import is_path
 from mahavec.images.raster import Box, Raster
 
@@ -28,6 +31,7 @@ _SHAPE_TOLERANCE = 0.03
 
 def find_foreground(raster: Raster, channels: Sequence[int] | None) -> Array:
     """For each cell of 16×16 pixels, whether it is foreground in any channel."""
+    raster = in_any_unit(raster)
     strips = [_measure(strip.pixels(channels=channels)) for strip in raster.strips(CELL)]
     level, contrast, coarse = np.concatenate(strips, axis=1)
     peak = np.abs(level).max(axis=(0, 1))
@@ -76,16 +80,18 @@ def mask_path(pattern: str, image: Any) -> Path:
 
 
 def read_mask(pattern: str, image: Any, shape: Sequence[int]) -> Array:
-    """True where the mask is not black. It may be smaller than the scan."""
+    """True where the mask's stored label is not 0. It may be smaller than the scan."""
     if not (path := mask_path(pattern, image)).is_file():
         raise FileNotFoundError(
             f"{image} has no mask {path}. Add it, or give another mask (--mask), such as auto."
         )
     if path.samefile(image):
         raise ValueError(f"{image} would be its own mask under {pattern}. Rename the image.")
-    mask = read_raster(path)
-    if mask.alpha is not None:  # Painted on a transparent layer.
-        mask = Raster(mask.alpha, mask.white)
+    mask = read_raster(path, read_as=LABELS)
+    for remark in mask.remarks:
+        warnings.warn(f"in masks named {pattern}, {remark}", stacklevel=2)
+    on_transparent_layer = mask.alpha is not None and not mask.alpha.all()
+    mask = Raster(np.asarray(mask.alpha if on_transparent_layer else mask.values), mask.white)
     # JPEG leaves specks around every edge, and a labelled mask may count 1, 2, 3.
     least = 0.5 * mask.extremes[1] / mask.white if path.suffix.lower() in (".jpg", ".jpeg") else 0
     found = np.concatenate([np.atleast_3d(s.pixels() > least).any(axis=2) for s in mask.strips()])

@@ -3,26 +3,42 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Singles
 from mahavec.core.checks import check_count, check_number, is_count
 from mahavec.images import foreground
-from mahavec.images.levels import HEADROOM, percentile_range, white_of
+from mahavec.images.interpretation import AUTOMATIC, check_read_as
+from mahavec.images.legacy import open_for_format_1
+from mahavec.images.levels import HEADROOM, Level, level_of, percentile_range, white_of
 from mahavec.images.pixels import ImageLike, is_path, load_raster, shrink
 from mahavec.images.raster import Box, Raster
+from mahavec.images.remarks import BLANK
 from mahavec.images.stacks import StackRule, check_stack_rule
 from mahavec.runtime.text import counted
 
 _LEAST_TILE = 16
 _MOST_OVERLAP = 0.9
+_FAINTEST = 0.5 / 255  # Of white. A screen would show no difference.
+
+
+class Contrast(NamedTuple):
+    """What tells whether an image is blank, once the white of its set is known."""
+
+    range: float  # Of the stored values, in the channel where it is widest.
+    declared: float  # The white that the file declares.
+    level: Level | None
 
 
 @dataclass(frozen=True)
 class Framing:
-    """The settings are `ImageClassifier`'s, and `whites` is learned (see `levels`)."""
+    """The settings are `ImageClassifier`'s, down to `read_as`. `whites` is learned (see `levels`).
+
+    `format_1_channels` is None, unless the model comes from format 1 (see `legacy`). It then has
+    the numbers of channels that the training images may have had, if those are known.
+    """
 
     max_side: int | None = None
     tile: int | None = None
@@ -32,12 +48,15 @@ class Framing:
     stretch: Sequence[float] | None = None
     channels: Sequence[int] | None = None
     stack: StackRule = None
+    read_as: str = AUTOMATIC
     whites: Mapping[str, float] = field(default_factory=dict)
+    format_1_channels: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if self.max_side is not None:
             check_count("max_side, unless None,", self.max_side)
         check_stack_rule(self.stack)
+        check_read_as(self.read_as)
         self._check_tiles()
         if self.stretch is not None and not _are_percentiles(self.stretch):
             raise ValueError(
@@ -54,6 +73,8 @@ class Framing:
             )
         for white in self.whites.values():
             check_number("a white level", white, positive=True)
+        if not isinstance(self.format_1_channels, tuple | None):
+            raise ValueError("format_1_channels must be a tuple of numbers, or None.")
 
     def _check_tiles(self) -> None:
         check_count("overlap (--overlap), in pixels,", self.overlap, least=0)
@@ -75,14 +96,39 @@ class Framing:
             )
 
     def open(self, image: ImageLike) -> Raster:
-        raster = load_raster(image, self.stack)
-        if self.channels is not None and max(self.channels) >= (found := (*raster.shape, 1)[2]):
+        if self.format_1_channels is None or self.read_as != AUTOMATIC:
+            raster = load_raster(image, self.stack, self.read_as)
+        else:
+            raster = open_for_format_1(image, self.stack, self._may_have_learned)
+        if self.channels is not None and max(self.channels) >= (found := raster.n_channels):
             raise ValueError(
                 f"{image if is_path(image) else 'the image'} has {counted(found, 'channel')}, and "
                 f"channel {max(self.channels)} is wanted; they count from 0. Correct channels "
                 "(--channels), or give an image like those of the training."
             )
         return raster
+
+    def _may_have_learned(self, n_channels: int) -> bool:
+        if self.channels is not None:
+            return n_channels > max(self.channels)
+        return not self.format_1_channels or n_channels in self.format_1_channels
+
+    def contrast_of(self, raster: Raster) -> Contrast:
+        ranges = raster.contrasts()
+        widest = float(ranges.max() if self.channels is None else ranges[[*self.channels]].max())
+        return Contrast(widest, raster.white, level_of(raster))
+
+    def is_blank(self, contrast: Contrast) -> bool:
+        """Whether the model would see one even shade."""
+        if self.stretch is not None:
+            return contrast.range == 0
+        white = white_of(contrast.level, self.whites) if contrast.level else contrast.declared
+        return contrast.range < _FAINTEST * white
+
+    def remarks(self, raster: Raster) -> tuple[str, ...]:
+        return (
+            (*raster.remarks, BLANK) if self.is_blank(self.contrast_of(raster)) else raster.remarks
+        )
 
     def boxes(self, image: ImageLike, raster: Raster) -> list[Box]:
         """The tiles with enough foreground, row by row; without tiling, the whole image."""
@@ -105,7 +151,7 @@ class Framing:
     def converter(self, raster: Raster) -> Callable[[Raster], Singles]:
         """Turns any region of `raster` into pixels, by the levels of the whole."""
         if self.stretch is None:
-            white = white_of(raster, self.whites)
+            white = white_of(level, self.whites) if (level := level_of(raster)) else raster.white
             if white == raster.white:
                 return lambda region: region.pixels(channels=self.channels)
             return lambda region: np.minimum(region.pixels(white, self.channels), HEADROOM)

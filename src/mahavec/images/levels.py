@@ -6,6 +6,7 @@ white for its whole training set, since the brightness of single images may carr
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,10 @@ from mahavec.images.raster import Raster
 _RUNGS = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**16 - 1, 2**20 - 1, 2**24 - 1)
 _SIXTEEN_BITS = 2**16 - 1
 _LEAST_FLOAT_COUNT = 64  # Floats that stay below this are measurements, not a camera's counts.
+# So are floats below this, which is as many counts in a 16-bit image that runs from 0 to 1.
+_LEAST_FLOAT_SHARE = _LEAST_FLOAT_COUNT / _SIXTEEN_BITS
+_LEAST_WHITE = 1e-30  # float32 cannot divide by much less.
 HEADROOM = 4.5  # An image this much brighter than the training set's white is on another scale.
-_HOT_PIXELS = 1e-4  # This share of the brightest values says nothing of the depth.
-_PIXELS_FOR_PERCENTILES = 2**21
 
 
 class Level(NamedTuple):
@@ -27,6 +29,11 @@ class Level(NamedTuple):
 
     kind: str  # "integer" or "float"
     peak: float
+
+    @property
+    def is_minute(self) -> bool:
+        """Whether these are floats in a large unit, such as heights in metres."""
+        return self.kind == "float" and _LEAST_WHITE < self.peak < _LEAST_FLOAT_SHARE
 
 
 def level_of(raster: Raster) -> Level | None:
@@ -36,16 +43,27 @@ def level_of(raster: Raster) -> Level | None:
         return None
     if floating:
         return Level("float", max(map(abs, raster.extremes)))
-    some = np.abs(_thinned(raster).values.ravel().astype(np.float64))
-    rank = max(0, len(some) - 1 - math.ceil(_HOT_PIXELS * len(some)))
-    return Level("integer", float(np.partition(some, rank)[rank]))
+    return Level("integer", raster.peak)
 
 
 def own_white(level: Level) -> float:
     """The white that one image suggests alone."""
+    if level.is_minute:
+        return level.peak
     if level.kind == "float" and level.peak < _LEAST_FLOAT_COUNT:
         return max(level.peak, 1.0)
     return float(next((rung for rung in _RUNGS if rung >= level.peak), level.peak))
+
+
+def in_any_unit(raster: Raster) -> Raster:
+    """With a white to suit counts in 32 bits and minute floats, whose type says nothing of it."""
+    if raster.values.dtype.kind != "f" and raster.white <= _RUNGS[-1]:
+        return raster
+    if (level := level_of(raster)) is None:
+        return raster
+    if level.kind == "integer" and level.peak <= _RUNGS[-1]:
+        return replace(raster, white=max(own_white(level), _SIXTEEN_BITS))
+    return replace(raster, white=level.peak) if level.is_minute else raster
 
 
 def learn_whites(levels: Iterable[Level | None]) -> dict[str, float]:
@@ -64,11 +82,12 @@ def learn_whites(levels: Iterable[Level | None]) -> dict[str, float]:
     return whites
 
 
-def white_of(raster: Raster, learned: Mapping[str, float]) -> float:
-    if (level := level_of(raster)) is None:
-        return raster.white
+def white_of(level: Level, learned: Mapping[str, float]) -> float:
+    """The training set's white, unless the image is plainly on another scale."""
     white = learned.get(level.kind)
     if white is None or level.peak > HEADROOM * white:
+        return own_white(level)
+    if level.is_minute and level.peak < white / _SIXTEEN_BITS:
         return own_white(level)
     from_0_to_1 = level.kind == "float" and level.peak <= 1 and white >= _LEAST_FLOAT_COUNT
     return 1.0 if from_0_to_1 else white
@@ -76,12 +95,13 @@ def white_of(raster: Raster, learned: Mapping[str, float]) -> float:
 
 def at_own_depth(pixels: Singles) -> Singles:
     """Scale up the pixels of a 16-bit file that holds 12 bits or fewer. Leave any others."""
-    if not 0 < (peak := round(float(pixels.max()) * _SIXTEEN_BITS)) < 2**12:
-        return pixels
-    counts = pixels * np.float32(_SIXTEEN_BITS)
-    if np.abs(counts - np.rint(counts)).max() > 0.01:
-        return pixels
-    return counts / np.float32(own_white(Level("integer", peak)))
+    brightest = float(pixels.max())
+    for declared in (_SIXTEEN_BITS, _SIXTEEN_BITS // 2):  # Unsigned, and signed.
+        if 0 < (peak := round(brightest * declared)) < 2**12:
+            counts = pixels * np.float32(declared)
+            if np.abs(counts - np.rint(counts)).max() <= 0.01:
+                return counts / np.float32(own_white(Level("integer", peak)))
+    return pixels
 
 
 def percentile_range(
@@ -91,14 +111,9 @@ def percentile_range(
 
     Each channel has its own, except in RGB, whose colours would change.
     """
-    some = _thinned(raster).pixels(channels=channels)
+    some = raster.thinned().pixels(channels=channels)
     axes = None if raster.rgb and channels is None else (0, 1)
     low, high = np.percentile(some, percentiles, axis=axes)
     # A sparse signal lies wholly above the upper percentile.
     high = np.where(high > low, high, some.max(axis=axes))
     return np.asarray(low, np.float32), np.where(high > low, high - low, 1).astype(np.float32)
-
-
-def _thinned(raster: Raster) -> Raster:
-    step = math.ceil(math.sqrt(raster.shape[0] * raster.shape[1] / _PIXELS_FOR_PERCENTILES))
-    return raster[::step, ::step]

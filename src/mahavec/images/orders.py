@@ -25,6 +25,7 @@ class Order(NamedTuple):
     number: int
     image: ImageLike
     pieces: Sequence[tuple[int, Box]] | None = None  # Only these, each with a number of its own.
+    checksum: int | None = None  # What its raster must have, if it has been read before.
 
 
 # Makes the function that does the work. It is sent to the workers, so it should hold little else.

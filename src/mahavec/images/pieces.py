@@ -8,7 +8,7 @@ from mahavec.core.arrays import Singles
 from mahavec.core.fitting import Map
 from mahavec.images.framing import Framing
 from mahavec.images.orders import Order
-from mahavec.images.pixels import ImageLike, shrink
+from mahavec.images.pixels import shrink
 from mahavec.images.raster import Box, Raster
 from mahavec.runtime.threads import map_batches
 
@@ -21,12 +21,17 @@ class NoForegroundError(ValueError):
     pass
 
 
+class ImageChangedError(ValueError):
+    """An image is no longer what it was earlier in the run, so no result can be trusted."""
+
+
 class Piece(NamedTuple):
     image: int
     number: int  # As the caller chose it, or else its place in the image.
     total: int  # The pieces of that image.
     box: Box
     pixel_size: float | None = None
+    remarks: tuple[str, ...] = ()  # On its image.
 
 
 class Result(NamedTuple):
@@ -56,44 +61,57 @@ def map_pieces(
         return [Result(p, x if isinstance(x, Exception) else next(values)) for p, x in loaded]
 
     def loaders() -> Iterator[_Loader]:
-        for index, image, wanted in orders:
+        for order in orders:
             if framing.tile is None:
-                yield partial(_whole, image, index, wanted[0][0] if wanted else 0, framing)
+                yield partial(_whole, order, framing)
             else:
-                yield from _tiles(image, index, framing, wanted)
+                yield from _tiles(order, framing)
 
     return map_batches(do, loaders(), batch_size, run)
 
 
-def _whole(
-    image: ImageLike, index: int, number: int, framing: Framing
-) -> tuple[Piece, Singles | Exception]:
+def _whole(order: Order, framing: Framing) -> tuple[Piece, Singles | Exception]:
     try:
-        raster = framing.open(image)
+        raster = _open(order, framing)
     except IMAGE_ERRORS as error:
-        return Piece(index, 0, 1, _NOWHERE), error
-    piece = Piece(index, number, 1, raster.box, raster.pixel_size)
+        return Piece(order.number, 0, 1, _NOWHERE), error
+    number = order.pieces[0][0] if order.pieces else 0
+    piece = Piece(order.number, number, 1, raster.box, *_notes(order, framing, raster))
     return piece, shrink(raster, framing.converter(raster), framing.max_side)
 
 
-def _tiles(
-    image: ImageLike, index: int, framing: Framing, wanted: Sequence[tuple[int, Box]] | None
-) -> Iterator[_Loader]:
+def _tiles(order: Order, framing: Framing) -> Iterator[_Loader]:
     """The caller's thread decodes, so one scan is in memory however many threads share it."""
     try:
-        raster = framing.open(image)
-        if not (wanted := wanted or list(enumerate(framing.boxes(image, raster)))):
+        raster = _open(order, framing)
+        if not (wanted := order.pieces or list(enumerate(framing.boxes(order.image, raster)))):
             raise NoForegroundError(NO_FOREGROUND)
     except IMAGE_ERRORS as error:
         failure = error.with_traceback(None)  # Its frames would keep the scan.
-        yield lambda: (Piece(index, 0, 1, _NOWHERE), failure)
+        yield lambda: (Piece(order.number, 0, 1, _NOWHERE), failure)
         return
-    convert = framing.converter(raster)
+    convert, notes = framing.converter(raster), _notes(order, framing, raster)
 
     def load(piece: Piece, region: Raster) -> tuple[Piece, Singles]:
         return piece, shrink(region, convert, framing.max_side)
 
     for number, box in wanted:
-        yield partial(
-            load, Piece(index, number, len(wanted), box, raster.pixel_size), raster.cut(box)
-        )
+        yield partial(load, Piece(order.number, number, len(wanted), box, *notes), raster.cut(box))
+
+
+def _open(order: Order, framing: Framing) -> Raster:
+    if order.checksum is None:
+        return framing.open(order.image)
+    remedy = "Repeat the run once nothing else is writing to the images."
+    try:
+        raster = framing.open(order.image)
+    except IMAGE_ERRORS as error:
+        raise ImageChangedError(f"an image changed during the run: {error}\n{remedy}") from None
+    if raster.checksum() != order.checksum:
+        raise ImageChangedError(f"it changed during the run.\n{remedy}")
+    return raster
+
+
+def _notes(order: Order, framing: Framing, raster: Raster) -> tuple[float | None, tuple[str, ...]]:
+    """The pixel size and the remarks. Those on an image that was read before are known."""
+    return raster.pixel_size, framing.remarks(raster) if order.checksum is None else ()

@@ -9,7 +9,10 @@ import numpy as np
 from PIL import Image
 
 from mahavec.core.arrays import Array, Singles
-from mahavec.images.decoding import finite, from_pillow, read_image, read_raster
+from mahavec.core.checks import one_column
+from mahavec.images.decoding import finite, from_pillow, read_raster, unit_pixels
+from mahavec.images.interpretation import AUTOMATIC
+from mahavec.images.levels import in_any_unit
 from mahavec.images.raster import Raster
 from mahavec.images.stacks import StackRule
 from mahavec.runtime.files import PathLike
@@ -31,7 +34,7 @@ def image_list(images: Any) -> list[ImageLike]:
             "expected a list of images (paths or arrays). Put a single image in a list, "
             "and read a folder or a table with load_images."
         )
-    return list(images)
+    return list(one_column(images, "image"))
 
 
 def name_of(image: ImageLike, index: int) -> str:
@@ -41,14 +44,19 @@ def name_of(image: ImageLike, index: int) -> str:
 
 def load_pixels(image: Any) -> Singles:
     """float32, H×W or H×W×C with C > 1."""
-    return read_image(image) if is_path(image) else load_raster(image).pixels()
-
-
-def load_raster(image: Any, stack: StackRule = None) -> Raster:
+    raster = load_raster(image)
     if is_path(image):
-        return read_raster(image, stack)
+        return unit_pixels(raster, image)
+    if isinstance(image, Image.Image):
+        return unit_pixels(raster, getattr(image, "filename", "") or "a Pillow image")
+    return in_any_unit(raster).pixels()
+
+
+def load_raster(image: Any, stack: StackRule = None, read_as: str = AUTOMATIC) -> Raster:
+    if is_path(image):
+        return read_raster(image, stack, read_as)
     if isinstance(image, Image.Image):  # As an array, a palette image would be its indices.
-        return finite(from_pillow(image))
+        return from_pillow(image, stack, read_as)
     array = np.asarray(image)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(
@@ -60,10 +68,10 @@ def load_raster(image: Any, stack: StackRule = None) -> Raster:
             f"an image of shape {array.shape} seems to have its channels first. Move them last, "
             "with numpy.moveaxis(image, 0, -1)."
         )
-    if array.dtype.kind in "iu" and array.dtype.itemsize > 2:
+    if array.dtype.kind in "iu" and array.dtype.itemsize > 4:  # NumPy's default, and no camera's.
         raise ValueError(
             f"an image of type {array.dtype} does not say which value is white. "
-            "Convert it to uint8, uint16, or floats from 0 to 1."
+            "Convert it to uint8, uint16, uint32, or floats from 0 to 1."
         )
     return finite(Raster.of(array))
 

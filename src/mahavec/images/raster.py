@@ -1,6 +1,7 @@
 """A decoded image in its stored type. As float32, a large scan would not fit in memory."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Doubles, Singles
 
 _STRIP_VALUES = 2**22
+_HOT_PIXELS = 1e-4  # This share of the brightest values says nothing of the depth.
+_PIXELS_FOR_PERCENTILES = 2**21
 
 
 class UnusableImageError(ValueError):
@@ -33,6 +36,8 @@ class Raster:
     alpha: Array | None = None  # H×W, from 0 to `white`
     premultiplied: bool = False
     pixel_size: float | None = None  # In micrometres, where the file records one.
+    remarks: tuple[str, ...] = ()  # What was assumed in reading it, for the user.
+    reinterpreted: bool = False  # Whether it was read otherwise than the file's tags say.
 
     @classmethod
     def of(cls, values: Array, bits: int | None = None, has_alpha: bool = False) -> "Raster":
@@ -51,6 +56,10 @@ class Raster:
         return tuple(self.values.shape)
 
     @property
+    def n_channels(self) -> int:
+        return (*self.shape, 1)[2]
+
+    @property
     def box(self) -> Box:
         return Box(0, 0, self.shape[1], self.shape[0])
 
@@ -58,6 +67,36 @@ class Raster:
     def extremes(self) -> tuple[float, float]:
         """The least and the greatest stored value; NaN if there is a NaN."""
         return float(self.values.min()), float(self.values.max())
+
+    @cached_property
+    def peak(self) -> float:
+        """The greatest magnitude of a stored value, hot pixels aside."""
+        some = np.abs(self.thinned().values.ravel().astype(np.float64))
+        rank = max(0, len(some) - 1 - math.ceil(_HOT_PIXELS * len(some)))
+        return float(np.partition(some, rank)[rank])
+
+    def thinned(self) -> "Raster":
+        """An even sample, large enough for percentiles."""
+        step = math.ceil(math.sqrt(self.shape[0] * self.shape[1] / _PIXELS_FOR_PERCENTILES))
+        return self[::step, ::step]
+
+    def contrasts(self) -> Doubles:
+        """Each channel's range, in stored values, once any transparency is applied."""
+        lows, highs = [], []
+        for strip in self.strips():
+            values = strip.values if self.alpha is None else strip.pixels() * self.white
+            lows.append(values.min(axis=0).min(axis=0))
+            highs.append(values.max(axis=0).max(axis=0))
+        return np.atleast_1d(np.max(highs, axis=0).astype(np.float64) - np.min(lows, axis=0))
+
+    def checksum(self) -> int:
+        """Tells quickly whether a second reading of an image gave the same."""
+        value = zlib.crc32(repr((self.shape, self.white, self.inverted)).encode())
+        for strip in self.strips():
+            for array in (strip.values, strip.alpha):
+                if array is not None:
+                    value = zlib.crc32(np.ascontiguousarray(array).data, value)
+        return value
 
     def __getitem__(self, key: tuple[slice, slice]) -> "Raster":
         alpha = None if self.alpha is None else self.alpha[key]

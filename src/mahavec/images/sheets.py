@@ -1,9 +1,9 @@
 """Table files as numbered rows of text, the way a spreadsheet would show them."""
 
-import codecs
 import csv
 import datetime
 import io
+import json
 import re
 import warnings
 import zipfile
@@ -19,45 +19,66 @@ Rows = Iterator[tuple[int, list[str]]]
 _DELIMITERS = ",;\t"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _END = "\ue000"  # A private character, as a last line. A quote left open swallows it.
+UNCOMPUTED = "\ue001"  # Stands for a formula that a program wrote and no spreadsheet has computed.
 
 
-def readings(path: Path) -> Iterator[Rows]:
-    """Each way to read the file: under each separator, or each of a workbook's sheets.
+class Number(str):
+    """A workbook's number, as its cell shows it."""
 
-    Empty rows are left out, and cells are stripped.
-    """
-    TABLE_BYTES.check(path.stat().st_size, path)
-    content = path.read_bytes()
-    if content.startswith(b"PK\x03\x04"):
-        return (_numbered(sheet) for sheet in _sheets(content, path))
-    if content.startswith(_OLD_EXCEL):
-        raise ValueError(
-            f"{path} is an old or a locked Excel file. Save it as xlsx or CSV, with no password."
-        )
-    text = _decoded(content, path)
-    ROWS.check(max(text.count("\n"), text.count("\r")), path)
-    return (_numbered(_records(text, delimiter, path)) for delimiter in _DELIMITERS)
+    value: float
 
 
-def _decoded(content: bytes, path: Path) -> str:
-    """Spreadsheets mark UTF-16, but save Windows-1252 and UTF-8 under one name."""
-    encodings = ["utf-8-sig", "cp1252"]
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in content[:2]:
-        encodings = ["utf-16-le" if content[0] else "utf-16-be"]
-    elif content.startswith(codecs.BOM_UTF8):
-        encodings = ["utf-8-sig"]
-    for encoding in encodings:
-        try:
-            if "\0" not in (text := content.decode(encoding)):
-                return text
-        except UnicodeDecodeError:
-            continue
-    raise ValueError(
-        f"{path} is not a table in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or "
-        "xlsx, or give a folder of class folders."
-    )
+class Sheets:
+    """A table file. Unless it is Unicode, or `encoding` is given, its encoding is a guess."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        TABLE_BYTES.check(path.stat().st_size, path)
+        self._path, content = path, path.read_bytes()
+        self._workbook, self._text = list[list[list[str]]](), ""
+        self.guessed_encoding: str | None = None
+        if content.startswith(b"PK\x03\x04"):
+            self._workbook = _sheets(content, path)
+        elif content.startswith(_OLD_EXCEL):
+            raise ValueError(
+                f"{path} is an old or a locked Excel file. Save it as xlsx or CSV, with no "
+                "password."
+            )
+        elif content:
+            self._text = self._decoded(content, encoding)
+            ROWS.check(max(self._text.count("\n"), self._text.count("\r")), path)
+
+    def readings(self) -> Iterator[Rows]:
+        """Each way to read the file: under each separator, or each of a workbook's sheets.
+
+        Empty rows are left out, and cells are stripped.
+        """
+        if self._workbook:
+            return map(_numbered, self._workbook)
+        return (_numbered(_records(self._text, mark, self._path)) for mark in _DELIMITERS)
+
+    def _decoded(self, content: bytes, encoding: str | None) -> str:
+        from bs4 import UnicodeDammit
+
+        if encoding is None:
+            # As `known_definite_encodings`, these would overrule a big-endian byte order mark.
+            found = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252"])
+            text, used = found.unicode_markup or "", str(found.original_encoding)
+            if not used.startswith("utf") or found.contains_replacement_characters:
+                self.guessed_encoding = used
+        else:
+            try:
+                text = content.decode(encoding).removeprefix("\ufeff")
+            except (LookupError, UnicodeError) as error:
+                raise ValueError(
+                    f"cannot read {self._path} as {encoding} ({error}). Correct encoding "
+                    "(--table-encoding), or save the table as 'CSV UTF-8'."
+                ) from None
+        if "\0" in text:
+            raise ValueError(
+                f"{self._path} is not a table in text or xlsx. Save it as 'CSV UTF-8' or xlsx, "
+                "or give a folder of class folders."
+            )
+        return text
 
 
 def _records(text: str, delimiter: str, path: Path) -> Iterator[list[str]]:
@@ -87,10 +108,14 @@ def _sheets(content: bytes, path: Path) -> list[list[list[str]]]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             TABLE_BYTES.check(sum(entry.file_size for entry in archive.infolist()), path)
         with warnings.catch_warnings(action="ignore"):  # Of styles and extensions that it skips.
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            with closing(book):
-                shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-                return [_sheet_rows(sheet, path) for sheet in shown]
+            # One reading has the formulas' values, and only the other says that they are formulas.
+            values, formulas = (
+                openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=computed)
+                for computed in (True, False)
+            )
+            with closing(values), closing(formulas):
+                shown = [sheet for sheet in values.worksheets if sheet.sheet_state == "visible"]
+                return [_sheet_rows(sheet, formulas[sheet.title], path) for sheet in shown]
     except (LimitError, MemoryError):
         raise
     except Exception as error:  # Zip, XML and openpyxl each have their own.
@@ -99,11 +124,12 @@ def _sheets(content: bytes, path: Path) -> list[list[list[str]]]:
         ) from error
 
 
-def _sheet_rows(sheet: Any, path: Path) -> list[list[str]]:
-    sheet.reset_dimensions()  # Some programs record a wrong size.
+def _sheet_rows(values: Any, formulas: Any, path: Path) -> list[list[str]]:
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # Some programs record a wrong size.
     rows, n_cells, most_rows, most_bytes = [], 0, ROWS.value, TABLE_BYTES.value
-    for cells in sheet.iter_rows():
-        rows.append([_as_shown(cell) for cell in cells])
+    for cells, sources in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
+        rows.append(list(map(_as_shown, cells, sources)))
         n_cells += len(cells)
         if len(rows) > most_rows or 8 * n_cells > most_bytes:
             break
@@ -112,22 +138,34 @@ def _sheet_rows(sheet: Any, path: Path) -> list[list[str]]:
     return rows
 
 
-def _as_shown(cell: Any) -> str:
+def _as_shown(cell: Any, source: Any) -> str:
     value = cell.value
+    if value is None and source.data_type == "f" and cell.data_type == "n":  # Not empty text.
+        return UNCOMPUTED
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        if shape := re.fullmatch(r"0+(?:\.(0+))?", cell.number_format or ""):
-            padded = f"{value:0{len(shape[0])}.{len(shape[1] or '')}f}"
-            if float(padded) == value:  # 007 and 1.50, but no rounding of two labels into one.
-                return padded
-        return f"{value:.15g}"
+        number = Number(_formatted(value, cell.number_format or ""))
+        number.value = value
+        return number
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     return "" if value is None else str(value)
 
 
+def _formatted(value: float, number_format: str) -> str:
+    if shape := re.fullmatch(r"0+(?:\.(0+))?", number_format):
+        padded = f"{value:0{len(shape[0])}.{len(shape[1] or '')}f}"
+        if float(padded) == value:  # 007 and 1.50, but no rounding of two labels into one.
+            return padded
+    return f"{value:.15g}"
+
+
 def _numbered(records: Iterable[list[str]]) -> Rows:
     for number, cells in enumerate(records, 1):
-        if any(stripped := [cell.strip().strip("\ufeff\u200b").strip() for cell in cells]):
+        if any(stripped := list(map(_stripped, cells))):
             yield number, stripped
+
+
+def _stripped(cell: str) -> str:
+    return cell if isinstance(cell, Number) else cell.strip().strip("\ufeff\u200b").strip()

@@ -1,40 +1,45 @@
 """Label tables: rows of image, label and, optionally, group."""
 
-import os
 import re
 import warnings
 from collections.abc import Sequence
-from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from mahavec.images.sheets import Rows, readings
-from mahavec.runtime.text import some_of
+from mahavec.images import columns
+from mahavec.images.locating import Locator, folder_of_predictions
+from mahavec.images.sheets import UNCOMPUTED, Number, Sheets
+from mahavec.runtime.files import PathLike
+from mahavec.runtime.text import some_of, without_guard
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"})
-# For each column: its own name, then its synonyms, the surer ones first. In a heading, case,
-# spaces and punctuation do not count.
-_NAMES = {
-    "image": [
-        "images?",
-        "(image|img|file|full|relative)?paths?",
-        "(image|img)?file(name)?s?|(image|img)name|fname",
-        "img|(image|img)id|photo(graph)?|picture|micrograph|scan",
-    ],
-    "label": [
-        "labels?",
-        "(class|label|category)(name|label)|class(es)?|category",
-        "(class|label|category)id|target|(ground)?truth|species|diagnosis|type",
-    ],
-    "group": [
-        "groups?",
-        "group(id|name)",
-        "(specimen|patient|subject|sample|slide|case|donor|animal|mouse)(id|name|no|number)?",
-    ],
-}
-_ROWS_ABOVE_HEADER = 100
 _FAULTS_NAMED = 20
+_OF_PREDICTIONS = {"confidence", "unusual", "problem"}  # Columns that `mahavec predict` writes.
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
+_MARKED, _UNMARKED = re.compile(r"1(\.0*)?|true", re.I), re.compile(r"(0(\.0*)?|false)?", re.I)
+
+
+class TableOptions(NamedTuple):
+    """As `load_images` describes them."""
+
+    encoding: str | None = None
+    image_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    image_folder: PathLike | None = None
+
+    @property
+    def headings(self) -> dict[str, str]:
+        given = {"image": self.image_column, "label": self.label_column, "group": self.group_column}
+        return {role: str(heading) for role, heading in given.items() if heading is not None}
+
+    def refuse_without_a_table(self) -> None:
+        if given := [name for name, value in self._asdict().items() if value is not None]:
+            flag = "table-encoding" if given[0] == "encoding" else given[0].replace("_", "-")
+            raise ValueError(
+                f"{given[0]} (--{flag}) applies to a label table. Give one, or leave it out."
+            )
 
 
 class Row(NamedTuple):
@@ -43,131 +48,221 @@ class Row(NamedTuple):
     group: str | None  # None where the table has no such column.
 
 
-class _Header(NamedTuple):
-    cells: list[str]
-    columns: dict[str, list[int]]  # Those with each role's surest name.
-    below: Rows
+class Table(NamedTuple):
+    rows: list[Row]
+    unused_ids: list[str]  # The headings of other columns that may name each image's specimen.
 
 
-def read_table(path: Path, need_labels: bool = True, allow_missing: bool = False) -> list[Row]:
+def read_table(
+    path: Path, options: TableOptions, need_labels: bool = True, allow_missing: bool = False
+) -> Table:
     """Every cell stays text, so `NA` and `007` are labels like any other."""
-    required = list(_NAMES)[: 1 + need_labels]
-    header = _find_header(path, required)
-    columns = {role: _only(role, header, path, need_labels) for role in header.columns}
-    _warn_of_other_groups(header, path)
-    rows, faults, missing = [], [], []
-    for number, cells in header.below:
-        where = f"{path}, row {number}"
-        record = {role: cells[i] if i < len(cells) else "" for role, i in columns.items()}
-        if any(cells[len(header.cells) :]):
-            faults.append(
-                f"{where} has more cells than the header. Put quotes around any cell that "
-                "contains the separator."
+    grid = _Grid(path, options, need_labels)
+    grid.warn_of_guessed_text()
+    records = grid.sound_records()
+    locator = Locator(_image_folder(grid, options, [each["image"] for each in records.values()]))
+    rows, missing = [], {}
+    for number, record in records.items():
+        if len(found := locator.find(record["image"])) > 1:
+            grid.faults[number] = (
+                f"row {number}: {record['image']} could be "
+                f"{' or '.join(file.name for file in found)}. Add the extension."
             )
-        elif empty := [role for role in (record if need_labels else required) if not record[role]]:
-            faults.append(f"{where}: the {empty[0]} is empty. Fill it in, or remove the row.")
-        elif broken := [role for role, text in record.items() if "\n" in text]:
-            faults.append(
-                f"{where}: the {broken[0]} runs over several lines. Look for a stray quote."
-            )
-        else:
-            if (image := _locate(record["image"], path.parent)) is None:
-                image = path.parent / record["image"]
-                missing.append(f"{where}: there is no file {image}.")
-            label, group = normalize("NFC", record.get("label", "")), record.get("group")
-            rows.append(Row(image, label, group and normalize("NFC", group)))
-    if faults:
-        raise ValueError(_listed(faults + missing))
+        image = found[0] if found else locator.folder / record["image"]
+        if not found:
+            missing[number] = f"row {number}: there is no file {image}."
+        label, group = normalize("NFC", record.get("label", "")), record.get("group")
+        rows.append(Row(image, label, group and normalize("NFC", group)))
+    if grid.faults:
+        raise ValueError(_listed(path, grid.faults | missing) + grid.advice)
     if missing:
-        text = f"{_listed(missing)}\nCorrect the row; its path counts from the table's folder."
+        start = "the table's folder" if locator.folder == path.parent else locator.folder.resolve()
+        text = (
+            f"{_listed(path, missing)}\nCorrect the row; its path counts from {start}. "
+            "If the images lie elsewhere, set image_folder (--image-folder)."
+        )
         if not allow_missing:
             raise FileNotFoundError(text)
         warnings.warn(text, stacklevel=3)
     if not rows:
         raise ValueError(f"{path} has no rows under its header. Add a row for each image.")
-    return rows
+    return Table(rows, grid.unused_ids([row.label for row in rows]))
 
 
-def _warn_of_other_groups(header: _Header, path: Path) -> None:
-    """A `group` may be a treatment, beside the patient that must not be split."""
-    for taken in header.columns.get("group", []):
-        rest = header.cells[:taken] + header.cells[taken + 1 :]
-        if rivals := [cell for cell in rest if "group" in _columns([cell])]:
+class _Grid:
+    """A table's cells under its header, and the faults found in them."""
+
+    def __init__(self, path: Path, options: TableOptions, need_labels: bool) -> None:
+        self.path, self._sheets = path, Sheets(path, options.encoding)
+        self._chosen, self._need_labels = options.headings, need_labels
+        self.faults: dict[int, str] = {}  # By row.
+        self.advice = ""  # What to add to a list of faults.
+        required = ["image", "label"] if need_labels else ["image"]
+        arguments = (path, self._sheets, required, self._chosen)
+        header = columns.find_header(*arguments) or columns.find_header(
+            path, self._sheets, ["image"], self._chosen
+        )
+        if header is None:
+            raise ValueError(columns.lack_of_header(*arguments))
+        self.headings = header.cells
+        self._columns = {
+            role: columns.only_column(role, header, path)
+            for role in header.columns
+            if need_labels or role != "label"
+        }
+        # A formula may be filled down beside rows that are otherwise empty.
+        self._rows = {
+            number: cells
+            for number, cells in header.below
+            if set(cells) - {"", UNCOMPUTED} or any(_cell(cells, i) for i in self._columns.values())
+        }
+        self._classes: list[int] = []  # The columns of a table that has one for each class.
+        if need_labels and "label" not in self._columns:
+            self._take_columns_as_classes(columns.lack_of_header(*arguments))
+
+    @property
+    def is_predictions(self) -> bool:
+        return set(self.headings) >= _OF_PREDICTIONS
+
+    def warn_of_guessed_text(self) -> None:
+        if not (encoding := self._sheets.guessed_encoding):
+            return
+        roles = reversed(self._columns.values())  # The labels say more than the files' names.
+        used = [self.headings[index] for index in self._classes]
+        used += [cell for index in roles for cell in self._column(index)]
+        if doubtful := [cell for cell in dict.fromkeys(used) if not cell.isascii()]:
             warnings.warn(
-                f"{path}: the column {header.cells[taken]} keeps images together, and "
-                f"{some_of(rivals)} is ignored. If that is the specimen or patient, name it group.",
+                f"{self.path} is not Unicode, and was read as {encoding}, which gives: "
+                f"{some_of(doubtful)}. If that is not what the table says, set encoding "
+                "(--table-encoding), such as cp1251 or shift_jis, or save it as 'CSV UTF-8'.",
                 stacklevel=4,
             )
 
+    def sound_records(self) -> dict[int, dict[str, str]]:
+        """For each row without a fault, the cell of each role."""
+        records = {}
+        for number, cells in self._rows.items():
+            record = {role: _cell(cells, index) for role, index in self._columns.items()}
+            if self.is_predictions:
+                record = {role: without_guard(text) for role, text in record.items()}
+            marked = [self.headings[i] for i in self._classes if _MARKED.fullmatch(_cell(cells, i))]
+            if fault := self._fault(f"row {number}", cells, record, marked):
+                self.faults[number] = fault
+            else:
+                records[number] = record | {"label": marked[0]} if marked else record
+        for role in ("label", "group"):
+            self._spell_numbers_alike(role, records)
+        return records
 
-def _listed(faults: Sequence[str]) -> str:
-    more = [f"… and {len(faults) - _FAULTS_NAMED:,} more rows."] * (len(faults) > _FAULTS_NAMED)
-    return "\n".join([*faults[:_FAULTS_NAMED], *more])
+    def unused_ids(self, labels: Sequence[str]) -> list[str]:
+        """Also warns of those beside a group column: a `group` may be a treatment, and not the
+        patient that must not be split."""
+        others = {self.headings[index]: self._column(index) for index in self._unused_columns()}
+        ids = [h for h, own in others.items() if columns.looks_like_specimen_id(h, own, labels)]
+        if "group" not in self._columns:
+            return ids
+        groups = self._column(taken := self._columns["group"])
+        rivals = [
+            heading
+            for heading, own in others.items()
+            if columns.is_group_heading(heading)
+            or (heading in ids and len(set(zip(own, groups, strict=True))) > len(set(own)))
+        ]
+        if rivals and "group" not in self._chosen:
+            warnings.warn(
+                f"{self.path}: the column {self.headings[taken]} keeps images together, and "
+                f"{some_of(rivals)} is ignored. If that is the specimen or patient, choose it "
+                "with group_column (--group-column).",
+                stacklevel=4,
+            )
+        return []
 
+    def _column(self, index: int) -> list[str]:
+        return [_cell(cells, index) for cells in self._rows.values()]
 
-def _find_header(path: Path, required: Sequence[str]) -> _Header:
-    """Under whichever separator, or on whichever sheet, names the most columns."""
-    found, failure = [], None
-    for rows in readings(path):
-        try:
-            found += _header_in(rows, required)
-        except ValueError as error:  # Perhaps only under this separator.
-            failure = failure or error
-    if not found:
-        raise failure or ValueError(
-            f"{path} has no header with the column{'s' * (len(required) > 1)} "
-            f"{' and '.join(required)}. Start the table with the row: image,label,group "
-            "(group is optional)."
+    def _unused_columns(self) -> list[int]:
+        used = {*self._columns.values(), *self._classes}
+        return [i for i, heading in enumerate(self.headings) if heading and i not in used]
+
+    def _take_columns_as_classes(self, refusal: str) -> None:
+        """A table without a label column may have a column of 0 and 1 for each class."""
+
+        def is_marks(cells: list[str]) -> bool:
+            return any(cells) and all(_MARKED.fullmatch(c) or _UNMARKED.fullmatch(c) for c in cells)
+
+        self._classes = [i for i in self._unused_columns() if is_marks(self._column(i))]
+        if len(self._classes) < 2:
+            raise ValueError(refusal)
+        names = some_of(self.headings[index] for index in self._classes)
+        self.advice = (
+            f"\nThe columns {names} were taken as classes, since they hold 0 and 1. If one column "
+            f"of {some_of(self.headings, 30)} has the labels, set label_column (--label-column)."
         )
-    if path.suffix.lower().startswith(".xls") and len(found) > 1:
-        raise ValueError(
-            f"{path} has a table of images on {len(found)} sheets. Put the one that you mean in "
-            "a file of its own, or hide the others."
+        if others := [self.headings[index] for index in self._unused_columns()]:
+            warnings.warn(
+                f"{self.path} has no label column, so the columns {names} were taken as its "
+                f"classes. If one of the others ({some_of(others)}) has the labels, set "
+                "label_column (--label-column).",
+                stacklevel=5,
+            )
+
+    def _fault(
+        self, row: str, cells: list[str], record: dict[str, str], marked: list[str]
+    ) -> str | None:
+        if any(cells[len(self.headings) :]):
+            return (
+                f"{row} has more cells than the header. Put quotes around any cell that contains "
+                "the separator."
+            )
+        for role, text in record.items():
+            if not text and (self._need_labels or role == "image"):
+                return f"{row}: the {role} is empty. Fill it in, or remove the row."
+            if text == UNCOMPUTED:
+                return (
+                    f"{row}: the {role} is a formula whose value is not stored. Open the workbook "
+                    "in a spreadsheet, and save it again."
+                )
+            if _SPREADSHEET_ERROR.fullmatch(text):
+                return f"{row}: the {role} is the spreadsheet's error {text}. Mend or remove it."
+            if "\n" in text:
+                return f"{row}: the {role} runs over several lines. Look for a stray quote."
+        if self._classes and len(marked) != 1:
+            return f"{row} marks {' and '.join(marked) or 'no class'}. Mark exactly one with 1."
+        return None
+
+    def _spell_numbers_alike(self, role: str, records: dict[int, dict[str, str]]) -> None:
+        """One number in two formats, as 7 and 007, is one label or group."""
+        first, clashes = dict[float, tuple[int, str]](), dict[str, str]()
+        for number, record in records.items():
+            if isinstance(text := record.get(role), Number):
+                row, spelling = first.setdefault(text.value, (number, text))
+                if text != spelling:
+                    clashes.setdefault(text, f"{spelling} (row {row}) and {text} (row {number})")
+                    record[role] = spelling
+        if clashes:
+            warnings.warn(
+                f"{self.path}: these are one number in two formats, and count as one {role}: "
+                f"{some_of(clashes.values())}. If they differ, format the cells as text.",
+                stacklevel=5,
+            )
+
+
+def _cell(cells: Sequence[str], index: int) -> str:
+    return cells[index] if index < len(cells) else ""
+
+
+def _image_folder(grid: _Grid, options: TableOptions, cells: Sequence[str]) -> Path:
+    if options.image_folder is None:
+        return folder_of_predictions(grid.path, cells) if grid.is_predictions else grid.path.parent
+    if not (folder := Path(options.image_folder)).is_dir():
+        raise FileNotFoundError(
+            f"image_folder (--image-folder) is {folder}, which is no folder. Check the path."
         )
-    return max(found, key=lambda header: len(header.columns))
+    return folder
 
 
-def _header_in(rows: Rows, required: Sequence[str]) -> list[_Header]:
-    found: list[_Header] = []
-    passed = []
-    for number, cells in islice(rows, _ROWS_ABOVE_HEADER):
-        passed.append((number, cells))
-        columns = _columns(cells)
-        if set(required) <= set(columns):
-            found, passed = [_Header(cells, columns, rows)], []
-            if len(columns) > 1:
-                return found
-        elif found:  # A lone "Images" is a title only if another header follows at once.
-            break
-    return [header._replace(below=chain(passed, rows)) for header in found]
-
-
-def _columns(cells: Sequence[str]) -> dict[str, list[int]]:
-    keys = [
-        re.sub(r"[\s_#:*-]", "", normalize("NFKC", cell).casefold()).rstrip(".") for cell in cells
-    ]
-    found = {}
-    for role, patterns in _NAMES.items():
-        matches = ([i for i, key in enumerate(keys) if re.fullmatch(p, key)] for p in patterns)
-        if columns := next(filter(None, matches), None):
-            found[role] = columns
-    return found
-
-
-def _only(role: str, header: _Header, path: Path, need_labels: bool) -> int:
-    first, *others = columns = header.columns[role]
-    if others and (need_labels or role != "label"):
-        raise ValueError(
-            f"{path} has {len(columns)} columns that could be the {role}: "
-            f"{some_of(header.cells[index] for index in columns)}. Name just one of them {role}."
-        )
-    return first
-
-
-def _locate(cell: str, folder: Path) -> Path | None:
-    # macOS stores é as two characters, and other systems as one.
-    for name in (cell, cell.replace("\\", "/")):
-        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
-            if os.path.isfile(path := folder / os.fsdecode(spelling.encode())):  # noqa: PTH113
-                return path
-    return None
+def _listed(path: Path, faults: dict[int, str]) -> str:
+    lines = [f"{path}, {text}" for text in faults.values()]
+    if len(lines) > _FAULTS_NAMED:
+        lines[_FAULTS_NAMED:] = [f"… and {len(lines) - _FAULTS_NAMED:,} more rows."]
+    return "\n".join(lines)

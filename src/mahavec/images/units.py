@@ -1,6 +1,7 @@
 """The size of a pixel in micrometres, from what files record."""
 
 _MICROMETRES = {
+    "pm": 1e-6,
     "nm": 1e-3,
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "&#181;m", "micron", "microns"), 1.0),
     "mm": 1e3,

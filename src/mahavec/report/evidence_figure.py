@@ -1,6 +1,7 @@
 """The picture that `mahavec explain` writes."""
 
 import warnings
+from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -10,9 +11,17 @@ from mahavec.report.pictures import AGAINST, FOR, displayable, evidence_overlay
 from mahavec.runtime.files import PathLike, atomic_write
 from mahavec.runtime.text import printable
 
+_FORMATS = ("jpeg", "jpg", "pdf", "png", "svg", "tif", "tiff", "webp")
+
+
+def format_for(path: PathLike) -> str:
+    """The one that the name says, and otherwise PNG."""
+    named = Path(path).suffix.lower().removeprefix(".")
+    return named if named in _FORMATS else "png"
+
 
 def write_evidence_figure(explanation: Explanation, title: str, path: PathLike) -> None:
-    """A PNG of the image beside its evidence map."""
+    """The image beside its evidence map."""
     height, width = explanation.pixels.shape[:2]
     figure = Figure((11, 1 + 5.4 * min(max(height / width, 0.2), 1.3)), layout="constrained")
     label = printable(explanation.label)
@@ -31,4 +40,4 @@ def write_evidence_figure(explanation: Explanation, title: str, path: PathLike) 
     figure.legend(handles=keys, loc="outside lower right", ncols=2, frameon=False)
     with atomic_write(path) as stream, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(stream, format="png", dpi=120)
+        figure.savefig(stream, format=format_for(path), dpi=120)

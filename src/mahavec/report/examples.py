@@ -58,7 +58,7 @@ def confident_mistakes(evaluation: Evaluation, result: MethodResult) -> list[Mis
     survey, mistakes = evaluation._survey, []
     for row in tracked(wrong, "Drawing mistakes", len(wrong)):
         index, predicted = result._images[row], evaluation.classes[result._predicted[row]]
-        explanation = models[result._split[row]].explain(survey.data.images[index], predicted)
+        explanation, _ = models[result._split[row]]._explain(survey.data.images[index], predicted)
         mistakes.append(
             Mistake(
                 name="/".join(Path(survey.names[index]).parts[-2:]),

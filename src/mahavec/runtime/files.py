@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -45,23 +45,29 @@ def atomic_write(path: PathLike, durable: bool = True) -> Iterator[BinaryIO]:
         with path.open("wb") as stream:
             yield stream
         return
-    draft = _beside(path)
+    draft, keep_draft = _beside(path), False
     try:
-        with explained(path):
-            with draft.open("xb") as stream:
-                yield stream
-                if durable:
-                    stream.flush()
-                    os.fsync(stream.fileno())
-            put_in_place(draft, path)
+        with explained(path), draft.open("xb") as stream:
+            yield stream
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
+        keep_draft = durable  # It is whole, and may have taken hours.
+        put_in_place(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        if not keep_draft:
+            draft.unlink(missing_ok=True)
 
 
 def put_in_place(draft: Path, path: Path) -> None:
-    if path.exists():
+    with suppress(OSError):  # There is no earlier file, or the file system has no permissions.
         shutil.copymode(path, draft)
-    draft.replace(path.resolve())
+    try:
+        draft.replace(path.resolve())
+    except OSError as error:  # On Windows, another program may have the earlier file open.
+        raise type(error)(
+            f"cannot replace {path}: {error.strerror or error}. The new file is {draft}: rename it."
+        ) from error
 
 
 def is_stream(path: Path) -> bool:

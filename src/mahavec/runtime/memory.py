@@ -24,7 +24,7 @@ _DEFAULT = 1.5 * 2**30
 _PROGRAM, _TORCH = 400 * 2**20, 400 * 2**20  # What is taken before the first image.
 _FOR_VECTORS = 0.6  # Of the rest. The threads have what remains.
 _AMOUNT = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([KMGT])(I?)B?\s*")
-_KEPT_FREE = 100 * 2**20  # A disk filled to the last byte harms other programs.
+_KEPT_FREE = 100 * 2**20  # By scratch files: a full disk harms other programs.
 
 
 class Budget:
@@ -77,8 +77,8 @@ def free_bytes(folder: Path) -> int:
     return max(shutil.disk_usage(folder).free - _KEPT_FREE, 0)
 
 
-def check_space(folder: Path, needed: int, purpose: str, remedy: str) -> None:
-    if needed > (free := free_bytes(folder)):
+def check_space(folder: Path, needed: int, purpose: str, remedy: str, kept_free: int = 0) -> None:
+    if needed > (free := max(shutil.disk_usage(folder).free - kept_free, 0)):
         raise OSError(
             f"{purpose} would take {in_bytes(needed)} in {folder}, which has {in_bytes(free)} "
             f"to spare.\nMake room, or {remedy}."
@@ -87,7 +87,8 @@ def check_space(folder: Path, needed: int, purpose: str, remedy: str) -> None:
 
 def check_scratch(needed: int) -> None:
     remedy = "set MAHAVEC_SCRATCH to a folder on another disk, or raise max_memory (--max-memory)"
-    check_space(scratch_folder(), needed, "the vectors that do not fit in memory", remedy)
+    purpose = "the vectors that do not fit in memory"
+    check_space(scratch_folder(), needed, purpose, remedy, _KEPT_FREE)
 
 
 def zeros(shape: tuple[int, int], on_disk: bool) -> Singles:

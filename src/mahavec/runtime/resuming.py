@@ -107,8 +107,7 @@ def resumable(path: Path, work: str, head: bytes, stamps: Sequence[str]) -> Iter
                 data.seek(0)
                 _write(data, output.head)
                 os.fsync(data.fileno())
-        with explained(path):
-            put_in_place(partial, path)
+        put_in_place(partial, path)
     _remove(progress)
 
 

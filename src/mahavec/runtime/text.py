@@ -6,6 +6,8 @@ from typing import Any
 
 # Control characters, the marks that reverse the direction of text, and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 _NAMED = 5
 
 
@@ -18,10 +20,19 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
 
 
-def some_of(items: Iterable[str]) -> str:
+def some_of(items: Iterable[str], most: int = _NAMED) -> str:
     items = list(items)
-    rest = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
-    return ", ".join(items[:_NAMED]) + rest
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def guarded(cell: str) -> str:
+    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def without_guard(cell: str) -> str:
+    return cell[1:] if cell[1:] and guarded(cell[1:]) == cell else cell
 
 
 def percent(share: float | None) -> str:

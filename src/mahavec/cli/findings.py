@@ -1,0 +1,33 @@
+"""What `predict` and `encode` say of the images, once all are done."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mahavec.classify.sizes import TOO_SMALL
+from mahavec.cli.terminal import tell
+from mahavec.images.pieces import NO_FOREGROUND
+from mahavec.images.remarks import summarised
+from mahavec.runtime.text import counted, some_of
+
+# An empty scan or a speck of an image is a finding. Any other problem is a failure of its row.
+NO_FAILURE = ("", NO_FOREGROUND, TOO_SMALL)
+
+
+class Finding(NamedTuple):
+    file: Path
+    problem: str
+    remarks: Sequence[str]
+
+
+def report_findings(findings: Sequence[Finding]) -> None:
+    for warning in summarised((str(each.file), each.remarks) for each in findings):
+        tell("warning", warning)
+    named = [(str(each.file), each.problem) for each in findings if each.problem]
+    if empty := [name for name, text in named if text == NO_FOREGROUND]:
+        tell("warning", f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
+    if tiny := [name for name, text in named if text == TOO_SMALL]:
+        tell("warning", f"{counted(len(tiny), 'image')} too small for a label: {some_of(tiny)}.")
+    if broken := [t if n in t else f"{n}: {t}" for n, t in named if t not in NO_FAILURE]:
+        count = f"{len(broken):,} of {counted(len(findings), 'image')}"
+        raise ValueError("\n".join([f"{count} could not be used; the rest are done.", *broken]))

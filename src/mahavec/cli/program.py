@@ -1,0 +1,66 @@
+"""The commands together. Heavy modules are imported inside each command."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperOption
+
+from mahavec._version import __version__
+from mahavec.cli import applying, housekeeping, learning
+from mahavec.cli.streams import make_tolerant
+from mahavec.cli.terminal import say, tell
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of an option that is repeated, only the last counts. Say so."""
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and isinstance(option, TyperOption) and not option.multiple:
+                last = "" if option.is_flag else f", {values[str(option.name)]},"
+                flags = "/".join([option.opts[0], *option.secondary_opts])
+                tell("warning", f"{flags} is given {times} times, and only the last{last} counts.")
+        return super().parse_args(ctx, args)
+
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    housekeeping.demo,
+    learning.train,
+    applying.predict,
+    learning.evaluate,
+    applying.score,
+    applying.explain,
+    applying.encode,
+    housekeeping.inspect,
+    housekeeping.fetch,
+    housekeeping.cache,
+):
+    app.command(cls=_Command)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"mahavec {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Turn a small set of labelled images into a classifier. Start with: mahavec demo"""
+
+
+def run() -> None:
+    make_tolerant()
+    app(prog_name="mahavec")
