@@ -1,14 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST := .venv-oldest
 
-.PHONY: demo test lint check-package bench clean
+.PHONY: demo test test-oldest lint check-package check-wheels bench
 
 demo: $(VENV)/.package
 	$(BIN)/mahavec demo
 
 test: $(VENV)/.tools
 	$(BIN)/python -m pytest
+
+# The tests, with the oldest version that pyproject.toml allows of each library that it names.
+# Their own dependencies are the newest, which warn of what such old versions use.
+test-oldest: $(VENV)/.tools
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	grep -oE '"[a-z0-9-]+>=[0-9.]+"' pyproject.toml | sed 's/"//g; s/>=/==/' > $(OLDEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --constraints $(OLDEST)/pins.txt --editable '.[dev]'
+	$(OLDEST)/bin/python -m pytest -W ignore::DeprecationWarning
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -19,13 +28,12 @@ lint: $(VENV)/.tools
 check-package: $(VENV)/.tools
 	$(BIN)/python .ci/check_package.py
 
+check-wheels: $(VENV)/.tools
+	$(BIN)/python .ci/check_wheels.py
+
 bench: $(VENV)/.tools
 	status=0; for name in speed whole_job; do $(BIN)/python -m benchmarks.$$name || status=1; done; \
 	exit $$status
-
-# Numba's cache misses edits to a helper in another file than the kernel's.
-clean:
-	find src -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: set PYTHON.")'
