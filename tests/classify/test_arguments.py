@@ -103,6 +103,7 @@ def test_an_image_of_quite_another_size_draws_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="far smaller"):
         model.assess([scan[:15, :15]])
     assert any("far larger" in w for w in mv.score(model, mv.Dataset([scan], ["down"])).warnings)
+    quick(max_side=20).fit(images, labels).predict([scan[:19, :19]])
     assert quick(tile=60).fit(images, labels).predict([scan]) == ["across"]
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 import mahavec as mv
 from tests.crafted import ome_set
 from tests.model_files import rewrite
-from tests.synthetic import quick, textures
+from tests.synthetic import quick, textures, write_image
 
 GREYS, LABELS = textures(4, shape=(40, 52))
 BYTES = [np.round(255 * image).astype(np.uint8) for image in GREYS]
@@ -53,7 +53,7 @@ def written(folder, write):
 )
 def test_it_keeps_a_reading_with_other_channels_and_warns(tmp_path, method, write):
     paths = written(tmp_path, write)
-    trained = quick(method, calibrate=False, read_as="picture", stack="max").fit(paths, LABELS)
+    trained = quick(method, calibrate=False, read_as="picture", stack="mean").fit(paths, LABELS)
     mv.save(old := as_format_1(trained, tmp_path / "m"), tmp_path / "again")
     for model in (old, mv.load(tmp_path / "again")):
         with pytest.warns(UserWarning, match="In 12 images .*misread.*Train the model again"):
@@ -84,3 +84,24 @@ def test_a_plane_that_lies_in_another_file_is_still_found(tmp_path):
     old = as_format_1(quick(stack=3).fit(BYTES, LABELS), tmp_path / "m")
     with pytest.warns(UserWarning, match="Train the model again"):
         assert_array_equal(old.encode(paths[:1]), old.encode([BYTES[6]]))
+
+
+def test_a_pillow_image_that_is_now_turned_draws_the_warning(tmp_path):
+    old = as_format_1(quick().fit(BYTES, LABELS), tmp_path / "m")
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(BYTES[0]).save(tmp_path / "a.jpg", exif=exif)
+    with (
+        Image.open(tmp_path / "a.jpg") as image,
+        pytest.warns(UserWarning, match="now read rightly"),
+    ):
+        assert old.predict([image]) == ["down"]
+
+
+def test_a_mask_that_is_now_read_otherwise_draws_the_warning(tmp_path):
+    paths, left = written(tmp_path, tifffile.imwrite), np.indices((40, 52))[1] < 20
+    mask = write_image(tmp_path / "mask.tif", left)
+    old = as_format_1(quick(tile=20, mask=mask.name).fit(paths, LABELS), tmp_path / "m")
+    expected = old.decision_function(paths)
+    tifffile.imwrite(mask, left)
+    with pytest.warns(UserWarning, match="misread such masks"):
+        assert_array_equal(old.decision_function(paths), expected)

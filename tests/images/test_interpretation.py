@@ -11,7 +11,7 @@ import mahavec as mv
 from mahavec.images.decoding import read_raster
 from mahavec.images.foreground import read_mask
 from mahavec.images.framing import Framing
-from tests.synthetic import quick, stripes, textures
+from tests.synthetic import quick, stripes, textures, write_image
 
 RNG = np.random.default_rng(0)
 COUNTS = RNG.integers(0, 4096, (32, 40, 6), np.uint16)
@@ -59,7 +59,7 @@ def test_a_doubtful_fourth_channel_says_what_was_assumed_and_obeys_the_option(pa
 
 
 def test_a_cut_out_and_an_opaque_picture_leave_no_doubt(path):
-    tifffile.imwrite(path, np.dstack([BYTES[..., :3], 255 * QUARTER]))
+    Image.fromarray(np.dstack([BYTES[..., :3], 255 * QUARTER])).save(path)
     expected = np.where(QUARTER[..., None], BYTES[..., :3] / 255, 1)
     assert_allclose(mv.read_image(path), expected, atol=1e-6)
     tifffile.imwrite(path, np.dstack([BYTES[..., :3], 0 * QUARTER + 255]))
@@ -118,14 +118,27 @@ def paletted(path, palette, **options):
 def test_a_mask_is_its_stored_labels(path, write):
     write(path.with_name("mask"))
     path.touch()
-    assert_array_equal(read_mask("mask", path, QUARTER.shape), QUARTER)
+    mask, remarks = read_mask("mask", path, QUARTER.shape)
+    assert_array_equal(mask, QUARTER)
+    assert not remarks
 
 
-def test_a_mask_that_shows_label_1_in_black_is_doubtful(path):
-    paletted(path.with_name("mask"), [255, 255, 255, 0, 0, 0], format="png")
-    path.touch()
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda p: paletted(p, [255, 255, 255, 0, 0, 0], format="png"),
+        lambda p: paletted(p, [255, 255, 255, 0, 0, 0], format="tiff"),
+        lambda p: tifffile.imwrite(p, QUARTER > 0, metadata=None, software="a scanner"),
+    ],
+)
+def test_a_mask_that_shows_label_1_in_black_is_doubtful(tmp_path, write):
+    write(tmp_path / "mask")
+    images, labels = textures(3, shape=QUARTER.shape)
+    paths = [write_image(tmp_path / f"{n}.png", image) for n, image in enumerate(images)]
+    with pytest.warns(UserWarning, match="In 9 images .*Label 0 was taken as the background"):
+        model = quick(tile=16, mask="mask", min_foreground=0.5, n_words=2).fit(paths, labels)
     with pytest.warns(UserWarning, match="Label 0 was taken as the background"):
-        assert_array_equal(read_mask("mask", path, QUARTER.shape), QUARTER)
+        assert model.assess(paths[:1]).tiles.boxes.tolist() == [[0, 0, 16, 16]]
 
 
 @pytest.mark.parametrize("kind", [np.int16, np.int32, np.uint32])
@@ -143,7 +156,7 @@ def test_integers_that_fill_32_bits_keep_their_declared_depth(path):
     assert_allclose(mv.read_image(path), COUNTS[..., 0] / 4096, atol=1e-6)
 
 
-@pytest.mark.parametrize("unit", [1e-5, 1e-8, 1e-12])
+@pytest.mark.parametrize("unit", [1e-6, 1e-8, 1e-12])
 def test_floats_teach_the_same_in_any_unit(path, unit):
     (images, labels), new = textures(4, shape=(40, 52)), textures(2, seed=1, shape=(40, 52))[0]
     usual = quick("fast", calibrate=False).fit(images, labels)
@@ -154,6 +167,17 @@ def test_floats_teach_the_same_in_any_unit(path, unit):
     assert_allclose(usual.decision_function(scaled), expected, atol=1e-3)
     tifffile.imwrite(path, scaled[0])
     assert_allclose(mv.read_image(path), new[0], atol=1e-6)
+
+
+def test_faint_floats_are_a_unit_in_a_whole_set_and_a_dark_frame_among_bright_ones(path):
+    images, labels = textures(4, shape=(40, 52))
+    usual, faint = quick("fast").fit(images, labels), [1e-4 * image for image in images]
+    found = quick("fast").fit(faint, labels).decision_function(faint)
+    assert_allclose(found, usual.decision_function(images), atol=0.05)
+    with pytest.warns(UserWarning, match="blank"):
+        usual.predict(faint[:1])
+    tifffile.imwrite(path, COUNTS[..., 0] % 50)
+    assert_array_equal(*mv.LocalColor().transform([path, mv.read_image(path)]))
 
 
 def test_the_automatic_mask_does_not_depend_on_the_unit():

@@ -1,6 +1,7 @@
 """A file means its own pixels, at its own scale, however it reaches us."""
 
 import io
+import pickle
 
 import imagecodecs
 import numpy as np
@@ -111,9 +112,22 @@ def test_a_pillow_image_keeps_what_pillow_drops(tmp_path, write):
         assert load_raster(image).pixel_size == read_raster(path).pixel_size
 
 
+@pytest.mark.parametrize("kind", ["bmp", "gif", "jpeg", "png", "ppm", "tiff", "webp"])
+def test_a_pillow_image_may_be_pickled_or_have_lost_its_file(tmp_path, kind):
+    Image.fromarray(SMOOTH).save(path := tmp_path / "a", kind)
+    expected = mv.read_image(path)
+    with Image.open(path) as image:
+        image.load()
+    sent = pickle.loads(pickle.dumps(image))
+    assert_array_equal(load_pixels(sent), expected)
+    path.unlink()
+    for each in (image, sent):
+        assert_array_equal(load_pixels(each), expected)
+
+
 def test_a_pillow_image_that_was_changed_is_not_its_file(tmp_path):
-    Image.fromarray(RGB).save(tmp_path / "a.png")
-    with Image.open(tmp_path / "a.png") as image:
+    Image.fromarray(RGB).save(tmp_path / "a.tif")
+    with Image.open(tmp_path / "a.tif") as image:
         image.paste((1, 2, 3), (0, 0, 5, 5))
         assert_array_equal(load_raster(image).values, np.asarray(image))
 

@@ -10,6 +10,7 @@ import pytest
 
 import mahavec as mv
 from mahavec.evaluation.survey import survey
+from mahavec.images.dataset import find_images
 from mahavec.images.framing import Framing
 from tests.synthetic import textures, write_image
 
@@ -79,10 +80,16 @@ def test_a_cell_without_a_value_is_named(row, message):
 def test_an_error_value_is_no_class_in_text_either():
     with pytest.raises(ValueError, match="row 2: the group is the spreadsheet's error #REF!"):
         load("image,label,group\na0.png,x,#REF!\n")
+    assert [row.group for row in find_images(["t.csv"])] == [None]
 
 
 def test_formulas_that_are_unused_or_computed_do_no_harm():
-    rows = [["image", "label", "area"], ["a0.png", "x", "=1/0"], [None, None, "=2"], [None, '=""']]
+    rows = [
+        ["image", "label", "area"],
+        ["a0.png", "x", "=1/0", "=3"],
+        [None, None, "=2"],
+        [None, '=""'],
+    ]
     with zipfile.ZipFile(workbook(*rows)) as source, zipfile.ZipFile("u.xlsx", "w") as computed:
         for name in source.namelist():  # A spreadsheet marks a formula that gives text.
             computed.writestr(name, re.sub(rb'<c r="B4"', rb'<c r="B4" t="str"', source.read(name)))
@@ -119,7 +126,9 @@ def test_a_refusal_lists_the_columns_and_options_choose_them():
         load(OTHER_NAMES)
     with pytest.raises(ValueError, match=r"(?s)lesion_id, id_code, dx\.\n.* with label_column"):
         load(OTHER_NAMES, image_column="id_code")
-    with pytest.raises(ValueError, match=r"(?s)and eye\..*lesion_id.* with group_column"):
+    with pytest.raises(
+        ValueError, match=r"(?s)and eye \(as the group\)\..*lesion_id.* with group_column"
+    ):
         load(OTHER_NAMES, image_column="id_code", label_column="dx", group_column="eye")
     data = load(OTHER_NAMES, image_column="ID code", label_column="dx", group_column="lesion_id")
     assert (data.labels.tolist(), data.groups.tolist()) == (["nv", "mel"], ["L0", "L1"])

@@ -262,12 +262,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return replace(trained, framing=replace(trained.framing, **reading))
 
     def _adopt(self, trained: Trained) -> Self:
-        self._trained, self._fitted_with = trained, settings.of_the_fit(self)
+        self._trained = replace(trained, settings=settings.of_the_fit(self))
         return self
 
     def _idle_settings(self) -> list[str]:
         """A warning, if settings were changed that only a fit puts into effect."""
-        if not (changed := settings.changed_since(self._fitted_with, self)):
+        if not (changed := settings.changed_since(self._state().settings or {}, self)):
             return []
         return [
             f"{', '.join(changed)} changed after the model was fitted, which has no effect. "

@@ -41,7 +41,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
     trained = model._state()
     for remark in model._idle_settings():
         warnings.warn(remark, stacklevel=2)
-    as_fitted = copy(model).set_params(**model._fitted_with)
+    as_fitted = copy(model).set_params(**trained.settings or {})
     tensors: Tensors = {
         "svm.coef": trained.coef,
         "svm.intercept": trained.intercept,

@@ -1,5 +1,7 @@
 """New images beside the size of those that a model was trained on."""
 
+import math
+
 from mahavec.classify.trained import Trained
 from mahavec.images.pixels import shrunk_shape
 from mahavec.images.raster import Box
@@ -25,7 +27,8 @@ def remark_on_size(model: Trained, box: Box) -> str | None:
             "side at most), so the answer may be wrong. Bring it to the training's scale and "
             "field of view, or train with tile (--tile)."
         )
-    if least and area * _TIMES_THE_SIDE**2 < least:
+    largest_seen = (model.framing.max_side or math.inf) ** 2  # Larger ones were scaled down.
+    if least and area * _TIMES_THE_SIDE**2 < min(least, largest_seen):
         return (
             f"the picture is far smaller than any in training (about {least**0.5:,.0f} pixels a "
             "side at least), so the answer may be wrong. Bring it to the training's scale and "

@@ -1,7 +1,7 @@
 """A trained model's state."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mahavec.classify.branches import Branch
 from mahavec.classify.novelty import Familiar
@@ -26,7 +26,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """All that prediction needs, and all that a model file holds beside the settings."""
+    """All that prediction needs, and all that a model file holds."""
 
     classes: Array
     class_counts: Indices
@@ -44,8 +44,9 @@ class Trained:
     fingerprints: list[str]
     group_digests: list[str]  # Of the training groups' names, if any were given.
     seed: int
-    areas: tuple[int, int] | None  # Of the smallest and the largest image or tile, if known.
+    areas: tuple[int, int] | None = None  # Of the smallest and the largest image or tile.
     choice: Choice | None = None
+    settings: dict[str, Any] | None = None  # Those of the classifier when it was fitted.
 
     @property
     def scoring(self) -> list[Branch]:

@@ -78,6 +78,7 @@ class TrainingSet:
                 self.images[owner],
                 [(row, self.boxes[row]) for row in own],
                 self._checksums[owner],
+                divisible=True,
             )
             for owner, own in groupby(rows, lambda row: int(self.owners[row]))
         ]

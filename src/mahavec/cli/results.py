@@ -48,26 +48,26 @@ def show_evaluation(evaluation: Evaluation) -> None:
 def outputs_first(
     evaluation: Evaluation, report: Path | None, json_file: Path | None
 ) -> Iterator[None]:
-    """Write the files, and then let the block print. A failure of either spares the other."""
-    failure = None
+    """Write the files, and then let the block print. A failure of one spares the others."""
     try:
-        _write_outputs(evaluation, report, json_file)
-    except (OSError, ValueError) as error:
-        failure = error
-    yield
-    if failure:
-        raise failure
+        try:
+            if json_file:
+                _write_json(evaluation, json_file)
+        finally:
+            if report:
+                _write_report(evaluation, report)
+    finally:
+        yield
     if report:
         say("", f"The report is in {report}")
 
 
-def _write_outputs(evaluation: Evaluation, report: Path | None, json_file: Path | None) -> None:
-    if json_file:
-        with atomic_write(json_file) as stream:
-            stream.write(
-                json.dumps(evaluation.to_dict(), indent=1, allow_nan=False).encode() + b"\n"
-            )
-    if report:
-        from mahavec.report.page import write_report
+def _write_json(evaluation: Evaluation, path: Path) -> None:
+    with atomic_write(path) as stream:
+        stream.write(json.dumps(evaluation.to_dict(), indent=1, allow_nan=False).encode() + b"\n")
 
-        write_report(evaluation, report, command=shlex.join(["mahavec", *sys.argv[1:]]))
+
+def _write_report(evaluation: Evaluation, path: Path) -> None:
+    from mahavec.report.page import write_report
+
+    write_report(evaluation, path, command=shlex.join(["mahavec", *sys.argv[1:]]))

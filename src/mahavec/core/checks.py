@@ -89,7 +89,9 @@ def names_array(values: Any, noun: str) -> Array:
 
 def _is_missing(value: Any) -> bool:
     """None, or one of the values that do not equal themselves: NaN, and pandas' NA and NaT."""
-    equal = value == value
-    return value is None or not (
-        equal is True or equal is np.True_ or isinstance(equal, np.ndarray)
-    )
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # NA will not say.
+        return True
+    except ValueError:  # An array, whose shape the caller refuses.
+        return False

@@ -48,7 +48,7 @@ def _look_at_each(framing: Framing, orders: Sequence[Order], run: Map) -> Iterat
     def look(order: Order) -> Look:
         try:
             raster = framing.open(order.image)
-            boxes = framing.boxes(order.image, raster)
+            boxes, on_mask = framing.boxes_and_remarks(order.image, raster)
         except IMAGE_ERRORS as error:
             return Look(error=error.with_traceback(None))
         return Look(
@@ -59,7 +59,7 @@ def _look_at_each(framing: Framing, orders: Sequence[Order], run: Map) -> Iterat
             boxes=boxes,
             checksum=raster.checksum(),
             contrast=framing.contrast_of(raster),
-            remarks=raster.remarks,
+            remarks=raster.remarks + on_mask,
         )
 
     return (run if framing.tile is None else map)(look, orders)  # One scan in memory at a time.

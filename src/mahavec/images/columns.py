@@ -74,7 +74,7 @@ def lack_of_header(
     rows = [cells for each in sheets.readings() for _, cells in islice(each, _ROWS_ABOVE_HEADER)]
     cells = max(rows, key=lambda row: (sum(map(bool, row)), len(_roles(row, chosen))), default=[])
     roles = list(dict.fromkeys([*required, *chosen]))
-    wanted = " and ".join(chosen.get(role, role) for role in roles)
+    wanted = " and ".join(f"{chosen[r]} (as the {r})" if r in chosen else r for r in roles)
     lacking = [role for role in roles if role not in _roles(cells, chosen)] or roles
     options = " and ".join(f"{role}_column (--{role}-column)" for role in lacking)
     found = some_of(filter(None, cells), _COLUMNS_NAMED) or "none"

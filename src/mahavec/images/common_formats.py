@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from mahavec.images.interpretation import LABELS, Interpreter
+from mahavec.images.interpretation import Interpreter
 from mahavec.images.raster import Raster
 from mahavec.images.stacks import StackRule, check_size, flatten
 from mahavec.images.units import from_dots_per_inch
@@ -19,17 +19,17 @@ from mahavec.runtime.limits import PAGES
 NETPBM_HEADER = re.compile(rb"P([56])" + 3 * rb"(?:\s|#[^\n]*\n)+(\d+)" + rb"\s")
 _ORIENTATION = 0x0112
 _CAMERA_DPI = 1000  # Up to here, a JPEG's resolution is a size for printing.
-_PNG_NOTES = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")  # Pillow refuses a file for a long one.
+_PNG_NOTES = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_DOUBTFUL_MASK = (
-    "the palette shows label 0 in a colour and another label in black. Label 0 was taken as the "
-    "background. If black is the background, save the mask as a grey image."
-)
 
 
-def count_frames(image: Image.Image) -> int:
-    """The further frames of a phone's JPEG are previews."""
-    return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+def frames_of(image: Image.Image) -> tuple[int, int]:
+    """The number of the frame that Pillow has before it, and how many it can reach."""
+    try:
+        # The further frames of a phone's JPEG are previews.
+        return image.tell(), 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    except (AttributeError, ValueError):  # It has been pickled, or its file is closed.
+        return 0, 1
 
 
 def read_frames(image: Image.Image, stack: StackRule, interpreter: Interpreter) -> Raster:
@@ -38,14 +38,20 @@ def read_frames(image: Image.Image, stack: StackRule, interpreter: Interpreter) 
         return read_frame(image, interpreter)
 
     check_size(shape := (image.height, image.width))
-    PAGES.check(n_frames := count_frames(image))
+    PAGES.check(n_frames := getattr(image, "n_frames", 1))
     return flatten([shape] * n_frames, frame, stack)
 
 
 def read_frame(image: Image.Image, interpreter: Interpreter) -> Raster:
     """The frame that Pillow has before it, upright."""
     image.load()  # This turns a TIFF, and drops its orientation.
-    return _described(_values(image, interpreter), image)
+    return _described(values_of(image, interpreter), image)
+
+
+def orientation_of(image: Image.Image) -> int:
+    if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode all to look.
+        return 1
+    return orientation if isinstance(orientation := image.getexif().get(_ORIENTATION), int) else 1
 
 
 def read_jpeg(path: Path, stack: StackRule, interpreter: Interpreter) -> Raster:
@@ -68,9 +74,16 @@ def read_jpeg(path: Path, stack: StackRule, interpreter: Interpreter) -> Raster:
 
 
 def read_png(path: Path, stack: StackRule, interpreter: Interpreter) -> Raster:
+    content = path.read_bytes()
+    try:
+        return _png(content, stack, interpreter)
+    except ValueError:  # Pillow refuses a file for a long note, such as an editor's history.
+        return _png(b"".join(_png_without_notes(content)), stack, interpreter)
+
+
+def _png(content: bytes, stack: StackRule, interpreter: Interpreter) -> Raster:
     import imagecodecs
 
-    content = b"".join(_png_without_notes(path.read_bytes()))
     image = PngImagePlugin.PngImageFile(io.BytesIO(content))
     if image.n_frames > 1 or (image.mode == "P" and interpreter.wants_stored_values):
         return read_frames(image, stack, interpreter)
@@ -101,7 +114,7 @@ def read_netpbm(path: Path, header: re.Match[bytes], stack: StackRule) -> Raster
     return _single(replace(Raster.of(native), white=white), stack)
 
 
-def _values(image: Image.Image, interpreter: Interpreter) -> Raster:
+def values_of(image: Image.Image, interpreter: Interpreter) -> Raster:
     if image.mode.startswith("I"):  # Pillow may hold 16 bits in 32, and stretches PGM to 16.
         values = np.asarray(image)
         fits = values.min() >= 0 and values.max() < 2**16
@@ -130,12 +143,9 @@ def _values(image: Image.Image, interpreter: Interpreter) -> Raster:
 
 
 def _indices(image: Image.Image, interpreter: Interpreter) -> Raster:
-    """Programs that shrink a black and white picture may give white the index 0."""
-    colours, used = np.reshape(image.getpalette() or [], (-1, 3)), np.array(image.histogram()) > 0
-    black = ~colours.any(axis=1) & used[: len(colours)]
-    if interpreter.read_as == LABELS and used[0] and black.any() and not black[0]:
-        interpreter.remarks[_DOUBTFUL_MASK] = None
-    return Raster.of(np.asarray(image))
+    indices = np.asarray(image)
+    interpreter.check_mask(np.reshape(image.getpalette() or [], (-1, 3)), indices)
+    return Raster.of(indices)
 
 
 def _grey_if_equal(raster: Raster) -> Raster:
@@ -149,9 +159,7 @@ def _described(raster: Raster, image: Image.Image) -> Raster:
     """With the pixel size and the orientation that Pillow has found."""
     dpi, is_jpeg = float(image.info.get("dpi", (0,))[0]), image.format in ("JPEG", "MPO")
     size = from_dots_per_inch(dpi, _CAMERA_DPI) if is_jpeg else from_dots_per_inch(dpi)
-    untagged = image.format == "PNG" and "exif" not in image.info  # Pillow would decode to look.
-    orientation = 1 if untagged else image.getexif().get(_ORIENTATION, 1)
-    return replace(raster, pixel_size=size).upright(orientation)
+    return replace(raster, pixel_size=size).upright(orientation_of(image))
 
 
 def _png_without_notes(content: bytes) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ from PIL import BmpImagePlugin, GifImagePlugin, Image
 
 from mahavec.core.arrays import Singles
 from mahavec.images import common_formats
-from mahavec.images.interpretation import AUTOMATIC, Interpreter, check_read_as
-from mahavec.images.levels import Level, in_any_unit, own_white
+from mahavec.images.interpretation import AUTOMATIC, FORMAT_1, Interpreter, check_read_as
+from mahavec.images.levels import Level, judged_alone, own_white
 from mahavec.images.raster import Raster, UnusableImageError
 from mahavec.images.stacks import StackRule, check_stack_rule
 from mahavec.runtime.files import PathLike
@@ -59,7 +60,7 @@ def read_image(path: PathLike, *, stack: StackRule = None, read_as: str = "auto"
 
 def unit_pixels(raster: Raster, name: object) -> Singles:
     """A file's pixels from 0 to 1, judged by themselves. Any remarks are given as warnings."""
-    raster = in_any_unit(raster)
+    raster = judged_alone(raster)
     if raster.values.dtype.kind in "ub":
         pixels = raster.pixels()
     else:
@@ -99,19 +100,23 @@ def read_raster(path: PathLike, stack: StackRule = None, read_as: str = AUTOMATI
 
 def from_pillow(image: Image.Image, stack: StackRule = None, read_as: str = AUTOMATIC) -> Raster:
     """What the image's file would give. Without a `stack` rule, a stack is its current frame."""
-    if path := _unchanged_file(image):
+    interpreter, (current, n_frames) = Interpreter(read_as), common_formats.frames_of(image)
+    if read_as == FORMAT_1:
+        return finite(common_formats.values_of(image, interpreter))
+    if current == 0 and (path := _richer_file(image)):
         with suppress(ValueError):  # A stack without a rule, or what only Pillow can read.
-            return read_raster(path, stack, read_as)
-    interpreter, current = Interpreter(read_as), image.tell()
-    is_stack = common_formats.count_frames(image) > 1
-    if stack is None or not is_stack:
-        if is_stack and current == 0:
+            return replace(read_raster(path, stack, read_as), reinterpreted=True)
+    if stack is not None and n_frames > 1:
+        try:
+            raster = common_formats.read_frames(image, stack, interpreter)
+        finally:
+            image.seek(current)
+    else:
+        raster = common_formats.read_frame(image, interpreter)
+        if n_frames > 1 and current == 0:
             interpreter.remarks[_FIRST_FRAME] = None
-        return finite(interpreter.finished(common_formats.read_frame(image, interpreter)))
-    try:
-        return finite(interpreter.finished(common_formats.read_frames(image, stack, interpreter)))
-    finally:
-        image.seek(current)
+    interpreter.reinterpreted |= n_frames > 1 or common_formats.orientation_of(image) != 1
+    return finite(interpreter.finished(raster))
 
 
 def finite(raster: Raster) -> Raster:
@@ -122,12 +127,14 @@ def finite(raster: Raster) -> Raster:
     return raster
 
 
-def _unchanged_file(image: Image.Image) -> Path | None:
-    """The file of an image that still has that file's pixels. Some methods change it in place."""
+def _richer_file(image: Image.Image) -> Path | None:
+    """The image's file, if that holds more, and if nobody has changed the image in place."""
     name = getattr(image, "filename", "")
-    if not name or image.format not in _RICHER_THAN_PILLOW or image.tell():
+    if not name or image.format not in _RICHER_THAN_PILLOW:
         return None
     with suppress(OSError, ValueError), Image.open(name) as again:
+        if again.format == "PNG" and again.tile[0].args == again.mode:  # Stored as Pillow holds it.
+            return None
         same = image.tobytes() == again.tobytes() and image.getpalette() == again.getpalette()
         if same and (image.mode, image.size) == (again.mode, again.size):
             return Path(name)

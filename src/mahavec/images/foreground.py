@@ -4,8 +4,8 @@ A threshold on brightness would split even a blank scan in two, and would have t
 the ground is bright or dark. So this looks, cell by cell, for what an empty ground lacks.
 """
 
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -79,19 +79,20 @@ def mask_path(pattern: str, image: Any) -> Path:
     return path.parent / name.replace("{folder}", path.absolute().parent.name)
 
 
-def read_mask(pattern: str, image: Any, shape: Sequence[int]) -> Array:
-    """True where the mask's stored label is not 0. It may be smaller than the scan."""
+def read_mask(
+    pattern: str, image: Any, shape: Sequence[int], read_as: str = LABELS
+) -> tuple[Array, tuple[str, ...]]:
+    """True where the stored label is not 0, and any remarks. It may be smaller than the scan."""
     if not (path := mask_path(pattern, image)).is_file():
         raise FileNotFoundError(
             f"{image} has no mask {path}. Add it, or give another mask (--mask), such as auto."
         )
     if path.samefile(image):
         raise ValueError(f"{image} would be its own mask under {pattern}. Rename the image.")
-    mask = read_raster(path, read_as=LABELS)
-    for remark in mask.remarks:
-        warnings.warn(f"in masks named {pattern}, {remark}", stacklevel=2)
-    on_transparent_layer = mask.alpha is not None and not mask.alpha.all()
-    mask = Raster(np.asarray(mask.alpha if on_transparent_layer else mask.values), mask.white)
+    mask = read_raster(path, read_as=read_as)
+    if mask.alpha is not None:
+        on_transparent_layer = not mask.alpha.all()
+        mask = replace(mask, values=mask.alpha if on_transparent_layer else mask.values, alpha=None)
     # JPEG leaves specks around every edge, and a labelled mask may count 1, 2, 3.
     least = 0.5 * mask.extremes[1] / mask.white if path.suffix.lower() in (".jpg", ".jpeg") else 0
     found = np.concatenate([np.atleast_3d(s.pixels() > least).any(axis=2) for s in mask.strips()])
@@ -101,7 +102,7 @@ def read_mask(pattern: str, image: Any, shape: Sequence[int]) -> Array:
             f"the mask {path} is {found.shape[1]}×{found.shape[0]}, which has other proportions "
             f"than {image}, {shape[1]}×{shape[0]}. Give a mask of the whole scan."
         )
-    return found
+    return found, mask.remarks
 
 
 def covered_shares(mask: Array, boxes: Sequence[Box], shape: Sequence[int]) -> list[float]:

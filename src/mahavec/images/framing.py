@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,8 +11,8 @@ import numpy as np
 from mahavec.core.arrays import Array, Singles
 from mahavec.core.checks import check_count, check_number, is_count
 from mahavec.images import foreground
-from mahavec.images.interpretation import AUTOMATIC, check_read_as
-from mahavec.images.legacy import open_for_format_1
+from mahavec.images.interpretation import AUTOMATIC, FORMAT_1, check_read_as
+from mahavec.images.legacy import MASK_CORRECTED, open_for_format_1
 from mahavec.images.levels import HEADROOM, Level, level_of, percentile_range, white_of
 from mahavec.images.pixels import ImageLike, is_path, load_raster, shrink
 from mahavec.images.raster import Box, Raster
@@ -132,21 +133,39 @@ class Framing:
 
     def boxes(self, image: ImageLike, raster: Raster) -> list[Box]:
         """The tiles with enough foreground, row by row; without tiling, the whole image."""
+        return self.boxes_and_remarks(image, raster)[0]
+
+    def boxes_and_remarks(
+        self, image: ImageLike, raster: Raster
+    ) -> tuple[list[Box], tuple[str, ...]]:
+        """The remarks are on the image's mask."""
         if self.tile is None:
-            return [raster.box]
+            return [raster.box], ()
         height, width = raster.shape[:2]
         size = (min(self.tile, width), min(self.tile, height))
         tops, lefts = (_starts(side, self.tile, self.overlap) for side in (height, width))
         boxes = [Box(left, top, *size) for top in tops for left in lefts]
         if self.mask is None:
-            return boxes
+            return boxes, ()
         if self.mask == foreground.AUTOMATIC:
-            mask = foreground.find_foreground(raster, self.channels)
+            mask, remarks = foreground.find_foreground(raster, self.channels), tuple[str, ...]()
             height, width = (foreground.CELL * cells for cells in mask.shape)
         else:
-            mask = foreground.read_mask(self.mask, image, raster.shape)
+            mask, remarks = self._mask_file(self.mask, image, raster)
         shares = foreground.covered_shares(mask, boxes, (height, width))
-        return [b for b, s in zip(boxes, shares, strict=True) if s and s >= self.min_foreground]
+        kept = [b for b, s in zip(boxes, shares, strict=True) if s and s >= self.min_foreground]
+        return kept, remarks
+
+    def _mask_file(
+        self, pattern: str, image: ImageLike, raster: Raster
+    ) -> tuple[Array, tuple[str, ...]]:
+        mask, remarks = foreground.read_mask(pattern, image, raster.shape)
+        if self.format_1_channels is not None:
+            with suppress(ValueError):
+                former, _ = foreground.read_mask(pattern, image, raster.shape, FORMAT_1)
+                if not np.array_equal(mask, former):
+                    return mask, (*remarks, MASK_CORRECTED)
+        return mask, remarks
 
     def converter(self, raster: Raster) -> Callable[[Raster], Singles]:
         """Turns any region of `raster` into pixels, by the levels of the whole."""

@@ -43,6 +43,10 @@ _AS_PLANES = (
     "the file does not name its axes, and the first was taken to count planes. If the last counts "
     "channels, set read_as (--read-as) to data."
 )
+_ZERO_IN_COLOUR = (
+    "the mask shows its label 0 in white or a colour, and another label in black. Label 0 was "
+    "taken as the background. If black is the background, save the mask as a plain grey PNG."
+)
 
 
 def check_read_as(value: object) -> None:
@@ -106,6 +110,16 @@ class Interpreter:
         self.reinterpreted |= not applied
         return applied
 
+    def check_mask(self, colours: Array, labels: Array) -> None:
+        """A program that shrinks a black and white picture may store white as 0.
+
+        `colours` (N×3) are those in which the file shows its `labels`.
+        """
+        if self.read_as != LABELS or not colours[:1].any() or labels.all():
+            return
+        if np.isin(labels, np.flatnonzero(~colours.any(axis=1))).any():
+            self.remarks[_ZERO_IN_COLOUR] = None
+
     def has_channels_last(self, lengths: Sequence[int]) -> bool:
         """Whether three axes without names are height, width and channels."""
         *sides, last = lengths
@@ -128,8 +142,7 @@ class Interpreter:
         if 2 * np.count_nonzero(last >= _DIM * white) <= visible:
             self.remarks[_AS_DATA] = None
             return True
-        is_cut_out = 2 * np.count_nonzero(last == white) > visible
-        if by_default and not is_cut_out:
+        if by_default:
             self.remarks[_AS_TRANSPARENCY] = None
         return False
 

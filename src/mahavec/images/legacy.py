@@ -21,6 +21,10 @@ _CORRECTED = (
     "the mahavec that trained this model misread such files, and they are now read rightly. If "
     "its training images were like them, train the model again."
 )
+MASK_CORRECTED = (
+    "the mahavec that trained this model misread such masks, and they are now read rightly. If its "
+    "training masks were like them, train the model again."
+)
 
 
 def open_for_format_1(

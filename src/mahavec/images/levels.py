@@ -18,7 +18,7 @@ from mahavec.images.raster import Raster
 _RUNGS = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**16 - 1, 2**20 - 1, 2**24 - 1)
 _SIXTEEN_BITS = 2**16 - 1
 _LEAST_FLOAT_COUNT = 64  # Floats that stay below this are measurements, not a camera's counts.
-# So are floats below this, which is as many counts in a 16-bit image that runs from 0 to 1.
+# So is a whole set, or a file alone, that stays below as many counts of 16 bits, as a share of 1.
 _LEAST_FLOAT_SHARE = _LEAST_FLOAT_COUNT / _SIXTEEN_BITS
 _LEAST_WHITE = 1e-30  # float32 cannot divide by much less.
 HEADROOM = 4.5  # An image this much brighter than the training set's white is on another scale.
@@ -32,8 +32,11 @@ class Level(NamedTuple):
 
     @property
     def is_minute(self) -> bool:
-        """Whether these are floats in a large unit, such as heights in metres."""
-        return self.kind == "float" and _LEAST_WHITE < self.peak < _LEAST_FLOAT_SHARE
+        """Whether these are floats in a large unit, such as heights in metres.
+
+        No dark frame is fainter than half a count of 16 bits.
+        """
+        return self.kind == "float" and _LEAST_WHITE < self.peak < 0.5 / _SIXTEEN_BITS
 
 
 def level_of(raster: Raster) -> Level | None:
@@ -66,11 +69,29 @@ def in_any_unit(raster: Raster) -> Raster:
     return replace(raster, white=level.peak) if level.is_minute else raster
 
 
+def judged_alone(raster: Raster) -> Raster:
+    """As `in_any_unit`, where no training set says how bright an image should be.
+
+    Faint floats are then taken for measurements too, unless they are a 16-bit file's counts.
+    """
+    raster = in_any_unit(raster)
+    if raster.values.dtype.kind != "f" or raster.white != 1:
+        return raster
+    peak = max(map(abs, raster.extremes))
+    if _LEAST_WHITE < peak < _LEAST_FLOAT_SHARE and not _are_whole(
+        raster.values * np.float32(_SIXTEEN_BITS)
+    ):
+        return replace(raster, white=peak)
+    return raster
+
+
 def learn_whites(levels: Iterable[Level | None]) -> dict[str, float]:
     peaks: dict[str, float] = {}
     for kind, peak in filter(None, levels):
         peaks[kind] = max(peak, peaks.get(kind, 0.0))
     whites = {kind: own_white(Level(kind, peak)) for kind, peak in peaks.items()}
+    if _LEAST_WHITE < peaks.get("float", 0) < _LEAST_FLOAT_SHARE:
+        whites["float"] = peaks["float"]
     # `read_image` turns a 16-bit file into floats, and both must mean the same to a model.
     if whites.get("float") == 1:
         counts = own_white(Level("integer", round(peaks["float"] * _SIXTEEN_BITS)))
@@ -99,7 +120,7 @@ def at_own_depth(pixels: Singles) -> Singles:
     for declared in (_SIXTEEN_BITS, _SIXTEEN_BITS // 2):  # Unsigned, and signed.
         if 0 < (peak := round(brightest * declared)) < 2**12:
             counts = pixels * np.float32(declared)
-            if np.abs(counts - np.rint(counts)).max() <= 0.01:
+            if _are_whole(counts):
                 return counts / np.float32(own_white(Level("integer", peak)))
     return pixels
 
@@ -117,3 +138,7 @@ def percentile_range(
     # A sparse signal lies wholly above the upper percentile.
     high = np.where(high > low, high, some.max(axis=axes))
     return np.asarray(low, np.float32), np.where(high > low, high - low, 1).astype(np.float32)
+
+
+def _are_whole(counts: Singles) -> bool:
+    return bool(np.abs(counts - np.rint(counts)).max() <= 0.01)

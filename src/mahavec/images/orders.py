@@ -26,6 +26,7 @@ class Order(NamedTuple):
     image: ImageLike
     pieces: Sequence[tuple[int, Box]] | None = None  # Only these, each with a number of its own.
     checksum: int | None = None  # What its raster must have, if it has been read before.
+    divisible: bool = False  # Whether a cluster should take its pieces in several tasks.
 
 
 # Makes the function that does the work. It is sent to the workers, so it should hold little else.
@@ -62,7 +63,7 @@ def carry_out(
 
 def _in_parts(order: Order) -> list[Order]:
     """The tiles that a training names each return a vector, and a task's results come at once."""
-    if not (pieces := order.pieces):
+    if not order.divisible or not (pieces := order.pieces):
         return [order]
     starts = range(0, len(pieces), _TILES_A_TASK)
     return [order._replace(pieces=pieces[first : first + _TILES_A_TASK]) for first in starts]

@@ -76,7 +76,9 @@ def _whole(order: Order, framing: Framing) -> tuple[Piece, Singles | Exception]:
     except IMAGE_ERRORS as error:
         return Piece(order.number, 0, 1, _NOWHERE), error
     number = order.pieces[0][0] if order.pieces else 0
-    piece = Piece(order.number, number, 1, raster.box, *_notes(order, framing, raster))
+    piece = Piece(
+        order.number, number, 1, raster.box, raster.pixel_size, _remarks(order, framing, raster)
+    )
     return piece, shrink(raster, framing.converter(raster), framing.max_side)
 
 
@@ -84,19 +86,24 @@ def _tiles(order: Order, framing: Framing) -> Iterator[_Loader]:
     """The caller's thread decodes, so one scan is in memory however many threads share it."""
     try:
         raster = _open(order, framing)
-        if not (wanted := order.pieces or list(enumerate(framing.boxes(order.image, raster)))):
+        wanted, on_mask = order.pieces, tuple[str, ...]()
+        if not wanted:
+            boxes, on_mask = framing.boxes_and_remarks(order.image, raster)
+            wanted = list(enumerate(boxes))
+        if not wanted:
             raise NoForegroundError(NO_FOREGROUND)
     except IMAGE_ERRORS as error:
         failure = error.with_traceback(None)  # Its frames would keep the scan.
         yield lambda: (Piece(order.number, 0, 1, _NOWHERE), failure)
         return
-    convert, notes = framing.converter(raster), _notes(order, framing, raster)
+    convert, remarks = framing.converter(raster), _remarks(order, framing, raster) + on_mask
 
     def load(piece: Piece, region: Raster) -> tuple[Piece, Singles]:
         return piece, shrink(region, convert, framing.max_side)
 
     for number, box in wanted:
-        yield partial(load, Piece(order.number, number, len(wanted), box, *notes), raster.cut(box))
+        piece = Piece(order.number, number, len(wanted), box, raster.pixel_size, remarks)
+        yield partial(load, piece, raster.cut(box))
 
 
 def _open(order: Order, framing: Framing) -> Raster:
@@ -112,6 +119,6 @@ def _open(order: Order, framing: Framing) -> Raster:
     return raster
 
 
-def _notes(order: Order, framing: Framing, raster: Raster) -> tuple[float | None, tuple[str, ...]]:
-    """The pixel size and the remarks. Those on an image that was read before are known."""
-    return raster.pixel_size, framing.remarks(raster) if order.checksum is None else ()
+def _remarks(order: Order, framing: Framing, raster: Raster) -> tuple[str, ...]:
+    """Those on an image that was read before are known."""
+    return framing.remarks(raster) if order.checksum is None else ()

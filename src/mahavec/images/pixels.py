@@ -12,7 +12,7 @@ from mahavec.core.arrays import Array, Singles
 from mahavec.core.checks import one_column
 from mahavec.images.decoding import finite, from_pillow, read_raster, unit_pixels
 from mahavec.images.interpretation import AUTOMATIC
-from mahavec.images.levels import in_any_unit
+from mahavec.images.levels import judged_alone
 from mahavec.images.raster import Raster
 from mahavec.images.stacks import StackRule
 from mahavec.runtime.files import PathLike
@@ -49,7 +49,7 @@ def load_pixels(image: Any) -> Singles:
         return unit_pixels(raster, image)
     if isinstance(image, Image.Image):
         return unit_pixels(raster, getattr(image, "filename", "") or "a Pillow image")
-    return in_any_unit(raster).pixels()
+    return judged_alone(raster).pixels()
 
 
 def load_raster(image: Any, stack: StackRule = None, read_as: str = AUTOMATIC) -> Raster:

@@ -145,6 +145,8 @@ class _Grid:
             record = {role: _cell(cells, index) for role, index in self._columns.items()}
             if self.is_predictions:
                 record = {role: without_guard(text) for role, text in record.items()}
+            if not self._need_labels and _has_no_value(record.get("group", "")):
+                record.pop("group", None)  # Whoever needs the groups will miss it.
             marked = [self.headings[i] for i in self._classes if _MARKED.fullmatch(_cell(cells, i))]
             if fault := self._fault(f"row {number}", cells, record, marked):
                 self.faults[number] = fault
@@ -209,7 +211,7 @@ class _Grid:
     def _fault(
         self, row: str, cells: list[str], record: dict[str, str], marked: list[str]
     ) -> str | None:
-        if any(cells[len(self.headings) :]):
+        if set(cells[len(self.headings) :]) - {"", UNCOMPUTED}:
             return (
                 f"{row} has more cells than the header. Put quotes around any cell that contains "
                 "the separator."
@@ -245,6 +247,10 @@ class _Grid:
                 f"{some_of(clashes.values())}. If they differ, format the cells as text.",
                 stacklevel=5,
             )
+
+
+def _has_no_value(cell: str) -> bool:
+    return cell == UNCOMPUTED or bool(_SPREADSHEET_ERROR.fullmatch(cell))
 
 
 def _cell(cells: Sequence[str], index: int) -> str:

@@ -84,6 +84,11 @@ def _interpret(values: Array, page: Any, in_stack: bool, interpreter: Interprete
             grey = (colours == colours[:, :1]).all()
             indices = values[..., 0].view(np.uint8) if values.dtype == bool else values[..., 0]
             return Raster.of((colours[:, 0] if grey else colours)[indices])
+        interpreter.check_mask(colours, values)
+    # scikit-image and imageio write through tifffile too.
+    from_array = page.is_shaped or page.software.startswith("tifffile")
+    if kind == PHOTOMETRIC.MINISWHITE and not (from_array or tiff.is_imagej):
+        interpreter.check_mask(np.array([[1], [0]]), values.astype(bool))
     decoded_as_rgb = kind == PHOTOMETRIC.YCBCR and page.compression in _DECODED_AS_RGB
     if kind not in _PLAIN and not decoded_as_rgb:
         if not in_stack and kind in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB):
@@ -95,10 +100,7 @@ def _interpret(values: Array, page: Any, in_stack: bool, interpreter: Interprete
     if extra == EXTRASAMPLE.UNSPECIFIED:
         raster = Raster.of(values, bits)
     else:
-        # scikit-image and imageio write through tifffile too.
-        by_default = extra == EXTRASAMPLE.UNASSALPHA and (
-            page.is_shaped or page.software.startswith("tifffile")
-        )
+        by_default = from_array and extra == EXTRASAMPLE.UNASSALPHA
         raster = interpreter.with_alpha_channel(values, bits, by_default)
     return replace(
         raster,
