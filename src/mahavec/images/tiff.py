@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
+from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from mahavec.core.arrays import Array
@@ -89,6 +90,10 @@ def _interpret(values: Array, page: Any, in_stack: bool, interpreter: Interprete
     from_array = page.is_shaped or page.software.startswith("tifffile")
     if kind == PHOTOMETRIC.MINISWHITE and not (from_array or tiff.is_imagej):
         interpreter.check_mask(np.array([[1], [0]]), values.astype(bool))
+    is_plain = page.compression == COMPRESSION.NONE and values.dtype == np.uint8
+    if kind == PHOTOMETRIC.YCBCR and is_plain:  # Before version 13, Pillow cannot open these.
+        picture = Image.frombytes("YCbCr", values.shape[1::-1], values.tobytes())
+        return Raster.of(np.asarray(picture.convert("RGB")))
     decoded_as_rgb = kind == PHOTOMETRIC.YCBCR and page.compression in _DECODED_AS_RGB
     if kind not in _PLAIN and not decoded_as_rgb:
         if not in_stack and kind in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB):

@@ -66,15 +66,10 @@ def on_host(array: Any) -> Any:
 def _full_mantissa() -> Iterator[None]:
     """TF32 keeps 10 bits. A score is a small difference of terms in the thousands."""
     backends = sys.modules["torch"].backends
-    if hasattr(backends, "fp32_precision"):  # From torch 2.9, which refuses a mix of the two ways.
-        owners = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
-        name, value = "fp32_precision", "ieee"
-    else:
-        owners, name, value = (backends.cuda.matmul, backends.cudnn), "allow_tf32", False  # type: ignore[assignment]
     with ExitStack() as restore:
-        for owner in owners:
-            restore.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+        for owner in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul):
+            restore.callback(setattr, owner, "fp32_precision", owner.fp32_precision)
+            owner.fp32_precision = "ieee"
         yield
 
 
