@@ -28,6 +28,8 @@ def test_what_has_no_order_is_refused(files):
             use(set(paths), codes)
         with pytest.raises(ValueError, match="labels are a set"):
             use(paths[::6], set(codes))
+        with pytest.raises(ValueError, match="labels are a dict"):
+            use(paths, dict(zip(paths, codes, strict=True)))
 
 
 @pytest.mark.parametrize("missing", ["", " ", pd.NA, None, np.nan])
@@ -80,6 +82,14 @@ def test_a_setting_that_is_changed_after_the_fit_says_that_it_has_no_effect(tmp_
     with pytest.warns(UserWarning, match="max_side changed"):
         loaded.set_params(max_side=20).explain(IMAGES[0])
     assert len(model.fit(IMAGES, LABELS).assess(IMAGES[:1]).tiles.labels) == 4
+
+
+def test_a_fitted_encoder_says_which_changes_have_no_effect():
+    sets = mv.DenseSIFT().transform(IMAGES[:2])
+    encoder = mv.FisherVector(2, random_state=0).fit(sets)
+    encoder.set_params(power=1, exact=False).transform(sets)
+    with pytest.warns(UserWarning, match="n_words, metric changed after the encoder was fitted"):
+        encoder.set_params(n_words=8, metric="global").transform(sets)
 
 
 def test_an_image_too_small_to_describe_gets_no_label():

@@ -105,3 +105,11 @@ def test_a_mask_that_is_now_read_otherwise_draws_the_warning(tmp_path):
     tifffile.imwrite(mask, left)
     with pytest.warns(UserWarning, match="misread such masks"):
         assert_array_equal(old.decision_function(paths), expected)
+
+
+def test_a_plane_chosen_by_a_number_that_counted_the_macro_stays_the_same(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif", ome=True) as writer:
+        writer.write(BYTES[8], metadata={"Name": "macro image"})
+        writer.write(np.stack([BYTES[0], BYTES[4]]), metadata={"axes": "ZYX"})
+    old = as_format_1(quick(stack=1).fit(BYTES, LABELS), tmp_path / "m")
+    assert_array_equal(old.encode([path]), old.encode(BYTES[:1]))

@@ -148,6 +148,7 @@ def test_a_mask_is_an_input(run, folder, tmp_path):
     run("train", folder, "-o", model, *SMALL, *masked)
     for line in (
         ["explain", model, folder / "down/06.png", "-o"],
+        ["explain", model, folder / "down/06.png", "--mask", "auto", "-o"],
         ["predict", model, folder, "-o"],
         ["encode", model, folder, "-o"],
         ["score", model, folder, "--json"],
@@ -156,6 +157,19 @@ def test_a_mask_is_an_input(run, folder, tmp_path):
     ):
         assert "is an input" in run(*line, mask, status=1).stderr
     assert mask.read_bytes() == before
+
+
+def test_explain_spares_the_mask_of_a_neighbour_and_may_replace_its_own_picture(
+    run, folder, tmp_path
+):
+    data = shutil.copytree(folder, tmp_path / "data")
+    for image in mv.load_images(data).images:
+        write_image(image.with_stem(f"{image.stem}_mask"), np.ones((76, 100)))
+    run("train", data, "-o", tmp_path / "m", *SMALL, "--tile", 64, "--mask", "{stem}_mask.png")
+    explain = ["explain", tmp_path / "m", data / "down/06.png", "-o"]
+    assert "is an input" in run(*explain, data / "down/07_mask.png", status=1).stderr
+    for _ in range(2):
+        run(*explain, data / "down/map.png")
 
 
 def test_an_output_has_the_format_of_its_name_or_a_warning(run, model, folder, tmp_path):

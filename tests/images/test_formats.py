@@ -102,10 +102,10 @@ def test_an_interlaced_png_and_transparency(path):
     alpha = RGB16[::-1, :, :1]
     expected = RGB16 / 65535 * (alpha / 65535) + 1 - alpha / 65535
     path.write_bytes(imagecodecs.png_encode(np.dstack([RGB16, alpha])))
-    assert_allclose(mv.read_image(path), expected, atol=1e-6)
-    tifffile.imwrite(path, np.dstack([RGB16, alpha]), extrasamples=["unassalpha"])
     with pytest.warns(UserWarning, match="taken as transparency"):  # It could be a fourth signal.
         assert_allclose(mv.read_image(path), expected, atol=1e-6)
+    tifffile.imwrite(path, np.dstack([RGB16, alpha]), extrasamples=["unassalpha"])
+    assert_allclose(mv.read_image(path, read_as="picture"), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

@@ -38,6 +38,19 @@ def test_an_array_saved_with_tifffiles_defaults_keeps_its_channels(path, n_chann
     assert_array_equal(read_raster(path, "max").values, values)
 
 
+@pytest.mark.parametrize("options", [{"ome": True}, {"metadata": None}], ids=str)
+def test_two_channels_last_in_tifffiles_other_forms(path, options):
+    tifffile.imwrite(path, COUNTS[..., :2], **options)
+    assert_array_equal(read_raster(path).values, COUNTS[..., :2])
+
+
+def test_a_drawing_with_a_faint_tint_is_a_picture(path):
+    alpha = 50 * QUARTER
+    alpha[-1] = 255
+    Image.fromarray(np.dstack([BYTES[..., :3], alpha])).save(path, "png")
+    assert_array_equal(mv.read_image(path), mv.read_image(path, read_as="picture"))
+
+
 def test_four_channels_first_are_four_channels(path):
     planes = np.moveaxis(COUNTS[..., :4], -1, 0)
     tifffile.imwrite(path, planes, photometric="rgb", planarconfig="separate")  # The defaults.
@@ -163,8 +176,10 @@ def test_floats_teach_the_same_in_any_unit(path, unit):
     minute = quick("fast", calibrate=False).fit([unit * image for image in images], labels)
     expected, scaled = usual.decision_function(new), [unit * image for image in new]
     assert_allclose(minute.decision_function(scaled), expected, atol=0.05)
-    assert_allclose(minute.decision_function(new), expected, atol=0.05)
-    assert_allclose(usual.decision_function(scaled), expected, atol=1e-3)
+    with pytest.warns(UserWarning, match="another unit than in training"):
+        assert_allclose(minute.decision_function(new), expected, atol=0.05)
+    with pytest.warns(UserWarning, match="another unit than in training"):
+        assert_allclose(usual.decision_function(scaled), expected, atol=1e-3)
     tifffile.imwrite(path, scaled[0])
     assert_allclose(mv.read_image(path), new[0], atol=1e-6)
 

@@ -44,7 +44,10 @@ def test_one_ome_image_over_several_files(tmp_path):
     assert_array_equal(read_raster(by_channel[1], 2).values, PLANES[5])
 
 
-@pytest.mark.parametrize("name", ["macro", "label", "macro image", "THUMBNAIL", "a.svs - overview"])
+@pytest.mark.parametrize(
+    "name",
+    ["macro", "label", "macro image", "THUMBNAIL", "a.vsi Label Image 1", "a.svs - overview"],
+)
 def test_a_scanners_side_picture_is_no_plane_and_lends_no_scale(tmp_path, name):
     with tifffile.TiffWriter(path := tmp_path / "a.tif", ome=True) as writer:
         writer.write(SMOOTH, metadata={"Name": name, "PhysicalSizeX": 16.4})

@@ -68,6 +68,7 @@ def test_a_row_in_another_encoding_is_noticed_unless_its_cell_is_unused():
     ("row", "message"),
     [
         (["a1.png", "#N/A"], "row 3: the label is the spreadsheet's error #N/A"),
+        (["a1.png", "#WERT!"], "row 3: the label is the spreadsheet's error #WERT!"),
         (['="a1"&".png"', '="x"'], "row 3: the image is a formula whose value is not stored"),
         (["a1.png", "=B2"], "row 3: the label is a formula"),
     ],
@@ -106,6 +107,12 @@ def test_one_number_in_two_formats_is_one_label_and_one_patient():
     assert (data.labels.tolist(), data.groups.tolist()) == (["1", "1", "2"], ["007", "007", "8"])
     with pytest.warns(UserWarning, match="count as different: '1' and '1.0'"):
         assert load("image,label\na0.png,1\na1.png,1.0\n").labels.tolist() == ["1", "1.0"]
+
+
+def test_long_numbers_stay_apart():
+    ids = [1234567890123456, 1234567890123457]
+    data = mv.load_images(workbook(["image", "label", "patient"], *(["a0.png", 1, n] for n in ids)))
+    assert data.groups.tolist() == list(map(str, ids))
 
 
 def test_names_without_extensions():

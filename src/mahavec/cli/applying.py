@@ -1,6 +1,6 @@
 """The commands that use a saved model."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -102,7 +102,7 @@ def score(
         reading = options.reading(mask, stack, read_as)
         classifier = _load(model, reading, backbone, device, jobs, max_memory)
         dataset = load_data(data, group_pattern, skip_broken, table)
-        inputs = [model, data, *_read_by(classifier, dataset.images)]
+        inputs = [model, data, *_read_by(classifier, list(dataset.images))]
         check_outputs({"HTML": report, "JSON": json}, inputs)
         evaluation = mahavec.score(classifier, dataset, top_n=top, skip_broken=skip_broken)
         with outputs_first(evaluation, report, json):
@@ -137,7 +137,12 @@ def explain(
         from mahavec.report.evidence_figure import format_for, write_evidence_figure
 
         classifier = _load(model, options.reading(mask, stack, read_as), backbone, device, jobs)
-        check_outputs({format_for(output).upper(): output}, [model, *_read_by(classifier, [image])])
+        beside = set(image.parent.glob(f"*{image.suffix}")) if output.exists() else set()
+        masks_beside = [
+            file for scan in beside for file in _read_by(classifier, [scan]) if file != scan
+        ]
+        inputs = [model, *_read_by(classifier, [image]), *masks_beside]
+        check_outputs({format_for(output).upper(): output}, inputs)
         explanation = classifier.explain(image, label)
         write_evidence_figure(explanation, image.name, output)
         predicted = "" if label is not None else ", the predicted class,"
@@ -197,8 +202,10 @@ def _load(
     return model
 
 
-def _read_by(model: "ImageClassifier", images: Iterable[Path]) -> list[Path]:
-    return files_read(model._state().framing, images)
+def _read_by(model: "ImageClassifier", images: Sequence[Path]) -> list[Path]:
+    """With the masks that it reads now, and those that it would read without --mask."""
+    framings = (model._state().framing, model._trained.framing)
+    return [file for framing in framings for file in files_read(framing, images)]
 
 
 def _find(

@@ -23,8 +23,9 @@ _SUFFIXES = {
 }
 # Other programs would take a file with one of these endings for something else.
 _OF_OTHER_FORMATS = (
-    ".bmp .doc .docx .gif .gz .h5 .hdf5 .jpeg .jpg .joblib .keras .mat .md .npz .ods .onnx .parquet"
-    " .pdf .pickle .pkl .pt .pth .svg .tif .tiff .tsv .webp .xls .xlsx .xml .yaml .yml .zip"
+    ".avif .bmp .doc .docx .emf .eps .gif .gz .h5 .hdf5 .jpeg .jpg .joblib .keras .mat .md .npz"
+    " .ods .onnx .parquet .pdf .pickle .pkl .ps .pt .pth .svg .tif .tiff .tsv .webp .xls .xlsx"
+    " .xml .yaml .yml .zip"
 )
 _KNOWN = {*_OF_OTHER_FORMATS.split(), *(each for own in _SUFFIXES.values() for each in own)}
 

@@ -1,7 +1,7 @@
 """Checks of settings, with messages that say what is allowed."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -73,6 +73,8 @@ def check_ordered(values: Any, noun: str) -> None:
 def names_array(values: Any, noun: str) -> Array:
     """Labels or groups as an array. NumPy alone would turn a missing one into the text 'nan'."""
     check_ordered(values, noun)
+    if isinstance(values, Mapping):
+        raise ValueError(f"the {noun}s are a dict. Give a list of them, in the images' order.")
     values = one_column(values, noun)
     if np.iterable(values) and not isinstance(values, str) and not hasattr(values, "__array__"):
         values = list(values)

@@ -34,24 +34,28 @@ def pool(
     """Run the tile loop and keep `order` moments. `cells` (T×grids) places each descriptor."""
     if cells is None:
         cells = np.zeros((len(values), 1), np.int64)
-    return pool_parts([values], rule, order, maximum, cells, n_cells)
+    return pool_parts([(slice(None), values)], rule, order, maximum, cells, n_cells)
 
 
 def pool_parts(
-    parts: Iterable[Array], rule: Rule, order: int, maximum: bool, cells: Indices, n_cells: int
+    parts: Iterable[tuple[slice, Array]],
+    rule: Rule,
+    order: int,
+    maximum: bool,
+    cells: Indices,
+    n_cells: int,
 ) -> Totals:
-    """As `pool`, for descriptors that come some rows at a time."""
+    """As `pool`, for descriptors that come some rows at a time, each part with its span."""
     n_words, rank = rule.words.means.shape
     picks, mass = np.zeros((2, n_cells, n_words))
     lowest, highest = np.full_like(mass, np.inf), np.full_like(mass, -np.inf)
     moments = np.zeros((n_cells, order, n_words, rank))
-    fit, first = 0.0, 0
-    for values in parts:
-        own = cells[first : (first := first + len(values))]
+    fit = 0.0
+    for span, values in parts:
         for tile in assign(values, rule):
-            fit += _add_weights(tile, own, picks, mass, lowest, highest)
+            fit += _add_weights(tile, cells[span], picks, mass, lowest, highest)
             if order:
-                _add_moments(tile, rule.words, own, maximum, moments)
+                _add_moments(tile, rule.words, cells[span], maximum, moments)
     return totals_of(cells, picks, mass, lowest, highest, moments, fit)
 
 

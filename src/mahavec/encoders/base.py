@@ -1,6 +1,7 @@
 """What every encoding shares: fitting the codebook, pooling and normalising."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from mahavec.core.tiles import Rule
 from mahavec.encoders.sampling import Draw, Drawn, Sample, draw_samples
 from mahavec.encoders.sets import each_set, indexable
 from mahavec.encoders.settings import EncoderSettings
-from mahavec.features.bands import Bands
+from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors, relative_positions
 from mahavec.runtime.devices import own_device, torch_device, uses_torch
 from mahavec.runtime.progress import Advance, task, tracked
@@ -75,6 +76,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings
         """Return one float32 vector for each set. An empty set gives zeros."""
         check_is_fitted(self)
         self._check_settings()
+        self._warn_of_idle_settings()
         sets = indexable(sets)
 
         def make_use() -> Callable[[Any, Sequence[Any]], Any]:
@@ -164,8 +166,19 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings
 
     def _adopt(self, codebook: Codebook, n_iter: int = 0, sample: Array | None = None) -> Self:
         self.codebook_, self.n_iter_ = codebook, n_iter
-        self._shortlist = None
+        self._shortlist, self._fitted_plan = None, self._plan()
         return self
+
+    def _warn_of_idle_settings(self) -> None:
+        """The pooling and the normalisation follow their settings, but the codebook cannot."""
+        now = vars(self._plan())
+        then = vars(getattr(self, "_fitted_plan", self._plan()))  # A loaded one has none.
+        if changed := [name for name in now if now[name] != then[name] and name != "exact"]:
+            warnings.warn(
+                f"{', '.join(changed)} changed after the encoder was fitted, which has no effect. "
+                "Call fit again.",
+                stacklevel=4,
+            )
 
     @property
     def _n_features_out(self) -> int:
@@ -227,14 +240,16 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings
         """Share each number's credit among the descriptors, by what each added to that number."""
         if not len(descriptors):
             return np.zeros(0)
-        descriptors = as_descriptors(descriptors)
+        descriptors = as_descriptors(descriptors, in_bands=True)
         rule, cells, rows = self._rule(), self._cells(descriptors), self._cell_rows(credits)
         totals = self._pool(descriptors, rule, cells)
         of_mass, of_moments = self._blocks(rows)
         expected = self._expected_weights()
         mass_gains = per_unit(of_mass.sum(axis=1), self._pooled_weights(totals))
         moment_gains = per_unit(of_moments, totals.moments)
-        earned = share_back(descriptors.values, rule, cells, mass_gains, moment_gains)
+        earned = np.empty(len(descriptors))
+        for span, values in parts_of(descriptors.values):
+            earned[span] = share_back(values, rule, cells[span], mass_gains, moment_gains)
         return np.asarray(earned - (mass_gains @ expected)[cells].sum(axis=1))
 
     def _cell_rows(self, vector: Array) -> Array:
@@ -246,8 +261,7 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings
         return pyramid_cells(relative_positions(descriptors), self._grids())
 
     def _pool(self, descriptors: Descriptors, rule: Rule, cells: Indices) -> Totals:
-        maximum, values = self.pooling == "max", descriptors.values
-        parts = values.compute() if isinstance(values, Bands) else [values]
+        parts, maximum = parts_of(descriptors.values), self.pooling == "max"
         return pool_parts(parts, rule, self._order, maximum, cells, self._n_cells())
 
     def _divisors(self, totals: Totals) -> Doubles:

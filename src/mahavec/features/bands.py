@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Indices, Singles
+from mahavec.core.arrays import Array, Indices, Singles
 
 
 @dataclass(frozen=True)
 class Bands:
     """Stands for a T×d array, whose rows are computed for one band of the image at a time.
 
-    Pooling and sampling go through the bands. Anything else may ask for the whole array.
+    Whatever can goes through `parts_of`. Anything else may ask for the whole array.
     """
 
     shape: tuple[int, int]
@@ -23,12 +23,18 @@ class Bands:
         return self.shape[0]
 
     def __getitem__(self, ascending: Indices) -> Singles:
-        rows, first = np.empty((len(ascending), self.shape[1]), np.float32), 0
-        for band in self.compute():
-            start, stop = np.searchsorted(ascending, (first, first + len(band)))
-            rows[start:stop] = band[ascending[start:stop] - first]
-            first += len(band)
+        rows = np.empty((len(ascending), self.shape[1]), np.float32)
+        for span, band in parts_of(self):
+            start, stop = np.searchsorted(ascending, (span.start, span.stop))
+            rows[start:stop] = band[ascending[start:stop] - span.start]
         return rows
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Singles:
         return np.asarray(self[np.arange(len(self))], dtype)
+
+
+def parts_of(values: Array | Bands) -> Iterator[tuple[slice, Array]]:
+    """Each band, and its rows among all. An ordinary array is one part."""
+    first = 0
+    for part in values.compute() if isinstance(values, Bands) else [values]:
+        yield slice(first, first := first + len(part)), part

@@ -16,7 +16,7 @@ from mahavec.images.orders import Order, carry_out, orders_for
 from mahavec.images.pieces import IMAGE_ERRORS, ImageChangedError, NoForegroundError
 from mahavec.images.pixels import ImageLike, fingerprint, is_path, name_of
 from mahavec.images.raster import Box
-from mahavec.images.remarks import BLANK, summarised
+from mahavec.images.remarks import summarised
 from mahavec.runtime.progress import tracked
 from mahavec.runtime.text import counted, some_of
 
@@ -127,9 +127,9 @@ def remarks(images: Sequence[ImageLike], looks: Sequence[Look], framing: Framing
         framing = replace(framing, whites=learn_whites(look.level for look in looks))
     found += summarised((name, look.remarks) for name, look in named)
     found += summarised(
-        (name, [BLANK])
+        (name, framing.remarks_on_levels(look.contrast))
         for name, look in named
-        if look.boxes and look.contrast and framing.is_blank(look.contrast)
+        if look.boxes and look.contrast
     )
     if unequal := unequal_pixel_sizes([look.pixel_size for look in looks]):
         found.append(

@@ -29,9 +29,9 @@ _NAMES = {
 }
 # These may be what several images share. That is too unsure to act on, but worth a mention.
 _SPECIMEN_LIKE = re.compile(
-    f"({_SPECIMENS}|lesion|participant|person|individual|volunteer|study|series|exam|biopsy|block"
-    "|section|plate|well|dish|culture|isolate|plant|leaf|tree|rat|fish|embryo|batch|lot|wafer|part)"
-    "(u?id|name|no|nr|number|code)?"
+    f"(metadata)?({_SPECIMENS}|pat|lesion|participant|person|individual|volunteer|study|series"
+    "|exam|biopsy|block|section|plate|well|dish|culture|isolate|plant|leaf|tree|rat|fish|embryo"
+    "|batch|lot|wafer|part|serial)(u?id|name|no|nr|number|code)?"
 )
 _ENDS_IN_ID = re.compile(r"(^|[\W_])(?i:u?id)$|[a-z]I[dD]$")
 _ROWS_ABOVE_HEADER = 100

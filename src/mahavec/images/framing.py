@@ -13,10 +13,17 @@ from mahavec.core.checks import check_count, check_number, is_count
 from mahavec.images import foreground
 from mahavec.images.interpretation import AUTOMATIC, FORMAT_1, check_read_as
 from mahavec.images.legacy import MASK_CORRECTED, open_for_format_1
-from mahavec.images.levels import HEADROOM, Level, level_of, percentile_range, white_of
+from mahavec.images.levels import (
+    HEADROOM,
+    Level,
+    is_in_another_unit,
+    level_of,
+    percentile_range,
+    white_of,
+)
 from mahavec.images.pixels import ImageLike, is_path, load_raster, shrink
 from mahavec.images.raster import Box, Raster
-from mahavec.images.remarks import BLANK
+from mahavec.images.remarks import ANOTHER_UNIT, BLANK
 from mahavec.images.stacks import StackRule, check_stack_rule
 from mahavec.runtime.text import counted
 
@@ -119,17 +126,19 @@ class Framing:
         widest = float(ranges.max() if self.channels is None else ranges[[*self.channels]].max())
         return Contrast(widest, raster.white, level_of(raster))
 
-    def is_blank(self, contrast: Contrast) -> bool:
-        """Whether the model would see one even shade."""
+    def remarks_on_levels(self, contrast: Contrast) -> tuple[str, ...]:
+        """If the model would see one even shade, or cannot use the white that it learned."""
+        level = contrast.level
         if self.stretch is not None:
-            return contrast.range == 0
-        white = white_of(contrast.level, self.whites) if contrast.level else contrast.declared
-        return contrast.range < _FAINTEST * white
+            return () if contrast.range else (BLANK,)
+        if contrast.range < _FAINTEST * (
+            white_of(level, self.whites) if level else contrast.declared
+        ):
+            return (BLANK,)
+        return (ANOTHER_UNIT,) if level and is_in_another_unit(level, self.whites) else ()
 
     def remarks(self, raster: Raster) -> tuple[str, ...]:
-        return (
-            (*raster.remarks, BLANK) if self.is_blank(self.contrast_of(raster)) else raster.remarks
-        )
+        return raster.remarks + self.remarks_on_levels(self.contrast_of(raster))
 
     def boxes(self, image: ImageLike, raster: Raster) -> list[Box]:
         """The tiles with enough foreground, row by row; without tiling, the whole image."""

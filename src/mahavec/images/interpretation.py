@@ -20,6 +20,7 @@ LABELS, FORMAT_1 = "labels", "format 1"
 
 _DIM = 0.25  # Of full opacity. Nobody saves a picture whose visible parts are mostly fainter.
 _MOST_CHANNELS = 16  # An image so narrow would hold hardly a descriptor.
+_ROWS_SAMPLED = 256
 _LEAST_RAMP_COLOURS = 64
 _RAMP_BEND = 2 / 255  # Rounding to 8 bits bends a straight line by this much.
 
@@ -120,15 +121,22 @@ class Interpreter:
         if np.isin(labels, np.flatnonzero(~colours.any(axis=1))).any():
             self.remarks[_ZERO_IN_COLOUR] = None
 
-    def has_channels_last(self, lengths: Sequence[int]) -> bool:
-        """Whether three axes without names are height, width and channels."""
+    def has_channels_last(self, axes: str, lengths: Sequence[int]) -> bool:
+        """Whether three axes that the file takes for pages are height, width and channels.
+
+        tifffile calls an axis without a name Q or I, but in an OME file C.
+        """
         *sides, last = lengths
         if self.read_as in (PICTURE, FORMAT_1) or last >= min(sides):
             return False
-        if self.read_as == DATA or last <= _MOST_CHANNELS:
+        unnamed = axes in ("QYX", "IYX")
+        if not unnamed and not (axes == "CYX" and sides[0] > _MOST_CHANNELS >= last):
+            return False
+        doubtful = last > _MOST_CHANNELS and 4 * last <= min(sides)
+        if last <= _MOST_CHANNELS or (doubtful and self.read_as == DATA):
             self.reinterpreted = True
             return True
-        if 4 * last <= min(sides):
+        if doubtful:
             self.remarks[_AS_PLANES] = None
         return False
 
@@ -138,13 +146,22 @@ class Interpreter:
             return False
         if low < 0 or high > white or (by_default and 0 < high < white / 2):
             return True
-        visible = np.count_nonzero(last)
-        if 2 * np.count_nonzero(last >= _DIM * white) <= visible:
+        visible, opaque = np.count_nonzero(last), np.count_nonzero(last == white)
+        is_dim = 2 * np.count_nonzero(last >= _DIM * white) <= visible
+        # A drawing has opaque lines and even tints. A camera's signal has noise.
+        if is_dim and (by_default or not opaque or _is_uneven(last, order=1, tolerance=0)):
             self.remarks[_AS_DATA] = None
             return True
-        if by_default:
+        if by_default or (2 * opaque < visible and _is_uneven(last, order=2, tolerance=2)):
             self.remarks[_AS_TRANSPARENCY] = None
         return False
+
+
+def _is_uneven(plane: Array, order: int, tolerance: int) -> bool:
+    """Whether differences of this order exceed the tolerance at many of the visible pixels."""
+    rows = plane[:: max(1, len(plane) // _ROWS_SAMPLED)].astype(np.float64)
+    steps = np.abs(np.diff(rows, order, axis=1))[rows[:, order:] > 0]
+    return bool(4 * np.count_nonzero(steps > tolerance) > steps.size)
 
 
 def _is_ramp(colours: Any) -> bool:

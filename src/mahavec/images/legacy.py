@@ -13,6 +13,7 @@ from mahavec.images.pixels import ImageLike, load_raster
 from mahavec.images.raster import Raster
 from mahavec.images.stacks import StackRule
 
+_MOST_SIDE_PICTURES = 5
 _KEPT = (
     "the mahavec that trained this model misread such files. They are read as they were then, "
     "since the model knows no other form of them. Train the model again."
@@ -44,9 +45,16 @@ def open_for_format_1(
         return right
     if former.n_channels != right.n_channels:
         return replace(former, remarks=(_KEPT,))
-    if former.checksum() != right.checksum():
-        return replace(right, remarks=(*right.remarks, _CORRECTED))
-    return right
+    if former.checksum() == right.checksum():
+        return right
+    if isinstance(stack, int) and _is_an_earlier_plane(former, image, stack):
+        return former  # The plane that was chosen, by a number that counted the side pictures.
+    return replace(right, remarks=(*right.remarks, _CORRECTED))
+
+
+def _is_an_earlier_plane(raster: Raster, image: ImageLike, number: int) -> bool:
+    earlier = range(number - 1, max(number - _MOST_SIDE_PICTURES, 0) - 1, -1)
+    return any(load_raster(image, plane).checksum() == raster.checksum() for plane in earlier)
 
 
 def _as_formerly(image: ImageLike, stack: StackRule) -> Raster | None:

@@ -114,6 +114,14 @@ def white_of(level: Level, learned: Mapping[str, float]) -> float:
     return 1.0 if from_0_to_1 else white
 
 
+def is_in_another_unit(level: Level, learned: Mapping[str, float]) -> bool:
+    """Whether either the image or the training set is of minute floats, and the other is not."""
+    white = learned.get(level.kind)
+    if white is None or white_of(level, learned) == white:
+        return False
+    return level.is_minute or white < _LEAST_FLOAT_SHARE
+
+
 def at_own_depth(pixels: Singles) -> Singles:
     """Scale up the pixels of a 16-bit file that holds 12 bits or fewer. Leave any others."""
     brightest = float(pixels.max())

@@ -9,6 +9,10 @@ BLANK = (
     "the picture comes out blank. Check the file, or if its contrast is only faint, set stretch "
     "(--stretch)."
 )
+ANOTHER_UNIT = (
+    "the values seem to be in another unit than in training, so the image was scaled by its own. "
+    "If their size tells the classes apart, give them in the training's unit."
+)
 
 
 def summarised(remarks: Iterable[tuple[str, Iterable[str]]]) -> list[str]:

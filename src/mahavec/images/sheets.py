@@ -158,7 +158,7 @@ def _formatted(value: float, number_format: str) -> str:
         padded = f"{value:0{len(shape[0])}.{len(shape[1] or '')}f}"
         if float(padded) == value:  # 007 and 1.50, but no rounding of two labels into one.
             return padded
-    return f"{value:.15g}"
+    return str(value) if isinstance(value, int) else f"{value:.15g}"
 
 
 def _numbered(records: Iterable[list[str]]) -> Rows:

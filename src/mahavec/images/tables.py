@@ -16,7 +16,8 @@ from mahavec.runtime.text import some_of, without_guard
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"})
 _FAULTS_NAMED = 20
 _OF_PREDICTIONS = {"confidence", "unusual", "problem"}  # Columns that `mahavec predict` writes.
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
+# Text files have them in the spreadsheet's language: #N/A, #NV, #VALUE!, #WERT!, #NOM?, Err:502.
+_SPREADSHEET_ERROR = re.compile(r"#(N/[ABD]|NV|Н/Д|[¡¿]?[A-ZÀ-ÞА-Я]{3,}(/0)?[!?])|Err:\d{3}")
 _MARKED, _UNMARKED = re.compile(r"1(\.0*)?|true", re.I), re.compile(r"(0(\.0*)?|false)?", re.I)
 
 

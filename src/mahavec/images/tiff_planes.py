@@ -16,9 +16,8 @@ from mahavec.images.stacks import check_size
 from mahavec.runtime.limits import PIXELS
 
 # What slide scanners keep beside the scan. Converters add "image", and the source file's name.
-_SIDE_PICTURE = re.compile(
-    r"(.* - )?(macro|label|thumbnail|overview|preview)([ _-]?image)?", re.IGNORECASE
-)
+_KINDS = "(macro|label|thumbnail|overview|(slide ?)?preview)"
+_SIDE_PICTURE = re.compile(rf"(.* - )?{_KINDS}|(.* )?{_KINDS}[ _-]?image( ?\d+)?", re.IGNORECASE)
 _SIDE_PICTURES_OF_FORMAT_1 = ("Thumbnail", "Label", "Macro")
 _ENCODED_BYTES_AT_ONCE = 2**25
 
@@ -28,8 +27,8 @@ class Picture:
 
     def __init__(self, series: Any, interpreter: Interpreter) -> None:
         self.series, self.page, self._axes = series, series.keyframe, series.axes
-        if self._axes.endswith("QYX") and interpreter.has_channels_last(series.shape[-3:]):
-            self._axes = self._axes.removesuffix("QYX") + "YXC"
+        if series.ndim >= 3 and interpreter.has_channels_last(self._axes[-3:], series.shape[-3:]):
+            self._axes = self._axes[:-3] + "YXC"
         lengths = list(zip(self._axes, series.shape, strict=True))
         self._height, self._width = (dict(lengths).get(axis, 1) for axis in "YX")
         self._n_channels = math.prod(n for axis, n in lengths if axis in "CS")

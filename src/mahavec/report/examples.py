@@ -16,6 +16,7 @@ from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Singles
 from mahavec.core.evidence import favourite_words
 from mahavec.evaluation.results import Evaluation, MethodResult
+from mahavec.features.bands import parts_of
 from mahavec.features.base import describer
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.features.sift import DenseSIFT
@@ -91,7 +92,7 @@ def telling_words(evaluation: Evaluation, result: MethodResult) -> dict[str, lis
 
 def _words_of_class(model: Trained, images: list[Singles], code: int) -> list[Word]:
     describe = describer([branch.extractor for branch in model.scoring])
-    described = [list(map(as_descriptors, sets)) for sets in describe(images)]
+    described = [[as_descriptors(s, in_bands=True) for s in sets] for sets in describe(images)]
     credits = np.sum([evidence.word_credits(model, sets, code) for sets in described], axis=0)
     nearest = [_nearest_patches(model, *pair) for pair in zip(images, described, strict=True)]
     words = [(b, k) for b in model.scoring for k in range(len(b.encoder.codebook_.part))]
@@ -118,7 +119,9 @@ def _nearest_patches(
             and (sides := extractor._patch_sides(descriptors)) is not None
         ):
             corners = np.round(descriptors.xy - (sides[:, None] - 1) / 2).clip(0).astype(int)
-            words, squares = favourite_words(descriptors.values, encoder._rule())
+            rule = encoder._rule()
+            found = [favourite_words(part, rule) for _, part in parts_of(descriptors.values)]
+            words, squares = map(np.concatenate, zip(*found, strict=True))
             order = np.argsort(squares)
             for row in order[np.unique(words[order], return_index=True)[1]]:
                 (left, top), side = corners[row], sides[row]

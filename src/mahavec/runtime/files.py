@@ -42,7 +42,7 @@ def atomic_write(path: PathLike, durable: bool = True) -> Iterator[BinaryIO]:
         check_writable(path)
     path = Path(path)
     if is_stream(path):
-        with path.open("wb") as stream:
+        with explained(path), path.open("wb") as stream:
             yield stream
         return
     draft, keep_draft = _beside(path), False
