@@ -70,8 +70,9 @@ def test_one_that_cannot_have_learned_the_misreading_reads_rightly(tmp_path, wri
     assert_array_equal(as_format_1(trained, tmp_path / "m").encode(paths), trained.encode(paths))
 
 
-def test_a_reading_with_the_same_channels_is_corrected_with_a_warning(tmp_path):
-    colours = [np.dstack([grey, grey // 2, grey]) for grey in BYTES]
+@pytest.mark.parametrize("green", [1, 2], ids=["grey", "colour"])
+def test_a_reading_with_the_same_channels_is_corrected_with_a_warning(tmp_path, green):
+    colours = [np.dstack([grey, grey // green, grey]) for grey in BYTES]
     old = as_format_1(quick("fast", calibrate=False).fit(colours, LABELS), tmp_path / "m")
     Image.fromarray(np.dstack([colours[0], 0 * BYTES[0]])).save(tmp_path / "a.png")
     with pytest.warns(UserWarning, match="now read rightly"):

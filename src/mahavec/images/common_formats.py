@@ -62,15 +62,13 @@ def read_jpeg(path: Path, stack: StackRule, interpreter: Interpreter) -> Raster:
     import imagecodecs
 
     # Pillow knows 8 bits only. Told that these are 8, it still reads the size and the metadata.
-    image = JpegImagePlugin.JpegImageFile(
-        io.BytesIO(content[:place] + b"\x08" + content[place + 1 :])
-    )
+    as_8_bits = content[:place] + b"\x08" + content[place + 1 :]
+    image = JpegImagePlugin.JpegImageFile(io.BytesIO(as_8_bits))
     check_size((image.height, image.width))
     if content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda"):  # libjpeg would fill in grey.
         raise ValueError("it is cut short")
-    return _single(
-        _described(Raster.of(imagecodecs.jpeg8_decode(content), content[place]), image), stack
-    )
+    raster = Raster.of(imagecodecs.jpeg8_decode(content), bits=content[place])
+    return _single(_described(raster, image), stack)
 
 
 def read_png(path: Path, stack: StackRule, interpreter: Interpreter) -> Raster:
@@ -97,9 +95,9 @@ def _png(content: bytes, stack: StackRule, interpreter: Interpreter) -> Raster:
         raster = interpreter.with_transparent_colour(values)
     if b"eXIf" in content and "exif" not in image.info:
         image.load()  # It stands after the pixels.
-    return _single(
-        _described(_grey_if_equal(raster) if image.mode == "P" else raster, image), stack
-    )
+    if image.mode == "P":
+        raster = _grey_if_equal(raster)
+    return _single(_described(raster, image), stack)
 
 
 def read_netpbm(path: Path, header: re.Match[bytes], stack: StackRule) -> Raster:

@@ -131,9 +131,8 @@ class Framing:
         level = contrast.level
         if self.stretch is not None:
             return () if contrast.range else (BLANK,)
-        if contrast.range < _FAINTEST * (
-            white_of(level, self.whites) if level else contrast.declared
-        ):
+        white = white_of(level, self.whites) if level else contrast.declared
+        if contrast.range < _FAINTEST * white:
             return (BLANK,)
         return (ANOTHER_UNIT,) if level and is_in_another_unit(level, self.whites) else ()
 

@@ -41,12 +41,10 @@ def open_for_format_1(
     if (level := level_of(right)) and level.is_minute:
         return replace(right, remarks=(*right.remarks, _CORRECTED))
     former = _as_formerly(image, stack) if right.reinterpreted else None
-    if former is None or not may_have_learned(former.n_channels):
+    if former is None or former.checksum() == right.checksum():
         return right
     if former.n_channels != right.n_channels:
-        return replace(former, remarks=(_KEPT,))
-    if former.checksum() == right.checksum():
-        return right
+        return replace(former, remarks=(_KEPT,)) if may_have_learned(former.n_channels) else right
     if isinstance(stack, int) and _is_an_earlier_plane(former, image, stack):
         return former  # The plane that was chosen, by a number that counted the side pictures.
     return replace(right, remarks=(*right.remarks, _CORRECTED))

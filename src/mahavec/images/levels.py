@@ -78,11 +78,10 @@ def judged_alone(raster: Raster) -> Raster:
     if raster.values.dtype.kind != "f" or raster.white != 1:
         return raster
     peak = max(map(abs, raster.extremes))
-    if _LEAST_WHITE < peak < _LEAST_FLOAT_SHARE and not _are_whole(
-        raster.values * np.float32(_SIXTEEN_BITS)
-    ):
-        return replace(raster, white=peak)
-    return raster
+    if not _LEAST_WHITE < peak < _LEAST_FLOAT_SHARE:
+        return raster
+    are_counts = _are_whole(raster.values * np.float32(_SIXTEEN_BITS))
+    return raster if are_counts else replace(raster, white=peak)
 
 
 def learn_whites(levels: Iterable[Level | None]) -> dict[str, float]:
