@@ -71,7 +71,9 @@ def surface():
         mv.ImageClassifier("auto", time_budget=0).fit(images, labels).choice_,
     ]
     for name in mv.__all__:
-        yield from parameters(name, thing) if callable(thing := getattr(mv, name)) else [name]
+        thing = getattr(mv, name)
+        is_called = callable(thing) and thing is not mv.MahavecWarning
+        yield from parameters(name, thing) if is_called else [name]
     for thing in things:
         name = type(thing).__name__
         yield from members(name if name in mv.__all__ else f"<{name}>", thing)

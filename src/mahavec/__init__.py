@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mahavec.encoders.vlad import VLAD
     from mahavec.evaluation.comparing import evaluate
     from mahavec.evaluation.scoring import score
+    from mahavec.exceptions import MahavecWarning
     from mahavec.features.color import LocalColor
     from mahavec.features.deep import DeepFeatures
     from mahavec.features.descriptors import Descriptors
@@ -39,6 +40,7 @@ _HOMES = {
     "LLC": "encoders.llc",
     "LocalColor": "features.color",
     "LocalPatch": "features.patches",
+    "MahavecWarning": "exceptions",
     "SuperVector": "encoders.super_vector",
     "VLAD": "encoders.vlad",
     "clear_cache": "runtime.cache",
@@ -63,6 +65,7 @@ __all__ = [
     "ImageClassifier",
     "LocalColor",
     "LocalPatch",
+    "MahavecWarning",
     "SuperVector",
     "__version__",
     "clear_cache",

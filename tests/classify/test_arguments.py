@@ -69,6 +69,13 @@ def test_one_image_under_two_labels_draws_a_warning():
         quick(calibrate=False).fit([*IMAGES, IMAGES[0]], [*LABELS, "down"])
 
 
+def test_warnings_are_of_our_class_and_point_to_the_callers_line():
+    with pytest.warns(mv.MahavecWarning) as caught:
+        quick().fit([IMAGES[0], 0 * IMAGES[0]], ["a", "b"]).predict([np.tile(IMAGES[0], (9, 9))])
+    assert len(caught) == 3  # A blank image, no calibration, and a large image.
+    assert {(each.category, each.filename) for each in caught} == {(mv.MahavecWarning, __file__)}
+
+
 def test_a_setting_that_is_changed_after_the_fit_says_that_it_has_no_effect(tmp_path):
     model = quick(calibrate=False).fit(IMAGES, LABELS)
     expected = model.set_params(n_jobs=1, stack="max", n_words=6).decision_function(IMAGES)

@@ -1,6 +1,5 @@
 """A trained model on new images: their scores, and their vectors."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +17,7 @@ from mahavec.classify.sizes import NOTHING_TO_DESCRIBE, TOO_SMALL, remark_on_siz
 from mahavec.classify.svm import class_scores
 from mahavec.classify.trained import Trained
 from mahavec.core.arrays import Singles
+from mahavec.exceptions import warn
 from mahavec.images.census import Look, orders_as_seen, refusal, unequal_pixel_sizes
 from mahavec.images.orders import Order, orders_for
 from mahavec.images.pieces import Piece, Result
@@ -72,10 +72,9 @@ def each_piece(
     ):
         yield map(noted, results)
     if others := [s for s in sizes.elements() if unequal_pixel_sizes([s, model.pixel_size])]:
-        warnings.warn(
+        warn(
             f"{len(others)} of these images record another pixel size, such as {others[0]:.3g} µm, "
-            f"than the training images' {model.pixel_size:.3g} µm. Bring them to that scale.",
-            stacklevel=4,
+            f"than the training images' {model.pixel_size:.3g} µm. Bring them to that scale."
         )
 
 

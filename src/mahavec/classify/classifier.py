@@ -1,6 +1,5 @@
 """The classifier: from images and labels to predictions."""
 
-import warnings
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
@@ -23,6 +22,7 @@ from mahavec.core.arrays import Array, Doubles, Indices, Singles
 from mahavec.core.checks import check_ordered, names_array
 from mahavec.encoders.base import draw_seed
 from mahavec.encoders.settings import Pyramid
+from mahavec.exceptions import warn
 from mahavec.images import census
 from mahavec.images.pixels import ImageLike, image_list, name_of
 from mahavec.images.stacks import StackRule
@@ -282,7 +282,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, images: Any, strict: bool = True) -> PieceScores:
         scores = score_images(self._state(), image_list(images), self._resources(), strict)
-        _warn([*self._idle_settings(), *scores.remarks], stacklevel=4)
+        _warn([*self._idle_settings(), *scores.remarks])
         return scores
 
     def _fit(
@@ -331,6 +331,6 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _warn(remarks: Sequence[str], stacklevel: int = 3) -> None:
+def _warn(remarks: Sequence[str]) -> None:
     for remark in remarks:
-        warnings.warn(remark, stacklevel=stacklevel)
+        warn(remark)

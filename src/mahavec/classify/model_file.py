@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from copy import copy
 from dataclasses import asdict
 from pathlib import Path
@@ -23,6 +22,7 @@ from mahavec.classify.svm import machine_classes
 from mahavec.classify.trained import Choice, Trained
 from mahavec.core.checks import check_count, check_number
 from mahavec.encoders.base import Encoder
+from mahavec.exceptions import warn
 from mahavec.features.base import Extractor
 from mahavec.features.deep import DeepFeatures
 from mahavec.images.framing import Framing
@@ -40,7 +40,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
         raise TypeError(f"save takes a fitted ImageClassifier, not a {type(model).__name__}.")
     trained = model._state()
     for remark in model._idle_settings():
-        warnings.warn(remark, stacklevel=2)
+        warn(remark)
     as_fitted = copy(model).set_params(**trained.settings or {})
     tensors: Tensors = {
         "svm.coef": trained.coef,

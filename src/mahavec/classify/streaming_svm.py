@@ -8,7 +8,6 @@ That method would penalise the intercept, and `svm` does not. So the intercept i
 of the constraint Σαy = 0, and moves after each pass: both solvers then have the same optimum.
 """
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +16,7 @@ from mahavec.classify.svm import machine_classes
 from mahavec.core.arrays import Doubles, Indices, Singles
 from mahavec.core.fitting import Map
 from mahavec.core.jit import kernel
+from mahavec.exceptions import warn
 
 _GAP = 0.002  # Stop when every machine's objective is within this share of its optimum.
 _ALARMING_GAP = 0.25
@@ -67,10 +67,9 @@ def fit_streaming(
             break
         intercept += penalty * imbalance
     if gap > _ALARMING_GAP:
-        warnings.warn(
+        warn(
             f"the SVM has not settled after {_MOST_PASSES} passes, which may cost accuracy. "
-            "Lower C, or raise max_memory (--max-memory).",
-            stacklevel=2,
+            "Lower C, or raise max_memory (--max-memory)."
         )
     return coef, intercept - coef @ mean
 

@@ -6,7 +6,6 @@ images that encode as new ones will. The members' scores are averaged.
 """
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -28,6 +27,7 @@ from mahavec.classify.training_set import TrainingSet
 from mahavec.core.arrays import Indices, Singles
 from mahavec.core.fitting import Map
 from mahavec.encoders.sampling import Draw, draw_samples
+from mahavec.exceptions import warn
 from mahavec.runtime.progress import task
 from mahavec.runtime.text import some_of
 
@@ -79,7 +79,7 @@ class Training:
         model = replace(final.model, branches=whole)
         if not folds:
             if self.calibrate:
-                warnings.warn(f"the confidences are not calibrated: {self._obstacle}", stacklevel=6)
+                warn(f"the confidences are not calibrated: {self._obstacle}")
             return model, []
         codes = [self.data.codes[fold.held] for fold in folds]
         by_image = np.vstack([fold.scores.means() for fold in folds])
@@ -94,10 +94,9 @@ class Training:
 
     def _warn_of_tiny_images(self, profiles: Singles) -> None:
         if tiny := [self.data.names[i] for i in self.data.owners[~profiles.any(axis=1)]]:
-            warnings.warn(
+            warn(
                 f"these images are too small for a single descriptor, and teach nothing: "
-                f"{some_of(tiny)}. Enlarge or remove them.",
-                stacklevel=7,
+                f"{some_of(tiny)}. Enlarge or remove them."
             )
 
     def _fit_codebooks(self) -> tuple[list[Branch], list[list[Member]]]:
@@ -137,7 +136,7 @@ class Training:
             except ValueError as error:
                 self.cross_fit = False
                 message = f"the codebooks are not cross-fitted, which may cost accuracy: {error}"
-                warnings.warn(message, stacklevel=7)
+                warn(message)
                 plans = [members(everything[:0])]
             for held in folds:
                 try:

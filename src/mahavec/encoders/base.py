@@ -1,7 +1,6 @@
 """What every encoding shares: fitting the codebook, pooling and normalising."""
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,6 +25,7 @@ from mahavec.core.tiles import Rule
 from mahavec.encoders.sampling import Draw, Drawn, Sample, draw_samples
 from mahavec.encoders.sets import each_set, indexable
 from mahavec.encoders.settings import EncoderSettings
+from mahavec.exceptions import warn
 from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors, relative_positions
 from mahavec.runtime.devices import own_device, torch_device, uses_torch
@@ -174,10 +174,9 @@ class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EncoderSettings
         now = vars(self._plan())
         then = vars(getattr(self, "_fitted_plan", self._plan()))  # A loaded one has none.
         if changed := [name for name in now if now[name] != then[name] and name != "exact"]:
-            warnings.warn(
+            warn(
                 f"{', '.join(changed)} changed after the encoder was fitted, which has no effect. "
-                "Call fit again.",
-                stacklevel=4,
+                "Call fit again."
             )
 
     @property

@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 from itertools import compress
-from warnings import warn
 
 import numpy as np
 from sklearn.base import clone
@@ -26,6 +25,7 @@ from mahavec.evaluation.results import (
 )
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.survey import Survey, survey
+from mahavec.exceptions import warn
 from mahavec.images.dataset import Dataset, as_dataset
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import counted, some_of
@@ -117,11 +117,11 @@ def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> E
     settings.check(model, settings.checked_labels(data.labels, len(data)))
     surveyed = survey(data, [settings.framing(model)], skip_broken, model.n_jobs, training=True)
     for remark in surveyed.remarks:  # These need not wait for the training.
-        warn(remark, stacklevel=2)
+        warn(remark)
     data, classes = surveyed.data, surveyed.classes
     folds = model._fit(list(data.images), data.labels, data.groups, surveyed.looks[0])
     for warning in surveyed.warnings()[len(surveyed.remarks) :]:
-        warn(warning, stacklevel=2)
+        warn(warning)
     if not folds:
         return None
     final = model._state()

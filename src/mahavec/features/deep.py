@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from mahavec.core.arrays import Singles
 from mahavec.core.checks import check_count, check_flag, check_number, is_count
+from mahavec.exceptions import warn
 from mahavec.features.base import Describer, Extractor
 from mahavec.features.descriptors import Descriptors
 from mahavec.runtime.cache import current_cache
@@ -144,10 +144,9 @@ class DeepFeatures(Extractor):
 
         found = backbone.network.normalization if self.normalization is None else self.normalization
         if found is None:
-            warnings.warn(
+            warn(
                 "the backbone does not say how to normalise its input, so ImageNet's values are "
-                "used. Put its preprocessor_config.json in its folder, or set normalization.",
-                stacklevel=2,
+                "used. Put its preprocessor_config.json in its folder, or set normalization."
             )
         found = IMAGENET if found is None else found
         if len(found[0]) != backbone.n_channels and self.normalization is None:

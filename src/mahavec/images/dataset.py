@@ -1,7 +1,6 @@
 """Labelled sets of images, from class folders or a label table."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Indices
 from mahavec.core.checks import check_ordered, names_array
+from mahavec.exceptions import warn
 from mahavec.images import folders, tables
 from mahavec.images.pixels import image_list, is_path
 from mahavec.images.tables import TableOptions
@@ -169,8 +169,7 @@ def _warn_of_near_twins(names: Iterable[str], noun: str) -> None:
             key = number[1]
         spellings[key].append(repr(name))
     if twins := [" and ".join(same) for same in spellings.values() if len(same) > 1]:
-        warnings.warn(
+        warn(
             f"these {noun} differ only by case, spaces or zeros, and count as different: "
-            f"{some_of(twins)}. If they mean the same, spell them alike.",
-            stacklevel=3,
+            f"{some_of(twins)}. If they mean the same, spell them alike."
         )

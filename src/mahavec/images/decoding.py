@@ -1,7 +1,6 @@
 """Image files, and Pillow's images, to rasters and pixels."""
 
 import re
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image
 
 from mahavec.core.arrays import Singles
+from mahavec.exceptions import warn
 from mahavec.images import common_formats
 from mahavec.images.interpretation import AUTOMATIC, FORMAT_1, Interpreter, check_read_as
 from mahavec.images.levels import Level, judged_alone, own_white
@@ -72,10 +72,10 @@ def unit_pixels(raster: Raster, name: object) -> Singles:
             pixels /= pixels.max() or 1
     np.clip(pixels, 0, 1, out=pixels)
     for remark in raster.remarks:
-        warnings.warn(f"{name}: {remark}", stacklevel=3)
+        warn(f"{name}: {remark}")
     if (first := pixels.flat[0]) in (0, 1) and (pixels == first).all():
         shade = "white" if first else "black"
-        warnings.warn(f"{name} comes out blank: every pixel is {shade}.", stacklevel=3)
+        warn(f"{name} comes out blank: every pixel is {shade}.")
     return pixels
 
 

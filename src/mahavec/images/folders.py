@@ -1,11 +1,11 @@
 """Folders of images, and folders of class folders."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from unicodedata import normalize
 
+from mahavec.exceptions import warn
 from mahavec.images import decoding
 from mahavec.images.tables import Row
 from mahavec.runtime.text import counted, some_of
@@ -53,12 +53,12 @@ def class_folders(root: Path) -> list[Row]:
         message = (
             f"these folders hold no image of a known format, and are no classes: {some_of(empty)}."
         )
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     if loose := [
         entry.name for entry in _entries(root) if is_image(entry) or _is_other_image(entry)
     ]:
         message = f"these images lie in no class folder, and are left out: {some_of(loose)}."
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     return rows
 
 
@@ -77,10 +77,9 @@ def _refuse_splits(root: Path, folders: list[Path]) -> None:
 
 def _images(files: list[Path]) -> list[Path]:
     if others := [str(file) for file in files if _is_other_image(file)]:
-        warnings.warn(
+        warn(
             f"{counted(len(others), 'image')} in a format that mahavec cannot read left out: "
-            f"{some_of(others)}. Export them as TIFF or PNG.",
-            stacklevel=4,
+            f"{some_of(others)}. Export them as TIFF or PNG."
         )
     return [file for file in files if is_image(file)]
 

@@ -1,13 +1,13 @@
 """From a table's cell to the image file that it means."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
 
+from mahavec.exceptions import warn
 from mahavec.images.decoding import SUFFIXES
 
 _CELLS_TRIED = 200
@@ -57,10 +57,9 @@ def folder_of_predictions(table: Path, cells: Sequence[str]) -> Path:
     best = max(found, key=lambda folder: len(found[folder]))
     for other, files in found.items():
         if len(files) == len(found[best]) and files != found[best]:
-            warnings.warn(
+            warn(
                 f"the paths in {table} were followed from {best.resolve()}, but lead to images "
-                f"from {other.resolve()} too. Choose with image_folder (--image-folder).",
-                stacklevel=2,
+                f"from {other.resolve()} too. Choose with image_folder (--image-folder)."
             )
             break
     return best

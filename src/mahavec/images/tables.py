@@ -1,12 +1,12 @@
 """Label tables: rows of image, label and, optionally, group."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
+from mahavec.exceptions import warn
 from mahavec.images import columns
 from mahavec.images.locating import Locator, folder_of_predictions
 from mahavec.images.sheets import UNCOMPUTED, Number, Sheets
@@ -84,7 +84,7 @@ def read_table(
         )
         if not allow_missing:
             raise FileNotFoundError(text)
-        warnings.warn(text, stacklevel=3)
+        warn(text)
     if not rows:
         raise ValueError(f"{path} has no rows under its header. Add a row for each image.")
     return Table(rows, grid.unused_ids([row.label for row in rows]))
@@ -132,11 +132,10 @@ class _Grid:
         used = [self.headings[index] for index in self._classes]
         used += [cell for index in roles for cell in self._column(index)]
         if doubtful := [cell for cell in dict.fromkeys(used) if not cell.isascii()]:
-            warnings.warn(
+            warn(
                 f"{self.path} is not Unicode, and was read as {encoding}, which gives: "
                 f"{some_of(doubtful)}. If that is not what the table says, set encoding "
-                "(--table-encoding), such as cp1251 or shift_jis, or save it as 'CSV UTF-8'.",
-                stacklevel=4,
+                "(--table-encoding), such as cp1251 or shift_jis, or save it as 'CSV UTF-8'."
             )
 
     def sound_records(self) -> dict[int, dict[str, str]]:
@@ -172,11 +171,10 @@ class _Grid:
             or (heading in ids and len(set(zip(own, groups, strict=True))) > len(set(own)))
         ]
         if rivals and "group" not in self._chosen:
-            warnings.warn(
+            warn(
                 f"{self.path}: the column {self.headings[taken]} keeps images together, and "
                 f"{some_of(rivals)} is ignored. If that is the specimen or patient, choose it "
-                "with group_column (--group-column).",
-                stacklevel=4,
+                "with group_column (--group-column)."
             )
         return []
 
@@ -202,11 +200,10 @@ class _Grid:
             f"of {some_of(self.headings, 30)} has the labels, set label_column (--label-column)."
         )
         if others := [self.headings[index] for index in self._unused_columns()]:
-            warnings.warn(
+            warn(
                 f"{self.path} has no label column, so the columns {names} were taken as its "
                 f"classes. If one of the others ({some_of(others)}) has the labels, set "
-                "label_column (--label-column).",
-                stacklevel=5,
+                "label_column (--label-column)."
             )
 
     def _fault(
@@ -243,10 +240,9 @@ class _Grid:
                     clashes.setdefault(text, f"{spelling} (row {row}) and {text} (row {number})")
                     record[role] = spelling
         if clashes:
-            warnings.warn(
+            warn(
                 f"{self.path}: these are one number in two formats, and count as one {role}: "
-                f"{some_of(clashes.values())}. If they differ, format the cells as text.",
-                stacklevel=5,
+                f"{some_of(clashes.values())}. If they differ, format the cells as text."
             )
 
 

@@ -7,7 +7,6 @@ import os
 import shutil
 import tempfile
 import threading
-import warnings
 import weakref
 import zlib
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ import safetensors.numpy
 
 from mahavec._version import __version__
 from mahavec.core.arrays import Array
+from mahavec.exceptions import warn
 from mahavec.runtime.files import DRAFTS, PathLike, atomic_write, check_writable
 from mahavec.runtime.limits import number_from_environment
 from mahavec.runtime.shared import set_within
@@ -84,10 +84,9 @@ class Cache:
                 check_writable(self.folder / "probe")
                 return
             except OSError:
-                warnings.warn(
+                warn(
                     f"cannot write the cache {self.folder}, so this run could not resume. "
-                    "Set MAHAVEC_CACHE to another folder.",
-                    stacklevel=3,
+                    "Set MAHAVEC_CACHE to another folder."
                 )
         self.folder = Path(tempfile.mkdtemp(prefix="mahavec-"))
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
@@ -123,7 +122,7 @@ class Cache:
         except OSError as error:
             if not self._full:
                 self._full = True
-                warnings.warn(f"some results are not kept for reuse: {error}", stacklevel=4)
+                warn(f"some results are not kept for reuse: {error}")
             return
         with self._lock:
             self._untrimmed += size

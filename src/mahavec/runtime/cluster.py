@@ -18,6 +18,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from mahavec._source import source_digest
+from mahavec.exceptions import warn
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.shared import SharedContext, set_within
 
@@ -123,7 +124,7 @@ class Cluster:
                 reply = future.result(_SECONDS_WITHOUT_WORKERS)
             with self._explained():
                 if reply is None and not self._client.nthreads():
-                    warnings.warn("the cluster has no workers. Waiting for one.", stacklevel=2)
+                    warn("the cluster has no workers. Waiting for one.")
         # A file that is missing here too is an image's problem, not the cluster's.
         if unseen := [file for file in reply.unseen if os.access(file, os.R_OK)]:
             raise FileNotFoundError(
@@ -131,7 +132,7 @@ class Cluster:
                 "Workers read the images themselves: mount the folder at the same path on all."
             )
         for message, category in reply.warnings:
-            warnings.warn(message, category, stacklevel=2)
+            warnings.warn(message, category, stacklevel=2)  # noqa: TID251 - as it was given.
         if reply.error is not None:
             raise reply.error
         return reply.value

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import tempfile
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from mahavec.core.arrays import Singles
 from mahavec.core.checks import is_count
+from mahavec.exceptions import warn
 from mahavec.runtime.cache import default_folder
 from mahavec.runtime.files import check_writable
 from mahavec.runtime.text import in_bytes
@@ -35,10 +35,9 @@ class Budget:
         total = _bytes_in(max_memory) if self._given else _DEFAULT
         program = _PROGRAM + _TORCH * with_torch
         if total < program:
-            warnings.warn(
+            warn(
                 f"max_memory (--max-memory) is {in_bytes(total)}, but the program alone takes "
-                f"about {in_bytes(program)}. It will use as little as it can.",
-                stacklevel=2,
+                f"about {in_bytes(program)}. It will use as little as it can."
             )
         self._spare = max(total - program, 0)
         self.for_vectors = _FOR_VECTORS * self._spare

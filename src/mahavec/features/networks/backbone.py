@@ -1,7 +1,6 @@
 """A loaded network, run on batches, with its layers as maps of height × width × channels."""
 
 import threading
-import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mahavec.core.arrays import Singles
+from mahavec.exceptions import warn
 from mahavec.features.networks import sources
 from mahavec.features.networks.identity import structure_fingerprint, weights_fingerprint
 from mahavec.runtime.devices import full_precision, is_device_fault, torch_device, uses_torch
@@ -100,10 +100,9 @@ class Backbone:
         others, error = self._forward(resized)
         if error is not None and not needed <= others.keys():
             raise ValueError(f"the network fails on this image: {error}") from error
-        warnings.warn(
+        warn(
             f"the network does not take some images at their size, so they are resized to "
-            f"{side}×{side} pixels.",
-            stacklevel=2,
+            f"{side}×{side} pixels."
         )
         return others | maps
 

@@ -1,0 +1,30 @@
+"""The class of mahavec's warnings, and the one way to give them."""
+
+import inspect
+import warnings
+
+# A context manager's frames stand between some of ours.
+_INSIDE = ("mahavec", "contextlib")
+
+
+class MahavecWarning(UserWarning):
+    """Something that may weaken a result, or that mahavec had to assume.
+
+    Every warning that mahavec gives is of this class.
+
+    Examples
+    --------
+    To stop at the first one:
+
+    >>> import warnings
+    >>> import mahavec as mv
+    >>> warnings.simplefilter("error", mv.MahavecWarning)
+    """
+
+
+def warn(message: str) -> None:
+    """Give a `MahavecWarning`, attributed to the nearest caller outside the package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] in _INSIDE:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, MahavecWarning, stacklevel=level)  # noqa: TID251
