@@ -22,9 +22,10 @@ class MahavecWarning(UserWarning):
     """
 
 
-def warn(message: str) -> None:
-    """Give a `MahavecWarning`, attributed to the nearest caller outside the package."""
+def warn(*messages: str) -> None:
+    """Give each as a `MahavecWarning`, attributed to the nearest caller outside the package."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] in _INSIDE:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, MahavecWarning, stacklevel=level)  # noqa: TID251
+    for message in messages:
+        warnings.warn(message, MahavecWarning, stacklevel=level)  # noqa: TID251

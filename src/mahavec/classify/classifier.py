@@ -158,8 +158,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
             census.refuse_broken(images, looks)
         names = [name_of(image, index) for index, image in enumerate(images)]
         fingerprints = [look.fingerprint for look in looks]
-        _warn(census.remarks(images, looks, framing))
-        _warn(census.conflicts(fingerprints, names, list(map(str, labels))))
+        warn(*census.remarks(images, looks, framing))
+        warn(*census.conflicts(fingerprints, names, list(map(str, labels))))
         census.refuse_lost_classes(labels, looks)
         self._fit(images, labels, groups, looks)
         return self
@@ -201,13 +201,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         A result that exceeds `max_memory` is mapped from a temporary file.
         """
         vectors, remarks = encode_images(self._state(), image_list(images), self._resources())
-        _warn(self._idle_settings() + remarks)
+        warn(*self._idle_settings(), *remarks)
         return vectors
 
     def explain(self, image: ImageLike, label: Any = None) -> Explanation:
         """Which regions of an image speak for and against `label`, or the predicted label."""
         explanation, remarks = self._explain(image, label)
-        _warn(self._idle_settings() + remarks)
+        warn(*self._idle_settings(), *remarks)
         return explanation
 
     def _explain(self, image: ImageLike, label: Any) -> tuple[Explanation, list[str]]:
@@ -282,7 +282,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, images: Any, strict: bool = True) -> PieceScores:
         scores = score_images(self._state(), image_list(images), self._resources(), strict)
-        _warn([*self._idle_settings(), *scores.remarks])
+        warn(*self._idle_settings(), *scores.remarks)
         return scores
 
     def _fit(
@@ -329,8 +329,3 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
-
-
-def _warn(remarks: Sequence[str]) -> None:
-    for remark in remarks:
-        warn(remark)

@@ -39,8 +39,7 @@ def save(model: ImageClassifier, path: PathLike) -> None:
     if not isinstance(model, ImageClassifier):
         raise TypeError(f"save takes a fitted ImageClassifier, not a {type(model).__name__}.")
     trained = model._state()
-    for remark in model._idle_settings():
-        warn(remark)
+    warn(*model._idle_settings())
     as_fitted = copy(model).set_params(**trained.settings or {})
     tensors: Tensors = {
         "svm.coef": trained.coef,
@@ -118,9 +117,8 @@ def _point_to(backbone: Any, model: ImageClassifier) -> None:
     if not networks:
         raise ValueError("this model uses no network. Leave out backbone (--backbone).")
     given = DeepFeatures(backbone)._backbone()
-    for extractor in [
-        each for each in networks if given.has_fingerprint(str(each.fingerprint))
-    ] or networks:
+    matching = [each for each in networks if given.has_fingerprint(str(each.fingerprint))]
+    for extractor in matching or networks:
         extractor.model = backbone
         extractor.model = extractor._pinned().model  # Refuses other weights.
 

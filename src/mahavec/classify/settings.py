@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from mahavec.classify import methods
 from mahavec.classify.branches import Branch
+from mahavec.classify.resources import Resources
 from mahavec.core.arrays import Array
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array
 from mahavec.features.deep import DeepFeatures
@@ -17,9 +18,8 @@ from mahavec.images.framing import Framing
 
 Classifier = Any  # An `ImageClassifier`, whose module imports this one.
 _MAX_SIDE = 1024
-# These may be changed on a fitted model. Any other takes effect in the next fit.
+# These and the resources may be changed on a fitted model. Any other needs a new fit.
 OF_NEW_IMAGES = ("mask", "stack", "read_as")
-_OF_THE_RUN = ("device", "max_memory", "n_jobs")
 # They get `fast` all its words. Real images that get too few are refused when they are fitted.
 _AMPLE_SHAPES = [(384, 512)] * 100
 
@@ -44,7 +44,7 @@ def check(model: Classifier, labels: Array) -> list[Branch]:
 def of_the_fit(model: Classifier) -> dict[str, Any]:
     """The settings that only a fit can put into effect."""
     current = model.get_params(deep=False)
-    return {key: current[key] for key in current if key not in OF_NEW_IMAGES + _OF_THE_RUN}
+    return {key: current[key] for key in current if key not in OF_NEW_IMAGES + Resources._fields}
 
 
 def changed_since(fitted: dict[str, Any], model: Classifier) -> list[str]:

@@ -205,7 +205,7 @@ def _load(
 def _read_by(model: "ImageClassifier", images: Sequence[Path]) -> list[Path]:
     """With the masks that it reads now, and those that it would read without --mask."""
     framings = (model._state().framing, model._trained.framing)
-    return [file for framing in framings for file in files_read(framing, images)]
+    return list({file for framing in framings for file in files_read(framing, images)})
 
 
 def _find(

@@ -18,6 +18,7 @@ from mahavec.classify.applying import Answer, encoding, piece_scores, scoring
 from mahavec.classify.branches import vector_length
 from mahavec.classify.classifier import ImageClassifier
 from mahavec.classify.predictions import roll_up
+from mahavec.classify.settings import OF_NEW_IMAGES
 from mahavec.cli.findings import NO_FAILURE, Finding
 from mahavec.cli.prediction_table import Table
 from mahavec.cli.spreadsheet import csv_bytes
@@ -86,9 +87,8 @@ def write_vectors(
 
 def _work(classifier: ImageClassifier, model: Path, *more: Any) -> str:
     """An earlier run's rows are kept only if this is the same."""
-    return stamp(
-        [model], source_digest(), classifier.mask, classifier.stack, classifier.read_as, *more
-    )
+    reading = [getattr(classifier, name) for name in OF_NEW_IMAGES]
+    return stamp([model], source_digest(), *reading, *more)
 
 
 def _stamps(classifier: ImageClassifier, units: list[Unit]) -> list[str]:

@@ -116,12 +116,10 @@ def fit_and_score(model: ImageClassifier, data: Dataset, skip_broken: bool) -> E
     """
     settings.check(model, settings.checked_labels(data.labels, len(data)))
     surveyed = survey(data, [settings.framing(model)], skip_broken, model.n_jobs, training=True)
-    for remark in surveyed.remarks:  # These need not wait for the training.
-        warn(remark)
+    warn(*surveyed.remarks)  # These need not wait for the training.
     data, classes = surveyed.data, surveyed.classes
     folds = model._fit(list(data.images), data.labels, data.groups, surveyed.looks[0])
-    for warning in surveyed.warnings()[len(surveyed.remarks) :]:
-        warn(warning)
+    warn(*(warning for warning in surveyed.warnings() if warning not in surveyed.remarks))
     if not folds:
         return None
     final = model._state()

@@ -64,7 +64,7 @@ def flatten(
         return other.values
 
     if rule == "channels":
-        check_size((*first.shape[:2], count * (*first.shape, 1)[2]))
+        check_size((*first.shape[:2], count * first.n_channels))
         return replace(first, values=np.dstack([values(i) for i in range(count)]), rgb=False)
     total = first.values.astype(np.float64) if rule == "mean" else first.values.copy()
     brighter, darker = (np.minimum, np.maximum) if first.inverted else (np.maximum, np.minimum)

@@ -106,6 +106,7 @@ class _Grid:
         if header is None:
             raise ValueError(columns.lack_of_header(*arguments))
         self.headings = header.cells
+        self.is_predictions = set(header.cells) >= _OF_PREDICTIONS
         self._columns = {
             role: columns.only_column(role, header, path)
             for role in header.columns
@@ -120,10 +121,6 @@ class _Grid:
         self._classes: list[int] = []  # The columns of a table that has one for each class.
         if need_labels and "label" not in self._columns:
             self._take_columns_as_classes(columns.lack_of_header(*arguments))
-
-    @property
-    def is_predictions(self) -> bool:
-        return set(self.headings) >= _OF_PREDICTIONS
 
     def warn_of_guessed_text(self) -> None:
         if not (encoding := self._sheets.guessed_encoding):
