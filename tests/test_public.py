@@ -17,9 +17,9 @@ import mahavec as mv
 from mahavec.cli import app
 from mahavec.cli.json_output import data_json, training_json
 from mahavec.cli.similar_command import COLUMNS as SIMILAR
+from mahavec.datasets import provenance
 from mahavec.embedding.recipes import ENCODINGS, METHODS
 from mahavec.evaluation.results import record_of
-from mahavec.io import provenance
 from mahavec.labelling.label_table import table_bytes
 from mahavec.labelling.labels import Entry, Labels
 from mahavec.mapping.scan_map import AREA_COLUMNS

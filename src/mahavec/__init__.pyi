@@ -5,6 +5,8 @@ from .anomalies.verdicts import Anomalies as Anomalies
 from .anomalies.verdicts import GroupAnomalies as GroupAnomalies
 from .anomalies.verdicts import TileAnomalies as TileAnomalies
 from .core.codebook import Codebook as Codebook
+from .datasets.dataset import Dataset as Dataset
+from .datasets.dataset import load_images as load_images
 from .embedding.branches import Branch as Branch
 from .embedding.image_encoder import ImageEncoder as ImageEncoder
 from .encoders.bag_of_words import BagOfWords as BagOfWords
@@ -30,8 +32,6 @@ from .features.extractor import DescriptorSets as DescriptorSets
 from .features.extractor import Extractor as Extractor
 from .features.local_color import LocalColor as LocalColor
 from .features.local_patch import LocalPatch as LocalPatch
-from .io.dataset import Dataset as Dataset
-from .io.dataset import load_images as load_images
 from .io.decoding import read_image as read_image
 from .labelling.suggestions import suggest as suggest
 from .mapping.mapper import map_scan as map_scan

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import mahavec as mv
-from mahavec.io.public_sets import PUBLIC_SETS
+from mahavec.datasets.public_sets import PUBLIC_SETS
 
 
 def zipped(members):

@@ -1,7 +1,7 @@
 import pytest
 
 import mahavec as mv
-from mahavec.io.dataset import find_images
+from mahavec.datasets.dataset import find_images
 
 
 def touch(root, *names):

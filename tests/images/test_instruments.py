@@ -10,7 +10,7 @@ import pytest
 import tifffile
 
 import mahavec as mv
-from mahavec.io.dataset import find_images
+from mahavec.datasets.dataset import find_images
 from mahavec.io.decoding import read_raster
 from mahavec.io.formats import catalogue
 from tests.mosaics import write_zarr

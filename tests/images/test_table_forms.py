@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 import mahavec as mv
-from mahavec.io.dataset import find_images
+from mahavec.datasets.dataset import find_images
 from mahavec.preprocessing.audit import audit_images
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.executor import Executor

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mahavec as mv
-from mahavec.io.dataset import find_images
+from mahavec.datasets.dataset import find_images
 from tests.damage import damaged
 
 NAMES = ["é 1.png", "2,b.png", "3.png"]

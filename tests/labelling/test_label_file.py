@@ -13,7 +13,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import mahavec as mv
-from mahavec.io.table_cells import TableOptions
+from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.label_table import read_labels, table_bytes
 from mahavec.labelling.labels import Labels, class_name
 from mahavec.labelling.opening import open_session

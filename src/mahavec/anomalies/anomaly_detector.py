@@ -14,6 +14,8 @@ from mahavec.anomalies.detector_training import train_detector
 from mahavec.anomalies.verdicts import Anomalies, anomalies_of
 from mahavec.core.arrays import Doubles, Indices
 from mahavec.core.checks import check_ordered
+from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.good_images import GOOD
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import (
     ImageEstimator,
@@ -28,8 +30,6 @@ from mahavec.embedding.training_set import TrainingSet
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
 from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
-from mahavec.io.dataset import Dataset
-from mahavec.io.good_images import GOOD
 from mahavec.io.pixels import ImageLike, image_list
 from mahavec.preprocessing.audit import Audit, audit_images
 

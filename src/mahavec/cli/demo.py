@@ -9,10 +9,10 @@ import numpy as np
 from mahavec.cli.evaluation_output import Outputs
 from mahavec.cli.terminal import say, show_table
 from mahavec.core.arrays import Singles
+from mahavec.datasets.dataset import Dataset
 from mahavec.evaluation.results import evaluation_of, record_of
 from mahavec.evaluation.scoring import score
 from mahavec.evaluation.summary import classes_table
-from mahavec.io.dataset import Dataset
 from mahavec.io.decoding import read_image
 from mahavec.models.classifier import ImageClassifier
 

@@ -12,6 +12,7 @@ from mahavec.cli.flags import with_flags
 from mahavec.cli.json_output import data_json, model_json, write_json
 from mahavec.cli.paths import check_outputs, files_read
 from mahavec.cli.terminal import say, show_table, tell
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.branches import vector_length
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import state_of
@@ -19,7 +20,6 @@ from mahavec.embedding.resolving import name_of_method
 from mahavec.encoders.covariance import CovariancePooling
 from mahavec.encoders.encoder import Encoder
 from mahavec.features.deep_features import DeepFeatures
-from mahavec.io.dataset import Dataset
 from mahavec.io.interpretation import AUTOMATIC
 from mahavec.models.trained import Trained
 from mahavec.persistence.model_file import load_with_description

@@ -10,9 +10,9 @@ from mahavec.cli.model_options import parameters
 from mahavec.cli.paths import check_outputs, files_read
 from mahavec.cli.terminal import say, tell
 from mahavec.cli.variations import variation_of
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method, preprocessor_of
-from mahavec.io.dataset import Dataset
 from mahavec.persistence.model_file import save
 from mahavec.runtime.text import counted, some_of
 

@@ -48,7 +48,7 @@ def label(
 ) -> None:
     """Label images in your browser, and train a model whose accuracy is measured fairly."""
     with command(quiet):
-        from mahavec.io.table_cells import TableOptions
+        from mahavec.datasets.table_cells import TableOptions
         from mahavec.labelling.opening import open_session
         from mahavec.web.label_page import label_app
         from mahavec.web.listening import address_of, listen, serve_in_background

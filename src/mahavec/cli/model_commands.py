@@ -248,8 +248,8 @@ def _find(
     group_pattern: str | None = None,
 ) -> tuple[list[Path], list[str | None]]:
     """The images and their groups, less those files that are the others' masks."""
+    from mahavec.datasets.dataset import find_images
     from mahavec.embedding.estimator import state_of
-    from mahavec.io.dataset import find_images
 
     rows = find_images(sources, group_pattern, **table)
     masks = state_of(model).preprocessor.masks_among([row.image for row in rows])

@@ -47,9 +47,9 @@ def inspect(
     """Show what a model holds, or the classes, sizes, groups and copies of some data."""
     with command(quiet):
         from mahavec.cli.descriptions import UNLABELLED, show_data, show_model
-        from mahavec.io import tables
-        from mahavec.io.dataset import Dataset, find_images
-        from mahavec.io.folders import is_image
+        from mahavec.datasets import tables
+        from mahavec.datasets.dataset import Dataset, find_images
+        from mahavec.datasets.folders import is_image
         from mahavec.io.naming import annotations_of, file_of
 
         is_scan = is_image(file_of(path))
@@ -90,8 +90,8 @@ def fetch(
     """Download a public image set, or a network for a machine that will be offline."""
     with command(quiet):
         from mahavec.core.checks import check_choice
+        from mahavec.datasets import public_sets
         from mahavec.features.backbones.official import CREDIT, OFFICIAL, copy_official
-        from mahavec.io import public_sets
 
         name = name.lower().removeprefix("facebook/")
         check_choice("the name", name, [*public_sets.PUBLIC_SETS, *OFFICIAL])

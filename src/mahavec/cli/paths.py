@@ -9,7 +9,7 @@ from mahavec.cli.terminal import tell
 from mahavec.runtime.files import check_writable
 
 if TYPE_CHECKING:
-    from mahavec.io.dataset import Dataset
+    from mahavec.datasets.dataset import Dataset
     from mahavec.preprocessing.preprocessor import Preprocessor
 
 # What a command can write, and the endings that suit it.

@@ -41,9 +41,9 @@ def similar(
 
         from mahavec.cli.model_options import MODEL
         from mahavec.cli.variations import classifiers
+        from mahavec.datasets.dataset import find_images
         from mahavec.embedding.resolving import preprocessor_of
         from mahavec.exceptions import warn
-        from mahavec.io.dataset import find_images
         from mahavec.io.spreadsheet import csv_bytes, write_csv
         from mahavec.labelling.index import best_at_hand, encoder_like, index_of
 

@@ -60,7 +60,7 @@ def train(
     with command(quiet, scheduler):
         if good_only:
             from mahavec.cli.good_only import detector_of, train_on_good
-            from mahavec.io.good_images import load_good_images
+            from mahavec.datasets.good_images import load_good_images
 
             if report:
                 raise ValueError("--report needs defective images too. Give it to 'mahavec score'.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Singles
 from mahavec.core.checks import check_ordered, names_array
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.branches import vector_length
 from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.embedding import Embedding
@@ -21,7 +22,6 @@ from mahavec.embedding.training_set import TrainingRows, TrainingSet
 from mahavec.encoders.encoder import VectorsMixin, labels_among, needs_labels
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
-from mahavec.io.dataset import Dataset
 from mahavec.io.pixels import image_list
 from mahavec.preprocessing.audit import Audit, audit_images
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 
 from mahavec.core.arrays import Array
 from mahavec.core.checks import check_count, check_flag, is_count
+from mahavec.datasets.dataset import Dataset, as_dataset
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import VectorEstimator
 from mahavec.embedding.resolving import check_embedding, name_of_method, preprocessor_of
@@ -24,7 +25,6 @@ from mahavec.evaluation.records import Record, Tested, first_reader, nested_in
 from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.runs import Run, compute
 from mahavec.evaluation.splits import Protocol, Split
-from mahavec.io.dataset import Dataset, as_dataset
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.settings import check_classifier, checked_labels
 from mahavec.preprocessing.audit import Audit, audit_images

@@ -9,6 +9,8 @@ import numpy as np
 from mahavec.anomalies.anomaly_detector import AnomalyDetector, detector_warnings
 from mahavec.anomalies.verdicts import anomalies_of
 from mahavec.core.checks import is_count
+from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.good_images import good_label_among
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.leaks import leaks_of
@@ -17,8 +19,6 @@ from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.features.describing import pinned
-from mahavec.io.dataset import Dataset
-from mahavec.io.good_images import good_label_among
 from mahavec.preprocessing.audit import audit_images
 from mahavec.runtime.text import some_of
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from mahavec.core.arrays import Doubles, Indices
+from mahavec.datasets.good_images import GOOD
 from mahavec.evaluation.records import Tested
-from mahavec.io.good_images import GOOD
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
 

@@ -14,11 +14,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.core.checks import is_count
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import ImageEstimator
 from mahavec.encoders.encoder import Encoder
 from mahavec.evaluation.records import Answers, by_class, has_class_scores, nested_in
 from mahavec.features.extractor import Extractor
-from mahavec.io.dataset import Dataset
 
 _FIRST_STEP = "make_pipeline(mahavec.ImageEncoder(), SVC())"
 

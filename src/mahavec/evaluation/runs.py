@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from mahavec._source import source_digest
 from mahavec.core.arrays import Indices, Map
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import OF_THE_MACHINE
 from mahavec.embedding.resolving import name_of_method
@@ -20,7 +21,6 @@ from mahavec.evaluation.records import Answers, Outcome
 from mahavec.evaluation.results import versions
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.trials import Found, Trial, is_plain_classifier
-from mahavec.io.dataset import Dataset
 from mahavec.io.pixels import is_path
 from mahavec.models.auto import has_network
 from mahavec.models.classifier import ImageClassifier

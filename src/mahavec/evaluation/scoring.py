@@ -8,6 +8,8 @@ from sklearn.base import clone
 
 from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.core.checks import check_count, is_count
+from mahavec.datasets.dataset import Dataset, as_dataset
+from mahavec.datasets.good_images import GOOD
 from mahavec.embedding.estimator import executor_of, idle_warnings, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.detector_scoring import score_detector
@@ -18,8 +20,6 @@ from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import warn
 from mahavec.features.describing import pinned
-from mahavec.io.dataset import Dataset, as_dataset
-from mahavec.io.good_images import GOOD
 from mahavec.models.classifier import ImageClassifier, fit_audited, flag_warnings
 from mahavec.models.training import Fold
 from mahavec.preprocessing.audit import Audit, audit_images

@@ -1,1 +1,1 @@
-"""Files to images, and folders and tables to labelled sets."""
+"""Files to pixels."""

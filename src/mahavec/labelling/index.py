@@ -15,11 +15,11 @@ from sklearn.utils.extmath import randomized_svd
 
 from mahavec._source import source_digest
 from mahavec.core.arrays import Indices, Singles
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import OF_THE_MACHINE, executor_of, state_of
 from mahavec.embedding.image_encoder import ImageEncoder, fit_encoder
 from mahavec.embedding.resolving import branches_of, check_embedding, preprocessor_of
 from mahavec.encoders.encoder import needs_labels
-from mahavec.io.dataset import Dataset
 from mahavec.io.pixels import ImageLike, is_path
 from mahavec.models.classifier import ImageClassifier
 from mahavec.persistence.model_file import load, save

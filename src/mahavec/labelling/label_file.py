@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from mahavec.io.table_cells import TableOptions
+from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.label_table import read_labels, table_bytes
 from mahavec.labelling.labels import Labels
 from mahavec.runtime.files import atomic_write, check_writable, explained

@@ -6,10 +6,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from mahavec.io.provenance import ACCEPTED, GIVEN, HOW, SKIPPED
+from mahavec.datasets.provenance import ACCEPTED, GIVEN, HOW, SKIPPED
+from mahavec.datasets.table_cells import Cells, TableOptions
+from mahavec.datasets.tables import locate_rows
 from mahavec.io.spreadsheet import csv_bytes
-from mahavec.io.table_cells import Cells, TableOptions
-from mahavec.io.tables import locate_rows
 from mahavec.labelling.labels import NO_ENTRY, Entry, Labels
 from mahavec.runtime.text import guarded
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from unicodedata import normalize
 
-from mahavec.io.provenance import SKIPPED
-from mahavec.io.table_cells import is_spreadsheet_error
+from mahavec.datasets.provenance import SKIPPED
+from mahavec.datasets.table_cells import is_spreadsheet_error
 from mahavec.runtime.text import printable, without_guard
 
 _LONGEST_NAME = 200

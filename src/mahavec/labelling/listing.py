@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
-from mahavec.io.dataset import are_of_one_file, groups_in_names, whole_of
-from mahavec.io.folders import files_under
+from mahavec.datasets.dataset import are_of_one_file, groups_in_names, whole_of
+from mahavec.datasets.folders import files_under
 from mahavec.io.naming import file_of
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.resuming import stamp

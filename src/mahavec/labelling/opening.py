@@ -6,8 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from mahavec.io import tables
-from mahavec.io.table_cells import TableOptions
+from mahavec.datasets import tables
+from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.label_file import LabelFile, sole_use_of
 from mahavec.labelling.label_table import read_labels
 from mahavec.labelling.listing import list_folder

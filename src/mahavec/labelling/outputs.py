@@ -14,12 +14,12 @@ import numpy as np
 from sklearn.base import clone
 
 from mahavec.core.arrays import Indices
+from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.provenance import ACCEPTED, OFFERED
 from mahavec.embedding.estimator import OF_THE_MACHINE, executor_of
 from mahavec.evaluation import summary
 from mahavec.evaluation.results import Evaluation, best_method, with_origin
 from mahavec.evaluation.scoring import score
-from mahavec.io.dataset import Dataset
-from mahavec.io.provenance import ACCEPTED, OFFERED
 from mahavec.io.spreadsheet import write_csv
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, Product
 from mahavec.labelling.standing import Standing

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Indices
-from mahavec.io.provenance import SAMPLE, SKIPPED, is_guided
+from mahavec.datasets.provenance import SAMPLE, SKIPPED, is_guided
 from mahavec.labelling.labels import Entry
 from mahavec.labelling.listing import key_of
 

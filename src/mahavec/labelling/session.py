@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mahavec.io.provenance import GIVEN
+from mahavec.datasets.provenance import GIVEN
 from mahavec.labelling.label_file import LabelFile
 from mahavec.labelling.labels import Labels, class_name
 from mahavec.labelling.listing import Listing

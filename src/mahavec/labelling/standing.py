@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from mahavec.core.arrays import Array, Indices, Singles
-from mahavec.io.provenance import CONFIRMED, SKIPPED
+from mahavec.datasets.provenance import CONFIRMED, SKIPPED
 from mahavec.labelling.labels import Entry, Labels
 from mahavec.labelling.listing import Listing
 from mahavec.labelling.random_sample import RandomSample, draw_sample

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Indices, Singles
-from mahavec.io.geojson import Outline, feature
+from mahavec.datasets.geojson import Outline, feature
 from mahavec.io.outlines import outlines
 from mahavec.io.spreadsheet import write_csv
 from mahavec.mapping.cells import Cells

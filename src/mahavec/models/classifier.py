@@ -8,13 +8,13 @@ from sklearn.base import ClassifierMixin
 
 from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.checks import check_ordered, names_array
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import executor_of, idle_warnings, set_state, state_of
 from mahavec.embedding.resolving import name_of_method, preprocessor_of
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
 from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
-from mahavec.io.dataset import Dataset
 from mahavec.io.pixels import ImageLike, image_list
 from mahavec.models import auto
 from mahavec.models.explanation import Explanation, explain

@@ -11,9 +11,9 @@ import numpy as np
 
 from mahavec.core.arrays import Indices
 from mahavec.core.checks import check_flag
-from mahavec.io.dataset import Dataset, subset
+from mahavec.datasets.dataset import Dataset, subset
+from mahavec.datasets.provenance import bias_of
 from mahavec.io.pixels import name_of
-from mahavec.io.provenance import bias_of
 from mahavec.preprocessing import inspection
 from mahavec.preprocessing.groups import merge_copies
 from mahavec.preprocessing.inspection import ImageInfo

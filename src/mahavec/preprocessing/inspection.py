@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Map
-from mahavec.io.dataset import are_of_one_file
+from mahavec.datasets.dataset import are_of_one_file
 from mahavec.io.levels import Level, learn_whites
 from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource

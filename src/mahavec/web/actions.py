@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from mahavec.io import provenance
+from mahavec.datasets import provenance
 from mahavec.labelling.labels import Labels
 from mahavec.labelling.standing import Standing
 from mahavec.runtime.text import counted

@@ -12,13 +12,13 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Indices
 from mahavec.core.checks import check_ordered, names_array
+from mahavec.datasets import folders, tables
+from mahavec.datasets.table_cells import TableOptions
 from mahavec.exceptions import warn
-from mahavec.io import folders, tables
 from mahavec.io.formats.catalogue import images_in
 from mahavec.io.naming import annotations_of, file_of, is_folder, split_scene
 from mahavec.io.pixels import ImageLike, image_list, is_path, name_of
 from mahavec.io.regions import Region
-from mahavec.io.table_cells import TableOptions
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import some_of
 
@@ -167,7 +167,7 @@ def load_images(
     table = tables.Table([], [])
     rows: Sequence[tuple[Any, str, str | None]]
     if scans := _annotated_scans(source, options, annotations, is_scan):
-        from mahavec.io.annotations import annotated_regions
+        from mahavec.datasets.annotations import annotated_regions
 
         rows = annotated_regions(scans, annotations)
     elif source.is_dir():

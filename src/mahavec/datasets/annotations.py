@@ -6,13 +6,13 @@ from pathlib import Path
 
 import shapely
 
+from mahavec.datasets import geojson
+from mahavec.datasets.geojson import Outline
+from mahavec.datasets.label_images import traced
+from mahavec.datasets.tables import Row
 from mahavec.exceptions import warn
-from mahavec.io import geojson
-from mahavec.io.geojson import Outline
-from mahavec.io.label_images import traced
 from mahavec.io.naming import annotations_of
 from mahavec.io.regions import Region
-from mahavec.io.tables import Row
 from mahavec.runtime.text import counted, some_of
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from mahavec.io.sheets import Rows, Sheets
+from mahavec.datasets.sheets import Rows, Sheets
 from mahavec.runtime.text import some_of
 
 _SPECIMENS = "specimen|patient|subject|sample|slide|case|donor|animal|mouse"

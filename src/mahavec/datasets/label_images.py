@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from mahavec.core.arrays import Array
+from mahavec.datasets.geojson import Outline
 from mahavec.exceptions import warn
-from mahavec.io.geojson import Outline
 from mahavec.io.interpretation import LABELS
 from mahavec.io.outlines import outlines
 from mahavec.io.raster import Raster

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mahavec.datasets import columns
+from mahavec.datasets.provenance import HOW, is_how
+from mahavec.datasets.sheets import UNCOMPUTED, Number, Sheets
 from mahavec.exceptions import warn
-from mahavec.io import columns
-from mahavec.io.provenance import HOW, is_how
-from mahavec.io.sheets import UNCOMPUTED, Number, Sheets
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import some_of, without_guard
 

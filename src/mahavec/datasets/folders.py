@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
+from mahavec.datasets.exports import exports_of
+from mahavec.datasets.tables import Row
 from mahavec.exceptions import warn
 from mahavec.io import decoding
-from mahavec.io.exports import exports_of
 from mahavec.io.formats.catalogue import INSTALL, by_name, images_in
 from mahavec.io.naming import annotations_of, file_of, is_folder
-from mahavec.io.tables import Row
 from mahavec.runtime.text import counted, some_of
 
 _TRAINING = re.compile(r"(.*[\W_])?train(ing)?([\W_]*(set|data|images))?", re.IGNORECASE)

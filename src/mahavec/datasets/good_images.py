@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from mahavec.datasets import tables
+from mahavec.datasets.dataset import Dataset, find_images, load_images, subset
+from mahavec.datasets.table_cells import TableOptions
 from mahavec.exceptions import warn
-from mahavec.io import tables
-from mahavec.io.dataset import Dataset, find_images, load_images, subset
 from mahavec.io.naming import is_folder
-from mahavec.io.table_cells import TableOptions
 from mahavec.runtime.text import some_of
 
 GOOD = "good"

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
+from mahavec.datasets.locating import Locator, folder_of_predictions
+from mahavec.datasets.provenance import HOW
+from mahavec.datasets.table_cells import Cells, TableOptions
 from mahavec.exceptions import warn
 from mahavec.io.formats.catalogue import images_in
-from mahavec.io.locating import Locator, folder_of_predictions
-from mahavec.io.provenance import HOW
-from mahavec.io.table_cells import Cells, TableOptions
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"})
 _FAULTS_NAMED = 20

@@ -1,0 +1,1 @@
+"""Folders, tables and annotations to labelled sets of images, with their groups."""
