@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 OLDEST := .venv-oldest
+# A process for each core, with one BLAS thread each. A file's tests share their fixtures.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
+# Python compiles a module when it is first imported, and the tests' many processes reuse that.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test test-oldest lint docs guides check-package check-wheels bench
 
@@ -9,17 +13,17 @@ demo: $(VENV)/.package
 	$(BIN)/mahavec demo
 
 # Tests from every layer that need no network, no image sets and few of the kernels.
-QUICK := tests/images tests/heads tests/runtime/test_runtime.py tests/features/test_lazy.py \
+QUICK := tests/images tests/datasets tests/heads tests/runtime/test_runtime.py tests/features/test_lazy.py \
 	tests/classify/test_image_encoder.py tests/classify/test_own_steps.py \
 	tests/evaluation/test_splits.py tests/evaluation/test_statistics.py \
 	tests/cli/test_flags.py tests/test_structure.py \
 	--ignore tests/images/test_near_copies.py
 
 quick: $(VENV)/.tools
-	HF_HUB_OFFLINE=1 MAHAVEC_DATA=nowhere CI= $(BIN)/python -m pytest --quiet -rfE $(QUICK)
+	HF_HUB_OFFLINE=1 MAHAVEC_DATA=nowhere CI= $(PYTEST) --quiet -rfE $(QUICK)
 
 test: $(VENV)/.tools
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 # The tests, with the oldest version that pyproject.toml allows of each library that it names.
 # Their own dependencies are the newest, which warn of what such old versions use.
@@ -49,7 +53,7 @@ check-wheels: $(VENV)/.tools
 	$(BIN)/python .ci/check_wheels.py
 
 bench: $(VENV)/.tools
-	status=0; for name in speed whole_job commands; do \
+	status=0; for name in speed whole_job commands load; do \
 	$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 $(VENV)/pyvenv.cfg:
@@ -61,5 +65,5 @@ $(VENV)/.package: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(VENV)/.tools: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/.package

@@ -58,7 +58,7 @@ def main():
     rows = []
     for title, data, trained, tested, draws in cases(public_sets()):
         protocol = {"train_per_class": trained, "test_per_class": tested, "repeats": draws}
-        model = mv.ImageClassifier(calibrate=False)
+        model = mv.ImageClassifier("fast", calibrate=False)
         found = mv.evaluate(data, model, **protocol).methods["fast"]
         interval = " to ".join(f"{100 * end:.0f}" for end in found.interval)
         rows.append([title, f"{trained:,}", f"{100 * found.accuracy:.1f}", interval])

@@ -19,6 +19,7 @@ from benchmarks.timing import Results, best_times
 from mahavec.core.simd.products import IN_USE
 from tests.shared_data import DATA
 
+FAST = ("--method", "fast")
 PEER = "the first release"
 # What a user could write in place of `evaluate --method deep`.
 SCRIPT = """
@@ -85,8 +86,8 @@ def compile_kernels(root, *options):
 
 
 def evaluate(results, root):
-    compile_kernels(root)
-    ours, theirs = best_times(1, *both(root, "evaluate", root / "fmd"))
+    compile_kernels(root, *FAST)
+    ours, theirs = best_times(1, *both(root, "evaluate", root / "fmd", *FAST))
     results.faster("`evaluate`", ours, PEER, theirs, 2.3)
 
 
@@ -108,7 +109,7 @@ def calibration(results, root):
 def predict(results, root):
     runs = []
     for model, source in ((root / "now", NOW), (root / "then", root / "src")):
-        command("train", root / "fmd", "-o", model, "--no-calibrate", source=source)
+        command("train", root / "fmd", "-o", model, "--no-calibrate", *FAST, source=source)
         runs.append(partial(command, "predict", model, root / "new.jpg", source=source))
     ours, theirs = best_times(9, *runs)
     results.faster("`predict`, one image", ours, PEER, theirs, 1.5)
@@ -132,7 +133,7 @@ def growth(results, root):
     }
     for work, (peer, *sets) in cases.items():
         folders = [write_squares(*each, Path(tempfile.mkdtemp(dir=root))) for each in sets]
-        runs = (partial(command, "train", folder, "-o", root / "m") for folder in folders)
+        runs = (partial(command, "train", folder, "-o", root / "m", *FAST) for folder in folders)
         large, small = best_times(1, *runs)
         results.costs(work, large, peer, small, 12)
 

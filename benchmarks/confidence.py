@@ -28,9 +28,9 @@ def calibration(sets):
             found = mv.evaluate(data, method, train_per_class=30, test_per_class=tested, repeats=1)
             calibration_row(name, found)
     # One draw of DeFungi holds few groups, so its figures are noisy.
-    draws = mv.evaluate(sets["DeFungi"], train_per_class=30, test_per_class=100, repeats=4)
+    draws = mv.evaluate(sets["DeFungi"], "fast", train_per_class=30, test_per_class=100, repeats=4)
     calibration_row("DeFungi, 4 draws", draws)
-    calibration_row("DeFungi, 5 folds", mv.evaluate(sets["DeFungi"]))
+    calibration_row("DeFungi, 5 folds", mv.evaluate(sets["DeFungi"], "fast"))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from playwright.sync_api import sync_playwright
 import mahavec as mv
 from benchmarks.data_sets import subset
 from benchmarks.timing import Results
-from tests.running import running
+from tests.running import Running, running
 from tests.shared_data import DATA
 
 N_IMAGES, N_BATCHES, N_REQUESTS = 5000, 60, 100
@@ -65,12 +66,23 @@ def label_batches(server, truth):
     return times
 
 
+@contextmanager
+def labelling(folder):
+    """The command in a new interpreter, since its start is part of the wait."""
+    line = [sys.executable, "-m", "mahavec", "label", folder, "--no-browser"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Running(process)
+        finally:
+            process.kill()
+
+
 def page(results, folder):
     truth = unsorted(folder)
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         start = time.perf_counter()
-        with running("label", folder) as server:
+        with labelling(folder) as server:
             tab.goto(server.address)
             tab.wait_for_function(THUMBNAILS)
             within(results, "from the command to its thumbnails", time.perf_counter() - start, 3000)

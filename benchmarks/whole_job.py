@@ -79,7 +79,7 @@ def start_up(results, data):
         return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
     with tempfile.TemporaryDirectory() as folder:
-        model = mv.ImageClassifier(calibrate=False, random_state=0)
+        model = mv.ImageClassifier("fast", calibrate=False, random_state=0)
         mv.save(model.fit(data.images[::10], data.labels[::10]), path := f"{folder}/model")
         predict = command("-m", "mahavec", "predict", path, data.images[5])
         mine, theirs = best_times(7, predict, command("-c", IMPORTS))

@@ -1,11 +1,14 @@
+import gc
 import os
 import shutil
 import signal
 
 import pytest
 from hypothesis import settings
+from typer.testing import CliRunner
 
 import mahavec as mv
+from mahavec.cli import app
 from tests import synthetic, vlfeat
 from tests.shared_data import DATA
 
@@ -13,6 +16,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Each of these files takes a minute or more. They start first, so that all cores end together.
+SLOWEST = ("test_manual.py", "test_in_chromium.py", "test_detector.py", "test_onnx.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+    gc.freeze()  # The libraries' many objects would be searched for garbage again and again.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -37,6 +47,14 @@ def cache(tmp_path_factory, monkeypatch):
     """An empty cache for each test, and never the user's."""
     monkeypatch.setenv("MAHAVEC_CACHE", str(path := tmp_path_factory.mktemp("cache")))
     return path
+
+
+@pytest.fixture
+def shared_cache(cache, tmp_path_factory, monkeypatch):
+    """One cache for all who ask, in which the network's features outlast a test."""
+    base = tmp_path_factory.getbasetemp()
+    run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    monkeypatch.setenv("MAHAVEC_CACHE", str(run / "shared-cache"))
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +83,13 @@ def folder(tmp_path_factory):
     return synthetic.write_folders(tmp_path_factory.mktemp("textures"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
+def new_folder(tmp_path_factory):
+    """Other images of the same classes."""
+    return synthetic.write_folders(tmp_path_factory.mktemp("new"), seed=1)
+
+
+@pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """Two processes on loopback."""
     from distributed import LocalCluster
@@ -84,6 +108,26 @@ def cluster(tmp_path_factory):
         yield running
 
 
+@pytest.fixture
+def client(cluster):
+    from distributed import Client
+
+    with Client(cluster.scheduler_address) as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+@pytest.fixture
+def only_on_workers(monkeypatch):
+    """Call it, and this process can no longer open an image."""
+
+    def forbid():
+        for module in ("pixels", "slides", "decoding"):
+            monkeypatch.setattr(f"mahavec.io.{module}.read_raster", None)
+
+    return forbid
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
@@ -92,3 +136,31 @@ def browser():
         pytest.skip("Chromium is not installed (Debian: chromium)")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run a command. Any exception that would show a traceback fails the test."""
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def new_machine(tmp_path, monkeypatch):
+    """It has a token and no weights. Give it the hub's address, or None for no network."""
+    from huggingface_hub import constants
+
+    def connect(address):
+        monkeypatch.setenv("HF_TOKEN", "hf_secret")
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", address is None)
+        monkeypatch.setattr(constants, "ENDPOINT", address := address or "http://127.0.0.1")
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+    return connect

@@ -24,6 +24,7 @@ def commands(page):
 
 PAGES = [
     "README.md",
+    "CHANGELOG.md",
     "CONTRIBUTING.md",
     *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))),
 ]

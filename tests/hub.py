@@ -5,19 +5,25 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def hub(folder, gated=False, commit="a" * 40, log=None):
-    """A stand-in for Hugging Face on loopback, which serves one folder's files."""
+def hub(folder, gated=False, commit="a" * 40, log=None, tokens=None):
+    """A stand-in for Hugging Face on loopback, which serves one folder's files.
+
+    A `gated` one serves only those who bring a token.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             if log is not None:
                 log.append(self.path)
+            if tokens is not None:
+                tokens.append(self.headers["Authorization"])
+            refused = gated and not self.headers["Authorization"]
             file = folder / self.path.rpartition("/")[2]
-            content = file.read_bytes() if file.is_file() and not gated else b""
-            self.send_response(401 if gated else 200 if content else 404)
+            content = file.read_bytes() if file.is_file() and not refused else b""
+            self.send_response(401 if refused else 200 if content else 404)
             if not content:
-                self.send_header("X-Error-Code", "GatedRepo" if gated else "EntryNotFound")
-            if gated:
+                self.send_header("X-Error-Code", "GatedRepo" if refused else "EntryNotFound")
+            if refused:
                 self.send_header("X-Error-Message", "Access is restricted. Please log in.")
             self.send_header("X-Repo-Commit", commit)
             self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')

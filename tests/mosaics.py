@@ -129,12 +129,14 @@ def write_zarr(path, levels, axes, pixel_size=0.5, version="0.4", chunk=64):
     return path
 
 
-def write_example(folder):
+def write_example(folder, scale=1):
     """The files of the manual's guide to maps."""
-    write_annotated(folder / "slides", side=340)
+    write_annotated(folder / "slides", side=round(340 * scale))
     regions = [
         ("grass", shapely.Point(760, 560).buffer(480)),
         ("brick", shapely.box(100, 220, 620, 1000)),
         ("gravel", shapely.Point(1120, 700).buffer(290)),
     ]
-    write_slide(folder / "new_scan.ome.tif", mosaic(regions, (1120, 1500), half=1)[0])
+    regions = [(name, shapely.transform(each, lambda xy: scale * xy)) for name, each in regions]
+    shape = (round(1120 * scale), round(1500 * scale))
+    write_slide(folder / "new_scan.ome.tif", mosaic(regions, shape, half=1)[0])

@@ -2,18 +2,17 @@
 
 import os
 import re
-import subprocess
-import sys
-import tempfile
 import time
 from contextlib import contextmanager
 
 import requests
 
+from tests.forked import Forked
+
 
 class Running:
-    def __init__(self, process, errors):
-        self.process, self._errors = process, errors
+    def __init__(self, process, errors=str):
+        self.process, self.errors = process, errors
         found = re.search(r"(http://[^/\s]+)(/\?token=(\S+))?", process.stdout.readline())
         assert found, self.errors()
         self.address, self.root, self.token = found[0], found[1], found[3]
@@ -21,10 +20,6 @@ class Running:
         self.client.trust_env = False  # A proxy has no business with loopback.
         if self.token:
             self.client.params = {"token": self.token}
-
-    def errors(self):
-        self._errors.seek(0)
-        return self._errors.read()
 
     def get(self, path, **options):
         return self.client.get(self.root + path, timeout=120, **options)
@@ -61,17 +56,8 @@ class Running:
 @contextmanager
 def running(*arguments, **environment):
     extra = ["--no-browser"] if arguments[0] == "label" else ["--port", "0"]
-    line = [sys.executable, "-m", "mahavec", *map(str, arguments), *extra]
-    with (
-        tempfile.TemporaryFile("w+") as errors,
-        subprocess.Popen(
-            line, stdout=subprocess.PIPE, stderr=errors, text=True, env=os.environ | environment
-        ) as process,
-    ):
-        try:
-            server = Running(process, errors)
-            with server.client:
-                yield server
-            assert "Traceback" not in server.errors(), server.errors()
-        finally:
-            process.kill()
+    with Forked(*arguments, *extra, env=os.environ | environment) as process:
+        server = Running(process, process.errors)
+        with server.client:
+            yield server
+        assert "Traceback" not in server.errors(), server.errors()

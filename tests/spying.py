@@ -48,3 +48,8 @@ def at_each_stage(action):
 
     with Executor(display=display).as_default():
         yield
+
+
+def locally():
+    """Work in this process, although a Dask client is open."""
+    return Executor().as_default()

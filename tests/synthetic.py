@@ -12,7 +12,7 @@ import mahavec as mv
 ANGLES = {"across": 0.0, "down": np.pi / 2, "slanted": np.pi / 4}
 
 
-def stripes(angle, rng, shape=(76, 100), noise=0.4):
+def stripes(angle, rng, shape=(48, 64), noise=0.4):
     """Noisy enough for classes to share words: a word of one class alone has no mean gradient."""
     y, x = np.indices(shape)
     phase = (x * np.sin(angle) + y * np.cos(angle)) * rng.uniform(0.6, 0.9) + rng.uniform(0, 6)
@@ -101,8 +101,8 @@ def write_parts(root, *counts, **options):
 
 def write_inspection():
     """The folders of the guide to inspection, here."""
-    for name, seed in (("parts", 0), ("test", 1)):
-        (write_parts(Path(name), 20, 6, seed=seed) / "spotted").rename(Path(name, "defective"))
+    for name, seed, counts in (("parts", 0, (10, 6)), ("test", 1, (3, 3))):
+        (write_parts(Path(name), *counts, seed=seed) / "spotted").rename(Path(name, "defective"))
     shutil.copytree("parts/good", "good")
     write_image(Path("new/part_12.png"), parts(0, 1, seed=2)[0][0])
 

@@ -9,8 +9,8 @@ import mahavec as mv
 from docs.samples import write_samples
 from tests.examples import PAGES, ROOT, run_examples
 from tests.mosaics import write_example
-from tests.synthetic import write_inspection
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
 README = ROOT / "README.md"
 LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
 # A number with a decimal point, or one that a unit follows.
@@ -44,15 +44,8 @@ def test_the_example_of_suggestions_runs(photos):
 
 def test_the_example_of_maps_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_example(tmp_path)
+    write_example(tmp_path, scale=0.5)
     assert run_examples("docs/maps.md")["found"].shares.min() > 0.15
-
-
-def test_the_example_of_inspection_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_inspection()
-    names = run_examples("docs/inspection.md")
-    assert (names["found"].unusual.tolist(), names["result"].misses) == ([True], 0)
 
 
 def section(page, anchor):

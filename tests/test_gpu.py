@@ -206,7 +206,7 @@ def refuse_over(most, refused, _function, result):
 
 @pytest.mark.parametrize("pooling", ["sum", "max"])
 def test_a_full_device_shrinks_the_batch_and_the_tile(pooling):
-    images, labels = textures()
+    images, labels = textures(shape=(76, 100))
     model = quick(n_jobs=1, pooling=pooling, calibrate=False).fit(images, labels)
     expected, refused = model.set_params(device="cpu:0").encode(images), []
     with Watching(partial(refuse_over, 2_000_000, refused)):

@@ -1,6 +1,6 @@
 """Everything that users' programs may rely on, against the list in public.txt.
 
-A released line is never removed or changed. After adding to the surface on purpose, run
+A released line changes only with an upgrade step in CHANGELOG.md. After adding to the surface, run
 python -m tests.test_public to add the new lines.
 """
 
@@ -143,7 +143,8 @@ def surface():
         fields = description["components"]["schemas"][name]["properties"]
         yield from (f"serve {name}.{field}" for field in fields)
     of_two = mv.score(
-        quick(n_words=2).fit(images[:6], labels[:6]), mv.Dataset(images[:6], labels[:6])
+        quick(n_words=2).fit(images[:6], labels[:6]),
+        mv.Dataset(textures(3, 1, shape=(30, 30))[0][:6], labels[:6]),
     )
     yield from (f"labelled_how {getattr(provenance, name)}" for name in HOWS.split())
     with tempfile.TemporaryDirectory() as folder:

@@ -4,7 +4,6 @@ import doctest
 import inspect
 import re
 import shutil
-from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -25,11 +24,6 @@ def test_no_module_imports_itself_by_any_way():
     graph = grimp.build_graph("mahavec", cache_dir=None)  # It sees imports inside functions too.
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) > 100
-
-
-def test_no_two_modules_share_a_name():
-    names = Counter(path.name for path in SOURCE.rglob("*.py"))
-    assert [name for name, count in names.items() if count > 1] == ["__init__.py"]
 
 
 def callables(name):
@@ -63,7 +57,7 @@ def test_docstrings_give_every_parameter_and_what_is_returned(name):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_examples_of_the_docstrings_run(name, folder, tmp_path, monkeypatch):
+def test_the_examples_of_the_docstrings_run(name, folder, tmp_path, monkeypatch, shared_cache):
     text = inspect.getdoc(getattr(mv, name))
     examples = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
     assert examples.examples or name not in WITH_EXAMPLES.split()

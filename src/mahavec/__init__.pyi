@@ -6,7 +6,7 @@ from .anomalies.verdicts import GroupAnomalies as GroupAnomalies
 from .anomalies.verdicts import TileAnomalies as TileAnomalies
 from .core.codebook import Codebook as Codebook
 from .datasets.dataset import Dataset as Dataset
-from .datasets.dataset import load_images as load_images
+from .datasets.loading import load_images as load_images
 from .embedding.branches import Branch as Branch
 from .embedding.image_encoder import ImageEncoder as ImageEncoder
 from .encoders.bag_of_words import BagOfWords as BagOfWords

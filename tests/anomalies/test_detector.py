@@ -168,13 +168,12 @@ def test_score_counts_misses_and_false_alarms_and_knows_its_training():
     assert result.false_alarms == pytest.approx(found.unusual[:10].mean())
     assert_allclose(evaluation.to_dict()["methods"]["fast"]["novelty"], found.novelty, atol=1e-6)
 
-    masked = mv.score(detector, mv.Dataset(images[:2], ["good", "masks"]))
-    assert "If they are masks" in masked.warnings[0]
-    leaky = mv.score(detector, mv.Dataset(GOOD[:2], ["good"] * 2))
-    assert "trained on 2 of these" in leaky.warnings[0]
-    assert (leaky.methods["fast"].auc, leaky.methods["fast"].misses) == (None, None)
+    of_good = mv.score(detector, mv.Dataset([*GOOD[:2], *images[:2]], ["good"] * 4))
+    assert "2 of the 4 images, since they trained" in of_good.warnings[0]
+    assert (of_good.methods["fast"].auc, of_good.methods["fast"].misses) == (None, None)
+    assert mv.score(detector, mv.Dataset(images, labels)).methods["fast"].auc == result.auc
     with pytest.raises(ValueError, match="the labels are OK, dent, spot"):
-        mv.score(detector, mv.Dataset(images, labels))
+        mv.score(detector, mv.Dataset(images, labels), good_label="fine")
 
 
 @pytest.mark.parametrize("name", ["PA_BDP01_TL", "PA_BRG03_TL"])

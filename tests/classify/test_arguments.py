@@ -49,14 +49,15 @@ def test_a_missing_label_is_refused(missing):
     ],
     ids=["frame", "generator", "objects", "series"],
 )
-def test_columns_come_in_any_form(files, form):
+def test_columns_come_in_any_form(files, new_folder, form):
     (paths, codes), groups = files, np.arange(18) // 2
     expected = quick().fit(paths, codes, groups)
     model = quick().fit(form(paths), form(codes), form(groups))
     assert_array_equal(model.classes_, expected.classes_, strict=True)
     assert_array_equal(model.predict_proba(form(paths)), expected.predict_proba(paths))
     assert model.score(form(paths), form(codes)) == 1
-    assert mv.score(model, mv.Dataset(form(paths), form(codes))).methods["EucFV"].accuracy == 1
+    new = mv.Dataset(form(mv.load_images(new_folder).images.tolist()), form(codes))
+    assert mv.score(model, new).methods["EucFV"].accuracy == 1
 
 
 def test_a_table_of_several_columns_is_refused(files):

@@ -15,10 +15,10 @@ from sklearn.utils import estimator_checks
 import mahavec as mv
 from mahavec.embedding.recipes import PAPER_METHODS
 from mahavec.io import slides
-from tests.synthetic import quick, textures
+from tests.synthetic import quick, textures, write_folders
 
-IMAGES, LABELS = textures()
-NEW, NEW_LABELS = textures(3, seed=1)
+IMAGES, LABELS = textures(shape=(76, 100))
+NEW, NEW_LABELS = textures(3, seed=1, shape=(76, 100))
 ESTIMATORS = [
     mv.DenseSIFT(),
     mv.LocalColor(),
@@ -194,8 +194,8 @@ def test_pipelines_search_and_pickle(folder, kind):
     assert_allclose(pickle.loads(pickle.dumps(search)).decision_function(NEW), expected, atol=1e-6)
 
 
-def test_the_classifier_searches_clones_and_pickles(folder):
-    data = mv.load_images(folder)
+def test_the_classifier_searches_clones_and_pickles(tmp_path):
+    data = mv.load_images(write_folders(tmp_path, shape=(76, 100)))
     grid = {"method": ["LMahaFV", [(mv.DenseSIFT(), mv.VLAD())]], "C": [1, 10]}
     search = GridSearchCV(quick(), grid, cv=2, scoring="neg_log_loss", error_score="raise")
     best = search.fit(data.images, data.labels).best_estimator_

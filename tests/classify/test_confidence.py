@@ -72,11 +72,18 @@ def test_confidences_hold_on_small_tiles_under_the_local_metric(data):
 
 @pytest.mark.parametrize("method", ["fast", "LMahaFV", "EucBoVW"])
 def test_a_class_left_out_is_unusual_and_known_ones_mostly_are_not(method):
-    known = {"classes": ("across", "down"), "noise": 0.2}
+    known = {
+        "classes": ("across", "down"),
+        "noise": 0.2,
+        "shape": (shape := (48, 64) if method == "fast" else (76, 100)),
+    }
     model = quick(method, n_words=32, calibrate=False).fit(*textures(20, **known))
     assert model.assess(textures(30, seed=1, **known)[0]).unusual.mean() <= 0.15
     assert (
-        model.assess(textures(20, seed=2, classes=("slanted",), noise=0.2)[0]).unusual.mean() >= 0.9
+        model.assess(
+            textures(20, seed=2, classes=("slanted",), noise=0.2, shape=shape)[0]
+        ).unusual.mean()
+        >= 0.9
     )
     with pytest.warns(UserWarning, match="blank"):
         assert model.assess([np.zeros((70, 70)), np.zeros((3, 3))]).unusual.all()

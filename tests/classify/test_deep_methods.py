@@ -178,7 +178,7 @@ def test_deep_is_the_class_token_beside_three_covariances(cache):
         ({"encoding": "covariance"}, mv.CovariancePooling),
         ({"metric": "euclidean", "exact": False}, mv.CovariancePooling),
         ({"cross_fit": True, "pyramid": (1, 2)}, mv.CovariancePooling),
-        ({"tile": 56}, mv.CovariancePooling),
+        ({"tile": 42}, mv.CovariancePooling),
         ({"backbone": RESNET18}, mv.CovariancePooling),
     ],
 )

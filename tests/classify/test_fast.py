@@ -27,7 +27,7 @@ def test_few_descriptors_get_few_words():
 def test_images_too_small_for_sift_keep_the_patches():
     digits = load_digits()
     images = np.pad(digits.images[:400] / 16, [(0, 0), (1, 1), (1, 1)])
-    model = mv.ImageClassifier(calibrate=False, random_state=0).fit(
+    model = mv.ImageClassifier("fast", calibrate=False, random_state=0).fit(
         images[:200], digits.target[:200]
     )
     assert [type(branch.extractor) for branch in model.branches_] == [mv.LocalPatch]
@@ -40,7 +40,7 @@ def test_a_hundred_classes_of_five_images():
     rng = np.random.default_rng(0)
     patterns = np.tile(rng.random((100, 1, 4, 4, 3)), (1, 7, 6, 6, 1))
     images = np.clip(patterns + rng.normal(0, 0.1, patterns.shape), 0, 1)
-    model = mv.ImageClassifier(calibrate=False, random_state=0)
+    model = mv.ImageClassifier("fast", calibrate=False, random_state=0)
     model.fit(np.concatenate(images[:, :5]), np.repeat(range(100), 5))
     assert model.score(np.concatenate(images[:, 5:]), np.repeat(range(100), 2)) > 0.95
 
@@ -48,6 +48,6 @@ def test_a_hundred_classes_of_five_images():
 def test_two_classes_of_five_large_grey_images():
     images, labels = textures(7, classes=("across", "down"), shape=(500, 700))
     tested = np.arange(14) % 7 >= 5
-    model = mv.ImageClassifier(calibrate=False, random_state=0)
+    model = mv.ImageClassifier("fast", calibrate=False, random_state=0)
     model.fit(np.array(images)[~tested], labels[~tested])
     assert model.score(np.array(images)[tested], labels[tested]) == 1

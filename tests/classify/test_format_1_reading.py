@@ -53,7 +53,8 @@ def written(folder, write):
 )
 def test_it_keeps_a_reading_with_other_channels_and_warns(tmp_path, method, write):
     paths = written(tmp_path, write)
-    trained = quick(method, calibrate=False, read_as="picture", stack="mean").fit(paths, LABELS)
+    trained = quick(method, calibrate=False, read_as="picture", stack="mean")
+    trained.fit(paths[1:], LABELS[1:])
     mv.save(old := as_format_1(trained, tmp_path / "m"), tmp_path / "again")
     for model in (old, mv.load(tmp_path / "again")):
         with pytest.warns(UserWarning, match="In 12 images .*misread.*Train the model again"):

@@ -119,7 +119,7 @@ def test_a_model_remembers_a_bounded_number_of_signatures(monkeypatch):
     model = quick(tile=38).fit(*textures())
     assert np.bincount(state_of(model).novelty.known.codes).tolist() == [10, 10, 10]
     with pytest.warns(UserWarning, match="blank"):
-        assert model.assess([np.zeros((76, 100)), textures(1, 1)[0][0]]).unusual.tolist() == [1, 0]
+        assert model.assess([np.zeros((48, 64)), textures(1, 1)[0][0]]).unusual.tolist() == [1, 0]
 
 
 def test_a_given_budget_limits_the_threads_and_the_default_does_not():

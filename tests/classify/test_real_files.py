@@ -110,13 +110,13 @@ def test_a_stacks_rule_is_remembered(tmp_path):
     assert_array_equal(mv.load(tmp_path / "m").encode(paths), both(EIGHT_BITS).encode(EIGHT_BITS))
 
 
-def test_unequal_pixel_sizes_draw_a_warning_in_training_and_later(tmp_path):
+def test_unequal_pixel_sizes_are_evened_out_in_training_and_later(tmp_path):
     paths = write_tiffs(tmp_path, EIGHT_BITS, resolution=(2e4, 2e4), resolutionunit="centimeter")
     mv.save(both(paths), tmp_path / "m")
     tifffile.imwrite(paths[0], EIGHT_BITS[0], resolution=(4e4, 4e4), resolutionunit="centimeter")
-    with pytest.warns(UserWarning, match=r"different pixel sizes: 0.5 µm \(11\), 0.25 µm \(1\)"):
+    with pytest.warns(UserWarning, match=r"0.5 µm \(11\), 0.25 µm \(1\), and were brought"):
         both(paths)
-    with pytest.warns(UserWarning, match="1 of these images.*0.25 µm.*0.5 µm"):
+    with pytest.warns(UserWarning, match="In 1 image.*training's 0.5 µm.*resampled"):
         mv.load(tmp_path / "m").predict(paths)
 
 

@@ -1,23 +1,17 @@
 import pytest
-from typer.testing import CliRunner
-
-from mahavec.cli import app
 
 
-@pytest.fixture(scope="session")
-def run():
-    """Run a command. Any exception that would show a traceback fails the test."""
-
-    def invoke(*arguments, status=0):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return invoke
+def trained_on(images, run, folder):
+    run("train", images, "-o", folder / "model.safetensors", "--method", "lmahafv", "--words", 6)
+    return folder / "model.safetensors"
 
 
 @pytest.fixture(scope="session")
 def model(run, folder, tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "model.safetensors"
-    run("train", folder, "-o", path, "--method", "lmahafv", "--words", 6)
-    return path
+    return trained_on(folder, run, tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def other_model(run, new_folder, tmp_path_factory):
+    """It has not seen `folder`, and so can be scored on it."""
+    return trained_on(new_folder, run, tmp_path_factory.mktemp("model"))

@@ -20,7 +20,8 @@ def rows(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def test_predict_writes_what_the_library_predicts(run, model, tmp_path):
+def test_predict_writes_what_the_library_predicts(run, folder, tmp_path):
+    run("train", folder, "-o", model := tmp_path / "m", "--method", "EucFV:words=6")
     new = mv.load_images(write_folders(tmp_path / "new", seed=1, per_class=2))
     printed = run("predict", model, tmp_path / "new")
     assert run("predict", model, *new.images, "-o", tmp_path / "out.csv", "--quiet").output == ""
@@ -75,7 +76,7 @@ def test_options_choose_the_encoding_metric_pooling_and_pyramid(run, folder, tmp
         ("train broken -o good", "it is a folder"),
         ("train good -o out --report out", "two outputs are both called out"),
         ("train good -o out --report r --no-calibrate", "Drop --no-calibrate"),
-        ("train good -o out --group-pattern x", "finds nothing in the name of good/across/00.png"),
+        ("train good -o out --group-pattern x", "finds nothing in the path of across/00.png"),
         ("evaluate good --folds 7 --json out", "class 'across' has 6 images, too few for 7 folds"),
         ("evaluate good --train-per-class 6", "class 'across' has 6 images, too few to train on 6"),
         ("evaluate good --folds 3 --train-per-class 3", "not both"),
@@ -100,7 +101,7 @@ def test_a_mistake_gets_one_message(run, model, folder, tmp_path, monkeypatch, l
     (tmp_path / "empty").mkdir()
     (tmp_path / "broken/down/bad.jpg").write_text("no picture")
     result = run(*line.split(), "--quiet", status=1)
-    assert result.stderr.startswith("error: ")
+    assert re.match(r"(note: .*\n)?error: ", result.stderr)
     assert result.stderr.count("error:") == 1
     assert message in result.stderr
     assert not result.stdout
@@ -148,10 +149,3 @@ def test_the_demos_training_and_test_crops_share_no_pixel(monkeypatch):
     monkeypatch.setattr(demo, "read_image", lambda path: np.arange(300.0 * 451).reshape(300, 451))
     (training, _), (test, _) = demo.demo_crops(0)
     assert not np.intersect1d(training, test).size
-
-
-def test_without_a_method_one_line_mentions_deep(run, folder, tmp_path):
-    for line in (["train", folder, "-o", tmp_path / "m"], ["evaluate", folder, "--folds", 2]):
-        line += ["--words", 2, "--no-calibrate"]
-        assert run(*line).stdout.count("--method deep") == 1
-        assert "--method deep" not in run(*line, "--method", "fast").stdout

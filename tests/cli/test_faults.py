@@ -13,16 +13,8 @@ import pytest
 
 import mahavec as mv
 from tests import crafted
+from tests.forked import Forked
 from tests.model_files import rewrite
-
-
-def start(*arguments, before="", **options):
-    """`before` is Python that runs first, to set a trap."""
-    script = f"{before}\nfrom mahavec.cli import main\nmain()"
-    line = [sys.executable, "-c", script, *map(str, arguments)]
-    return subprocess.Popen(
-        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
-    )
 
 
 @pytest.fixture
@@ -53,12 +45,12 @@ def test_a_missing_file_in_a_list_marks_its_row(run, model, folder, tmp_path):
 
 @pytest.mark.parametrize("command", ["train", "evaluate", "score"])
 def test_every_broken_file_is_named_before_the_work_and_may_be_skipped(
-    run, model, spoiled, tmp_path, command
+    run, other_model, spoiled, tmp_path, command
 ):
     line = {
         "train": ["train", spoiled, "-o", tmp_path / "m", "--words", 2],
         "evaluate": ["evaluate", spoiled, "--words", 2, "--folds", 2, "--no-calibrate"],
-        "score": ["score", model, spoiled],
+        "score": ["score", other_model, spoiled],
     }[command]
     refused, done = run(*line, status=1), run(*line, "--skip-broken")
     assert "Sampling" not in refused.stderr
@@ -67,21 +59,22 @@ def test_every_broken_file_is_named_before_the_work_and_may_be_skipped(
     assert "16 images" in done.stdout
 
 
-FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))"
+# The errors go to the output's pipe, since their file would be full too.
+FULL_DISK = "import os, resource as r; os.dup2(1, 2); r.setrlimit(r.RLIMIT_FSIZE, (300, 300))"
 KILL = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)"
 
 
 @pytest.mark.parametrize("trap", [FULL_DISK, KILL], ids=["full disk", "kill"])
 @pytest.mark.parametrize("output", ["model", "csv", "report"])
-def test_the_earlier_output_stays_whole(model, folder, tmp_path, output, trap):
+def test_the_earlier_output_stays_whole(model, folder, new_folder, tmp_path, output, trap):
     (path := tmp_path / "earlier").write_text("yesterday's")
     line = {
         "model": ["train", folder, "--method", "EucFV", "--words", 2, "--no-calibrate", "-o", path],
         "csv": ["predict", model, folder, "-o", path],
-        "report": ["score", model, folder, "--report", path],
+        "report": ["score", model, new_folder, "--report", path],
     }[output]
-    with start(*line, "--quiet", before=trap) as process:
-        errors = process.communicate()[1]
+    with Forked(*line, "--quiet", before=trap) as process:
+        errors = process.communicate()[0]
     assert path.read_text() == "yesterday's"
     if trap == KILL:
         assert process.returncode == -signal.SIGKILL
@@ -100,7 +93,7 @@ def test_ctrl_c_does_not_wait_for_work_that_cannot_hear_it(model, folder, jobs):
         "    print('busy', flush=True); hashlib.pbkdf2_hmac('sha1', b'', b'', 2**31 - 1)\n"
         "mahavec.DenseSIFT.describe = describe"
     )
-    with start("predict", model, folder, "--jobs", jobs, before=deaf) as process:
+    with Forked("predict", model, folder, "--jobs", jobs, before=deaf) as process:
         try:
             process.stdout.readline()
             process.send_signal(signal.SIGINT)
@@ -113,7 +106,7 @@ def test_ctrl_c_does_not_wait_for_work_that_cannot_hear_it(model, folder, jobs):
 def test_two_runs_share_a_cache_that_is_always_full(folder, monkeypatch):
     monkeypatch.setenv("MAHAVEC_CACHE_GB", "30e-6")
     line = ["evaluate", folder, "--method", "EucFV", "--words", 2, "--no-calibrate", "--repeats", 4]
-    with start(*line, "-q") as one, start(*line, "-q") as two:
+    with Forked(*line, "-q") as one, Forked(*line, "-q") as two:
         results = [process.communicate() for process in (one, two)]
     assert one.returncode == two.returncode == 0
     assert len({output.splitlines()[0] for output, _ in results}) == 1
@@ -181,11 +174,11 @@ def test_what_claims_too_much_is_refused_within_300_mib(model, tmp_path):
 
 
 def test_limits_can_be_moved(folder, model, monkeypatch):
-    monkeypatch.setenv("MAHAVEC_MAX_PIXELS", "7599")
-    with pytest.raises(ValueError, match="7,600 pixels, and the limit is 7,599"):
+    monkeypatch.setenv("MAHAVEC_MAX_PIXELS", "3071")
+    with pytest.raises(ValueError, match="3,072 pixels, and the limit is 3,071"):
         mv.read_image(folder / "down/06.png")
-    monkeypatch.setenv("MAHAVEC_MAX_PIXELS", "7.6e3")
-    assert mv.read_image(folder / "down/06.png").shape == (76, 100)
+    monkeypatch.setenv("MAHAVEC_MAX_PIXELS", "3.072e3")
+    assert mv.read_image(folder / "down/06.png").shape == (48, 64)
     monkeypatch.setenv("MAHAVEC_MAX_MODEL_BYTES", "lots")
     with pytest.raises(ValueError, match="MAHAVEC_MAX_MODEL_BYTES must be a number"):
         mv.load(model)

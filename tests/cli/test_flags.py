@@ -62,7 +62,7 @@ def test_the_tables_encoding_is_not_the_methods(run, folder):
     assert "error: --table-encoding applies to a label table" in refused.stderr
 
 
-def test_the_files_that_a_command_writes_name_flags(run, model, folder, tmp_path):
-    run("score", model, folder, "--json", tmp_path / "j", "--report", tmp_path / "r")
+def test_the_files_that_a_command_writes_name_flags(run, model, new_folder, tmp_path):
+    run("score", model, new_folder, "--json", tmp_path / "j", "--report", tmp_path / "r")
     assert "--group-pattern" in json.loads((tmp_path / "j").read_text())["warnings"][-1]
     assert "--group-pattern" in (tmp_path / "r").read_text("utf-8")

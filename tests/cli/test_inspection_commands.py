@@ -50,22 +50,23 @@ def test_every_form_of_the_good_images_gives_the_same_detector(run, parts, detec
 
 def test_folders_of_other_names_are_not_taken_as_good_in_silence(run, parts, tmp_path):
     shutil.copytree(parts, root := tmp_path / "lots")
-    (root / "good").rename(root / "free")
-    result = run("train", root, "-o", tmp_path / "m", *FAST)
-    assert "free, spotted are all taken as good" in result.stderr
-    assert all("spotted" in line for line in result.stdout.splitlines()[-3:])
+    (root / "good").rename(root / "plain")
+    assert (
+        "the labels are plain, spotted"
+        in run("train", root, "-o", tmp_path / "m", *FAST, status=1).stderr
+    )
     assert (
         "on 20 good"
-        in run("train", root, "-o", tmp_path / "m", *FAST, "--good-label", "free").stdout
+        in run("train", root, "-o", tmp_path / "m", *FAST, "--good-label", "plain").stdout
     )
 
 
 @pytest.mark.parametrize(
     ("header", "names", "status", "message"),
     [
-        ("image,status", ("good", "spotted"), 1, "its column status says which images are good"),
-        ("image,verdict", ("pass", "fail"), 0, "the columns verdict are ignored"),
-        ("image,label", ("bad", "bad"), 1, "no image has the label 'good'"),
+        ("image,status", ("good", "spotted"), 1, "status may say which images are good"),
+        ("image,verdict", ("pass", "fail"), 1, "verdict may say which images are good"),
+        ("image,label", ("bad", "bad"), 1, "not clear which images are good"),
     ],
 )
 def test_a_table_s_defects_are_not_learned_in_silence(

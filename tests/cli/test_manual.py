@@ -6,34 +6,54 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.examples import PAGES, commands
+import mahavec as mv
+from mahavec.anomalies import anomaly_detector
+from tests.examples import PAGES, commands, run_examples
 from tests.mosaics import write_example
 from tests.running import running
-from tests.synthetic import textures, write_image, write_inspection
+from tests.synthetic import textures, write_folders, write_image, write_inspection
 
 
 def write_table(folder, names, per_class, shape):
-    """Colour images, and a `labels.csv` with two of them to a group."""
+    """Colour images, and a `labels.csv` with their groups."""
     rows = ["image,label,group"]
     for n, (grey, label) in enumerate(zip(*textures(per_class, shape=shape), strict=True)):
         write_image(Path(folder, name := names(n)), np.dstack([grey] * 3))
-        rows.append(f"{name},{label},{n // 2}")
+        rows.append(f"{name},{label},{n}")
     Path(folder, "labels.csv").write_text("\n".join(rows))
+
+
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
+
+@pytest.fixture
+def one_detector(monkeypatch, trained={}):  # noqa: B006 - it lasts from test to test.
+    """The examples train one detector on one set of images, which takes long."""
+    train = anomaly_detector.train_detector
+
+    def once(data, branches_for, seed, executor):
+        key = (data.audit.digest, seed, repr(branches_for(data.shapes)), repr(data.preprocessor))
+        if key not in trained:
+            trained[key] = train(data, branches_for, seed, executor)
+        return trained[key]
+
+    monkeypatch.setattr(anomaly_detector, "train_detector", once)
 
 
 def lay_out(page, folder, model):
     shutil.copy(next(folder.rglob("*.png")), "new.jpg")
+    side = 52 if page == "docs/reviewers.md" else 28  # Its local metric needs more words.
     for name in ("photos", "new_photos", "unsorted"):
-        shutil.copytree(folder, name)
+        write_folders(Path(name), per_class=5, shape=(side, side))
     if page == "docs/scans.md":
-        write_table("scans", "slide_{}.tif".format, 4, (448, 500))
+        write_table("scans", "slide_{}.tif".format, 2, (448, 460))
         shutil.copytree("scans", "new")
         shutil.copy("scans/slide_0.tif", "new/slide_12.tif")
     elif page == "docs/tutorial.md":
-        write_table("defungi", lambda n: f"H1_{100 + n // 2}a_{7 + n % 2}.jpg", 10, (76, 100))
+        write_table("defungi", lambda n: f"H1_{100 + n // 2}a_{7 + n % 2}.jpg", 5, (28, 28))
         shutil.copytree("defungi", "new_fungi", ignore=shutil.ignore_patterns("*.csv"))
     elif page == "docs/maps.md":
-        write_example(Path())
+        write_example(Path(), scale=0.5)
     elif page in ("docs/inspection.md", "README.md"):
         write_inspection()
     elif page == "docs/serving.md":
@@ -42,11 +62,11 @@ def lay_out(page, folder, model):
         (results := Path("unsorted/labels-results/1")).mkdir(parents=True)
         shutil.copy(model, results / "model.safetensors")
     else:
-        write_table(".", "{}.png".format, 10, (40, 40))
+        write_table(".", "{}.png".format, 5, (28, 28))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, request):
+def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, request, one_detector):
     monkeypatch.chdir(tmp_path)
     lay_out(page, folder, model)
     for line in commands(page):
@@ -67,3 +87,11 @@ def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, reque
         outputs = [line[n + 1] for n, word in enumerate(line) if word in ("-o", "--report")]
         assert all(Path(name).stat().st_size for name in outputs)
         assert outputs or result.stdout
+
+
+def test_the_example_of_inspection_runs(tmp_path, monkeypatch, one_detector):
+    monkeypatch.chdir(tmp_path)
+    write_inspection()
+    with pytest.warns(mv.MahavecWarning, match="10 held-out good images, too few"):
+        names = run_examples("docs/inspection.md")
+    assert (names["found"].unusual.tolist(), names["result"].misses) == ([True], 0)

@@ -23,7 +23,19 @@ def scans(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tiled(run, scans, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "tiled.safetensors"
-    run("train", scans, "-o", path, "--tile", 64, "--pixel-size", 0.5, "--no-near-copies")
+    run(
+        "train",
+        scans,
+        "-o",
+        path,
+        "--tile",
+        64,
+        "--pixel-size",
+        0.5,
+        "--no-near-copies",
+        "--words",
+        8,
+    )
     return path
 
 
@@ -72,7 +84,15 @@ def test_predict_cuts_a_scan_for_a_model_of_crops(run, new, tmp_path):
                 tmp_path / "crops" / name / f"{n}.png",
                 np.dstack([texture(name, (64, 64), 0, n) / 255] * 3),
             )
-    run("train", tmp_path / "crops", "-o", model := tmp_path / "m.safetensors", "--no-near-copies")
+    run(
+        "train",
+        tmp_path / "crops",
+        "-o",
+        model := tmp_path / "m.safetensors",
+        "--no-near-copies",
+        "--words",
+        8,
+    )
     counts = []
     for more in ([], ["--mask", "auto"], ["--overlap", 32]):
         result = run("predict", model, new, "--per", "tile", "--tile", 64, *more)
@@ -89,12 +109,11 @@ def test_annotated_scans_are_inspected_scored_and_evaluated(run, scans, tiled, t
     assert "0.5 µm (9)" in shown
     assert "tiles of 224" in " ".join(run("inspect", scans, status=1).stderr.split())
     outputs = ["--json", tmp_path / "a.json", "--report", tmp_path / "a.html"]
-    assert (
-        "trained on"
-        in run("score", tiled, scans, *outputs, "--suspects", tmp_path / "a.csv").stderr
-    )
+    write_annotated(others := tmp_path / "others", count=4, side=130)
+    scored = run("score", tiled, others, *outputs, "--suspects", tmp_path / "a.csv")
+    assert "leaves out 9 of the 12 images" in scored.stderr
     found = json.loads((tmp_path / "a.json").read_text())
-    assert found["images"][0].endswith("scan0.ome.tif, region 1")
+    assert found["images"][0].endswith("scan3.ome.tif, region 1")
     run(
         "evaluate",
         scans,
@@ -104,6 +123,7 @@ def test_annotated_scans_are_inspected_scored_and_evaluated(run, scans, tiled, t
         3,
         "--no-near-copies",
         "--no-calibrate",
+        "--words=4",
         *outputs,
     )
     assert (

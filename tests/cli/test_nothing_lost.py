@@ -51,12 +51,14 @@ def test_a_narrow_encoding_loses_nothing(folder, tmp_path):
     assert "α" in json.loads((tmp_path / "j").read_text())["classes"]
 
 
-def test_the_result_is_printed_though_its_file_fails(run, model, folder, tmp_path, monkeypatch):
+def test_the_result_is_printed_though_its_file_fails(
+    run, other_model, folder, tmp_path, monkeypatch
+):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fail)
-    result = run("score", model, folder, "--json", tmp_path / "j", status=1)
+    result = run("score", other_model, folder, "--json", tmp_path / "j", status=1)
     assert "of the test images correctly" in result.stdout
     assert "No space left" in result.stderr
 
@@ -106,11 +108,11 @@ def test_predictions_read_back_as_a_table(run, folder, tmp_path, monkeypatch):
         list(expected.labels),
     )
     shutil.copytree(tmp_path / "@new", tmp_path / "out/@new")
-    with pytest.warns(UserWarning, match="lead to images from .* too.*`image_folder`"):
+    with pytest.raises(ValueError, match=r"lead to images from .* and to others.*`image_folder`"):
         mv.load_images(tmp_path / "out/p.csv")
 
 
-def test_the_table_options_reach_every_command(run, model, folder, tmp_path):
+def test_the_table_options_reach_every_command(run, model, other_model, folder, tmp_path):
     data = mv.load_images(folder)
     lines = [
         f"{x.relative_to(folder)},{y},я{x.stem}"
@@ -126,7 +128,7 @@ def test_the_table_options_reach_every_command(run, model, folder, tmp_path):
     chosen += ["--label-column", "dx"]
     assert "groups      18" in run("inspect", table, *chosen).stdout
     assert "18 images" in run("train", table, *chosen, *SMALL, "-o", tmp_path / "m").stdout
-    for line in (["score", model, table], ["evaluate", table, *SMALL, "--folds", 2]):
+    for line in (["score", other_model, table], ["evaluate", table, *SMALL, "--folds", 2]):
         assert "in 18 groups" in run(*line, *chosen).stdout
     assert "applies to a label table" in run("predict", model, folder, *chosen[:2], status=1).stderr
 
@@ -143,7 +145,7 @@ def test_a_speck_gets_no_label_and_a_large_scan_a_warning(run, model, tmp_path):
 
 
 def test_a_mask_is_an_input(run, folder, tmp_path):
-    mask = write_image(tmp_path / "mask.png", np.ones((76, 100)))
+    mask = write_image(tmp_path / "mask.png", np.ones((48, 64)))
     before, masked, model = mask.read_bytes(), ["--tile", 64, "--mask", mask], tmp_path / "m"
     run("train", folder, "-o", model, *SMALL, *masked)
     for line in (
@@ -164,7 +166,7 @@ def test_explain_spares_the_mask_of_a_neighbour_and_may_replace_its_own_picture(
 ):
     data = shutil.copytree(folder, tmp_path / "data")
     for image in mv.load_images(data).images:
-        write_image(image.with_stem(f"{image.stem}_mask"), np.ones((76, 100)))
+        write_image(image.with_stem(f"{image.stem}_mask"), np.ones((48, 64)))
     run("train", data, "-o", tmp_path / "m", *SMALL, "--tile", 64, "--mask", "{stem}_mask.png")
     explain = ["explain", tmp_path / "m", data / "down/06.png", "-o"]
     assert "is an input" in run(*explain, data / "down/07_mask.png", status=1).stderr
@@ -172,7 +174,9 @@ def test_explain_spares_the_mask_of_a_neighbour_and_may_replace_its_own_picture(
         run(*explain, data / "down/map.png")
 
 
-def test_an_output_has_the_format_of_its_name_or_a_warning(run, model, folder, tmp_path):
+def test_an_output_has_the_format_of_its_name_or_a_warning(
+    run, model, folder, new_folder, tmp_path
+):
     explain = ["explain", model, folder / "down/06.png", "-q", "-o"]
     for name, kind in {"x.tif": "TIFF", "x.JPG": "JPEG", "x": "PNG", "x.gif": "PNG"}.items():
         errors = run(*explain, tmp_path / name).stderr
@@ -182,7 +186,9 @@ def test_an_output_has_the_format_of_its_name_or_a_warning(run, model, folder, t
     assert (tmp_path / "x.pdf").read_bytes().startswith(b"%PDF")
     assert "will hold CSV" in run("predict", model, folder, "-o", tmp_path / "x.html").stderr
     assert "will hold a NumPy" in run("encode", model, folder, "-o", tmp_path / "x.csv").stderr
-    assert "will hold HTML" in run("score", model, folder, "--report", tmp_path / "r.pdf").stderr
+    assert (
+        "will hold HTML" in run("score", model, new_folder, "--report", tmp_path / "r.pdf").stderr
+    )
 
 
 def test_a_repeated_option_says_which_counts(run, folder, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 import mahavec as mv
 from mahavec.runtime.resuming import resumable
-from tests.cli.test_faults import start
+from tests.forked import Forked
 
 KILL_AT_THE_TWELFTH = """
 import os, itertools, mahavec
@@ -62,7 +62,7 @@ def test_a_killed_run_resumes_with_no_row_lost_or_doubled(
     run, model, images, tmp_path, name, described
 ):
     line, output = [*COMMANDS[name], model, images, "--jobs", 1, "-o"], tmp_path / "out"
-    with start(*line, output, before=KILL_AT_THE_TWELFTH) as process:
+    with Forked(*line, output, before=KILL_AT_THE_TWELFTH) as process:
         process.communicate()
     assert (process.returncode, output.exists()) == (-signal.SIGKILL, False)
     resumed = run(*line, output, status=1)

@@ -160,7 +160,7 @@ def test_train_and_inspect_write_json_and_find_near_copies(run, folder):
         == model["model"]["class_counts"]
         == {"across": 6, "down": 7, "slanted": 6}
     )
-    assert data["shapes"][0] == [76, 100]
+    assert data["shapes"][0] == [48, 64]
     assert train["model"] == model["model"]
     assert f"{train['methods']['EucFV']['accuracy']:.1%} of the test images" in trained.stdout
     sides = [{train["images"][n] for n in split["test"]} for split in train["splits"]]
@@ -195,13 +195,13 @@ def test_a_detector_has_json_and_a_gallery_too(run):
         "d.json",
     )
     described = json.loads(Path("d.json").read_text())["model"]
-    assert (described["n_images"], described["threshold"]) == (20, mv.load("d").threshold_)
+    assert (described["n_images"], described["threshold"]) == (10, mv.load("d").threshold_)
     assert mv.load("d").max_side == 70
     run("predict", "d", "parts", "-o", "p.csv", "--report", "g.html")
-    assert [row["trained_on"] for row in rows_of("p.csv")] == ["false"] * 6 + ["true"] * 20
+    assert [row["trained_on"] for row in rows_of("p.csv")] == ["false"] * 6 + ["true"] * 10
     assert re.findall(r"<h2>(\w+) <small>(\d+)", Path("g.html").read_text("utf-8")) == [
         ("flagged", "6"),
-        ("passed", "20"),
+        ("passed", "10"),
     ]
     assert "no classes" in run("score", "d", "test", "--suspects", "s.csv", status=1).stderr
     assert "An image took" in run("score", "d", "test", "--figures", "figures").stdout

@@ -70,7 +70,7 @@ def test_evaluate_explain_and_inspect(run, scans, scan_model, tmp_path):
 
 
 def test_masks_beside_their_scans_are_no_images(run, tmp_path):
-    folder = write_folders(tmp_path / "data", per_class=3)
+    folder = write_folders(tmp_path / "data", per_class=3, shape=(76, 100))
     for path in list(folder.glob("*/*.png")):
         write_image(path.with_stem(f"{path.stem}_mask"), np.indices((76, 100))[1] < 36)
     options = ["--words", 2, "--tile", 64, "--mask", "{stem}_mask.png", "--no-calibrate"]
@@ -79,7 +79,11 @@ def test_masks_beside_their_scans_are_no_images(run, tmp_path):
     assert [row["left"] for row in found] == ["0"] * 18
     assert "9 in 3 classes" in run("inspect", folder, "--mask", "{stem}_mask.png").stdout
 
-    line = ["predict", tmp_path / "m", write_image(tmp_path / "new.png", textures(1)[0][0])]
+    line = [
+        "predict",
+        tmp_path / "m",
+        write_image(tmp_path / "new.png", textures(1, shape=(76, 100))[0][0]),
+    ]
     assert "--mask" in run(*line, status=1).stderr
     found = rows(run(*line, "--mask", "none", "--per", "tile"))
     assert [row["left"] for row in found] == ["0", "36"] * 2
@@ -103,4 +107,6 @@ def test_a_backbone_goes_to_the_deep_methods_and_the_cache_can_be_cleared(run, f
     assert f"{cache} holds {size:.2f} GB, of at most 10 GB" in run("cache").stdout
     run("cache", "--clear")
     assert not list(cache.iterdir())
-    assert "--backbone" in run("evaluate", folder, "--backbone", RESNET18, status=1).stderr
+    assert (
+        "--backbone" in run("evaluate", folder, "--method", "fast", *methods[-2:], status=1).stderr
+    )

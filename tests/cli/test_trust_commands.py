@@ -48,14 +48,14 @@ def test_the_json_holds_every_prediction(run, folder, tmp_path):
     assert all(Path(image).match(f"{label}/{group}.png") for image, label, group in rows)
 
 
-def test_score_warns_of_new_images_from_specimens_that_trained(run, tmp_path):
+def test_score_leaves_out_new_images_from_specimens_that_trained(run, tmp_path):
     old, new = (write_folders(tmp_path / str(n), seed=n, per_class=3 + n) for n in (0, 1))
     groups = ["--group-pattern", r"\d+"]
     run("train", old, "-o", tmp_path / "m", "--words", 2, "--no-calibrate", *groups)
     result = run("score", tmp_path / "m", new, *groups)
-    assert "9 groups of the same name: 00, 01" in result.stderr
-    assert "expect less on new images" in result.stdout
-    assert "trained on" not in run("score", tmp_path / "m", new).stderr
+    assert "9 of the 12 images, since groups of the same name trained" in result.stderr
+    assert "The set has 3 images" in result.stdout
+    assert "leaves out" not in run("score", tmp_path / "m", new).stderr
 
 
 def test_options_that_would_mislead_are_refused(run, model, folder, tmp_path):
@@ -86,10 +86,9 @@ def test_score_and_train_write_reports(run, model, folder, tmp_path):
     data = mv.load_images(tmp_path / "new")
     accuracy = json.loads((tmp_path / "j").read_text())["methods"]["LMahaFV"]["accuracy"]
     assert accuracy == mv.load(model).score(data.images, data.labels)
-    assert "trained on" not in result.stderr
-    known = run("score", model, folder)
-    assert "trained on 18 of these 18" in known.stderr
-    assert ("95% interval)" in result.stdout, "95% interval)" in known.stdout) == (True, False)
+    assert "leaves out" not in result.stderr
+    assert "95% interval)" in result.stdout
+    assert "18 of the 18 images" in run("score", model, folder, status=1).stderr
     run("train", folder, "-o", tmp_path / "m", "--words", 4, "--report", tmp_path / "t")
     assert "All were tested, by the saved model" in (tmp_path / "h").read_text()
     assert "not seen their labels. Each learned from 67%" in (tmp_path / "t").read_text()
@@ -139,10 +138,10 @@ def test_inspect_data(run, folder, tmp_path):
     result = run("inspect", tmp_path / "d")
     for expected in (
         "20 in 3 classes",
-        r"100×76 \(19\), 30×20 \(1\)",
+        r"64×48 \(19\), 30×20 \(1\)",
         r"grey \(19\), colour \(1\)",
         r"copy.png \(across\) = .*06.png \(down\)",
         "slanted +6\n",
     ):
         assert re.search(expected, result.stdout)
-    assert "labels.csv is not being used" in result.stderr
+    assert "labels.csv is ignored" in result.stderr

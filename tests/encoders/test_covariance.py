@@ -91,7 +91,7 @@ def test_the_shares_add_up(size, emphasis, pyramid):
 
 @pytest.mark.parametrize("settings", [{}, {"pyramid": (1, 2), "metric": "global"}, {"tile": 32}])
 def test_it_varies_a_method_explains_and_is_saved(settings, tmp_path):
-    model = mv.ImageClassifier(encoding="covariance", random_state=0, **settings)
+    model = mv.ImageClassifier("fast", encoding="covariance", random_state=0, **settings)
     assert_array_equal(model.fit(IMAGES, LABELS).predict(NEW), NEW_LABELS)
     assert all(isinstance(each.encoder, mv.CovariancePooling) for each in model.branches_)
     found = model.explain(NEW[0])
@@ -142,7 +142,7 @@ def test_mistakes_are_named(settings, training, new, message):
 
 
 def test_the_report_shows_the_patches_that_add_most(tmp_path):
-    model = mv.ImageClassifier(encoding="covariance", calibrate=False)
+    model = mv.ImageClassifier("fast", encoding="covariance", calibrate=False)
     mv.write_report(mv.evaluate(mv.Dataset(IMAGES, LABELS), model, folds=2), tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "edges (SIFT)</div>" in page  # It names no word.

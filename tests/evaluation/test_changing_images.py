@@ -82,7 +82,7 @@ def test_auto_does_not_take_it_for_a_recipe_that_failed(data, monkeypatch):
 
 
 def test_a_mask_counts_as_it_was_at_the_start(data, tmp_path):
-    mask, halves = tmp_path / "mask.png", np.indices((76, 100))[1] < 40
+    mask, halves = tmp_path / "mask.png", np.indices((48, 64))[1] < 40
     model = quick(calibrate=False, tile=40, mask=str(write_image(mask, halves)))
     with at_step("Evaluating", lambda: write_image(mask, ~halves)):
         found = mv.evaluate(data, model, folds=2, cache=False).methods["EucFV"]

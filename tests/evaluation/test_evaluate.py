@@ -107,16 +107,16 @@ def test_a_brought_codebook_draws_a_warning_and_a_varied_method_says_so():
         mv.Dataset(data.images[:2], [0, 1], [7, np.nan])
 
 
-def test_score_warns_of_training_images_and_unknown_classes():
+def test_score_leaves_out_training_images_and_warns_of_unknown_classes():
     images, labels = textures()
     model = quick().fit(images[:12], labels[:12])
     new, new_labels = textures(4, seed=1)
     evaluation = mv.score(model, mv.Dataset([*new, images[0]], [*new_labels, labels[0]]), top_n=3)
     result = evaluation.methods["EucFV"]
-    assert result.accuracy == result.top_n[3] == 9 / 13
+    assert result.accuracy == result.top_n[3] == 8 / 12
     assert result.recall == {"across": 1, "down": 1, "slanted": 0}
     assert result.precision["slanted"] is None
-    assert "trained on 1 of these 13 images" in evaluation.warnings[0]
+    assert "1 of the 13 images, since they trained" in evaluation.warnings[0]
     assert "image 12" in evaluation.warnings[0]
     assert "does not know 1 class" in evaluation.warnings[1]
     with pytest.raises(ValueError, match="none of the labels"):

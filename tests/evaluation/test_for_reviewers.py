@@ -56,7 +56,7 @@ def test_a_saved_model_knows_near_copies_of_its_training_images(copied, tmp_path
     mv.save(quick().fit(copied.images[:12], copied.labels[:12]), tmp_path / "model")
     test = mv.Dataset([image.T for image in copied.images[32:40]], copied.labels[32:40])
     model = mv.load(tmp_path / "model")
-    assert "near copies of 4 of these 8 images" in mv.score(model, test).warnings[0]
+    assert "4 of the 8 images, since near copies" in mv.score(model, test).warnings[0]
     assert not any("near" in each for each in mv.score(model, test, near_copies=False).warnings)
 
 
@@ -224,7 +224,7 @@ def test_the_methods_paragraph_of_a_detector_owns_up_to_a_leak():
     detector = mv.AnomalyDetector("fast", random_state=0).fit(images[:20])
     text = paragraph_of(mv.score(detector, mv.Dataset(images, labels)))
     assert "From 20 good images" in text
-    assert "also in the training set" in text
+    assert "Images that had trained the model" in text
     assert "support vector" not in text
 
 

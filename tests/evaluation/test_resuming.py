@@ -1,6 +1,4 @@
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -8,6 +6,7 @@ import pytest
 
 import mahavec as mv
 from mahavec.runtime import cache as cache_module
+from tests.forked import Forked
 from tests.spying import at_each_stage
 from tests.synthetic import quick, textures
 
@@ -100,8 +99,7 @@ def test_the_cache_drops_what_was_unused_longest_and_results_last(cache, monkeyp
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_command_goes_on(fits, folder, cache, blow):
     options = "--method EucFV --words 6 --no-calibrate --folds 3 --repeats 300 --quiet"
-    line = [sys.executable, "-m", "mahavec", "evaluate", folder, *options.split()]
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+    with Forked("evaluate", folder, *options.split()) as process:
         while len(list(cache.glob("*.result.*"))) < 3 and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(blow)

@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import os
-import subprocess
-import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -99,16 +97,10 @@ def test_apples_lack_of_memory_is_not_taken_for_a_wrong_size():
 
 
 @pytest.mark.parametrize("gated", [False, True])
-def test_a_first_download_works_or_says_to_log_in(tmp_path, gated):
+def test_a_first_download_works_or_says_to_log_in(tmp_path, gated, new_machine, monkeypatch):
     saved(tmp_path / "served", transformers.Dinov2Config(**SMALL))
-    script = "import mahavec; mahavec.DeepFeatures('somebody/tiny').transform([])"
-    with hub(tmp_path / "served", gated) as address:
-        environment = os.environ | {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home")}
-        done = subprocess.run(
-            [sys.executable, "-c", script], env=environment, capture_output=True, text=True
-        )
-    assert done.returncode == gated, done.stderr
-    if gated:
-        message = done.stderr.rpartition("cannot load the backbone")[2]
-        assert "Please log in" in message
-        assert "hf auth login" in message
+    refusal = pytest.raises(OSError, match=r"(?s)cannot load the backbone.*Please log in.*hf auth")
+    with hub(tmp_path / "served", gated) as address, refusal if gated else nullcontext():
+        new_machine(address)
+        monkeypatch.delenv("HF_TOKEN")
+        assert values(f"somebody/tiny-{gated}").shape == (24, 24)

@@ -97,7 +97,7 @@ def test_each_of_many_channels_passes_alone():
 
 
 @pytest.fixture
-def new_machine(tmp_path):
+def plain_install(tmp_path):
     """Runs a command where there is no torch, and nothing has been downloaded."""
 
     def run(*arguments, **environment):
@@ -108,12 +108,12 @@ def new_machine(tmp_path):
     return run
 
 
-def test_the_first_use_says_what_it_downloads_and_asks_for_nothing_else(new_machine, folder):
+def test_the_first_use_says_what_it_downloads_and_asks_for_nothing_else(plain_install, folder):
     train, asked = ("train", folder, "-o", "m", "--method", "deep", "--no-calibrate"), []
     with hub(official_folder(SMALL), commit=SMALL.revision, log=asked) as address:
-        first = new_machine(*train, HF_ENDPOINT=address)
+        first = plain_install(*train, HF_ENDPOINT=address)
         n_asked = len(asked)
-        second = new_machine("predict", "m", folder, HF_ENDPOINT=address)
+        second = plain_install("predict", "m", folder, HF_ENDPOINT=address)
     assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr
     for fact in ("facebook/dinov2-small", "88 MB", "Apache License 2.0", "100%"):
         assert fact in first.stderr
@@ -124,27 +124,29 @@ def test_the_first_use_says_what_it_downloads_and_asks_for_nothing_else(new_mach
     }
 
 
-def test_other_weights_under_the_official_name_are_refused(new_machine, folder, tmp_path):
+def test_other_weights_under_the_official_name_are_refused(plain_install, folder, tmp_path):
     served = shutil.copytree(official_folder(SMALL), tmp_path / "served")
     with (served / "model.safetensors").open("r+b") as file:
         file.seek(-4, os.SEEK_END)
         file.write(bytes(4))
     with hub(served, commit=SMALL.revision) as address:
         for line in (["fetch", "dinov2-small"], ["train", folder, "-o", "m", "--method", "probe"]):
-            done = new_machine(*line, HF_ENDPOINT=address)
+            done = plain_install(*line, HF_ENDPOINT=address)
             assert (done.returncode, "not the published weights" in done.stderr) == (1, True)
     assert not (tmp_path / "dinov2-small").exists()
 
 
-def test_an_offline_machine_is_told_how_to_bring_the_weights(new_machine, folder, tmp_path):
+def test_an_offline_machine_is_told_how_to_bring_the_weights(plain_install, folder, tmp_path):
     train = ("train", folder, "-o", "m", "--no-calibrate", "--method")
-    done = new_machine(*train, "deep", HF_HUB_OFFLINE="1")
+    done = plain_install(*train, "deep", HF_HUB_OFFLINE="1")
     assert done.returncode == 1
     for remedy in ("mahavec fetch dinov2-small -o FOLDER", "--backbone", "fast needs no download"):
         assert remedy in done.stderr
 
     assert without_torch("fetch", "dinov2-small", "-o", tmp_path / "brought").returncode == 0
-    assert new_machine(*train, "deep", "--backbone", "brought", HF_HUB_OFFLINE="1").returncode == 0
+    assert (
+        plain_install(*train, "deep", "--backbone", "brought", HF_HUB_OFFLINE="1").returncode == 0
+    )
     data = mv.load_images(folder)
     expected = mv.ImageClassifier("deep", calibrate=False, random_state=0)
     assert_array_equal(mv.load(tmp_path / "m").coef_, expected.fit(data.images, data.labels).coef_)

@@ -53,7 +53,7 @@ def test_rootsift_and_position():
     plain, rich = describe(IMAGE), describe(IMAGE, root=True, position=True)
     expected = np.sqrt(plain.values / plain.values.sum(axis=1, keepdims=True))
     assert_allclose(rich.values[:, :128], expected, atol=1e-6)
-    assert_allclose(rich.values[:, 128:], (plain.xy + 0.5) / (100, 76) - 0.5, atol=1e-6)
+    assert_allclose(rich.values[:, 128:], (plain.xy + 0.5) / (64, 48) - 0.5, atol=1e-6)
 
 
 def test_blank_and_tiny_images():

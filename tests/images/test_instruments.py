@@ -10,7 +10,7 @@ import pytest
 import tifffile
 
 import mahavec as mv
-from mahavec.datasets.dataset import find_images
+from mahavec.datasets.loading import find_images
 from mahavec.io.decoding import read_raster
 from mahavec.io.formats import catalogue
 from tests.mosaics import write_zarr
@@ -34,7 +34,7 @@ def vendor(data):
 
 
 def scenes_of(path):
-    return [row.image for row in find_images([path])]
+    return find_images([path]).images
 
 
 def planes(values, axes):
@@ -340,8 +340,8 @@ def test_a_model_learns_the_depth_and_the_scale_of_an_instrument(tmp_path):
         values = RNG.normal(2000, 30 + 400 * (n % 2), (1, 2, 48, 48, 2)).astype(np.uint16)
         write_czi(tmp_path / "set" / "ab"[n % 2] / f"{n}.czi", values)
     data = mv.load_images(tmp_path / "set")
-    model = mv.ImageClassifier(stack="max", channels=[1], calibrate=False, random_state=0)
+    model = mv.ImageClassifier("fast", stack="max", channels=[1], calibrate=False, random_state=0)
     assert model.fit(data.images, data.labels).score(data.images, data.labels) == 1
     other = write_czi(tmp_path / "other.czi", values, pixel_size=0.5)
-    with pytest.warns(mv.MahavecWarning, match=r"0.5 µm, than the training images' 0.25 µm"):
+    with pytest.warns(mv.MahavecWarning, match=r"than the training's 0.25 µm|judged in tiles"):
         model.predict([other])

@@ -251,7 +251,7 @@ def scans(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tiled(scans):
-    model = mv.ImageClassifier(tile=64, pixel_size=0.5, random_state=0)
+    model = mv.ImageClassifier("EucFV", n_words=4, tile=64, pixel_size=0.5, random_state=0)
     return model.fit(scans.images, scans.labels, near_copies=False)
 
 
@@ -291,7 +291,7 @@ def test_pixel_size_reads_every_scan_at_one_scale(tmp_path, scans, tiled, monkey
     assert found.tiles.probabilities == pytest.approx(expected.tiles.probabilities, abs=1e-6)
     with pytest.warns(mv.MahavecWarning, match="no pixel size is recorded"):
         tiled.predict([values])
-    with pytest.raises(ValueError, match=r"records pixels of 5 µm.*Raise `pixel_size`"):
+    with pytest.raises(ValueError, match=r"records pixels of 5 µm.*a larger `pixel_size`"):
         tiled.predict([write_slide(tmp_path / "b.tif", values, 5)])
 
 
@@ -301,4 +301,4 @@ def test_pixel_size_scales_whole_images_too(tmp_path):
     assert Preprocessor(pixel_size=0.1).some_pixels(path).shape == (400, 600, 3)
     assert Preprocessor(pixel_size=0.202).some_pixels(path).shape == RGB.shape
     with pytest.raises(ValueError, match="pixel_size, in micrometres, must"):
-        Preprocessor(pixel_size=0)
+        Preprocessor(pixel_size=-1)

@@ -13,11 +13,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import mahavec as mv
+from mahavec.datasets.loading import DataOptions
 from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.label_table import read_labels, table_bytes
 from mahavec.labelling.labels import Labels, class_name
 from mahavec.labelling.opening import open_session
 from mahavec.labelling.session import OutdatedError
+from tests.specimens import write_specimens
 from tests.synthetic import write_image
 
 
@@ -39,7 +41,9 @@ def start():
 
         def opened(source, output=None, pattern=None, **options):
             stack.close()
-            opening = open_session(source, output, TableOptions(**options), {}, pattern, 0)
+            opening = open_session(
+                source, output, DataOptions(TableOptions(**options), pattern), {}, 0
+            )
             return stack.enter_context(opening)
 
         yield opened
@@ -220,6 +224,18 @@ def test_a_second_program_is_refused(images, start):
     start(images)
     with (
         pytest.raises(ValueError, match="another 'mahavec label' is writing"),
-        open_session(images, None, TableOptions(), {}, None, 0),
+        open_session(images, None, DataOptions(), {}, 0),
     ):
         pass
+
+
+def test_the_page_finds_the_classes_and_the_groups_as_training_does(start, tmp_path):
+    write_specimens(root := tmp_path / "mice", "mouse{n}/{label}/{k}.png")
+    now = start(root).standing
+    assert now.labels.classes == ("a", "b")
+    assert now.groups == [f"mouse{n // 2}" for n in range(12)]
+    write_specimens(root := tmp_path / "flat", "{n}{k}.png")
+    rows = [f"{n}{k}.png,,L{n}" for n in range(6) for k in range(2)]
+    (root / "labels.csv").write_text("\n".join(["image,label,lesion_id", *rows]))
+    assert start(root).standing.groups == [f"L{n // 2}" for n in range(12)]
+    assert not start(root, group_column="none").standing.has_groups

@@ -148,7 +148,7 @@ def test_a_label_image_gives_the_regions_that_geojson_does(scan, form):
 
 
 def test_annotations_of_another_scan_are_refused(scan):
-    model = mv.ImageClassifier(tile=64)
+    model = mv.ImageClassifier(n_words=8, tile=64)
     write_geojson(
         scan.with_suffix(".geojson"), [("a", SQUARE), ("b", shapely.box(5000, 0, 6000, 900))]
     )
@@ -171,7 +171,7 @@ def test_annotations_of_another_scan_are_refused(scan):
 def test_a_scan_stays_on_one_side_of_every_split(tmp_path):
     data = mv.load_images(write_annotated(tmp_path, side=130))
     assert sorted(set(data.labels)) == list(NAMES)
-    model = mv.ImageClassifier(tile=64, calibrate=False)
+    model = mv.ImageClassifier(n_words=4, tile=64, calibrate=False)
     result = mv.evaluate(data, {"fast": model}, folds=3, near_copies=False, random_state=0)
     for split in result.splits:
         train, test = ({data.images[n].scan for n in side} for side in split)
@@ -185,7 +185,7 @@ def test_one_scan_holds_out_whole_regions_and_says_so(tmp_path):
     write_annotated(tmp_path, count=1, side=130, rows=2)
     data = mv.load_images(tmp_path / "scan0.ome.tif")
     assert len(set(data.groups)) == len(data) == 6
-    model = mv.ImageClassifier(tile=64, calibrate=False)
+    model = mv.ImageClassifier(n_words=4, tile=64, calibrate=False)
     result = mv.evaluate(data, {"fast": model}, folds=2, near_copies=False, random_state=0)
     assert any(
         "whole regions" in text and "little of any other" in text for text in result.warnings

@@ -31,7 +31,7 @@ REGIONS = [
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     data = mv.load_images(write_annotated(tmp_path_factory.mktemp("annotated"), side=260))
-    model = mv.ImageClassifier(tile=TILE, random_state=0)
+    model = mv.ImageClassifier(n_words=16, tile=TILE, random_state=0)
     return model.fit(data.images, data.labels, near_copies=False)
 
 
@@ -69,7 +69,7 @@ def test_the_areas_are_right_to_within_the_tiles_on_their_borders(saved, scan):
 
 
 def test_overlapping_tiles_count_each_pixel_once_and_follow_borders_better(model, scan, saved):
-    found = mv.map_scan(copy(model).set_params(overlap=48), scan[0])
+    found = mv.map_scan(copy(model).set_params(overlap=32), scan[0])
     assert found.areas.sum() == scan[1].size
     assert np.mean(found.label_image == scan[1]) > np.mean(saved[0].label_image == scan[1])
 
@@ -179,7 +179,9 @@ def test_a_damaged_tile_is_named_and_left_out(model, tmp_path, monkeypatch):
 
 
 def test_a_model_of_crops_maps_at_their_size(scan, tmp_path):
-    model = mv.ImageClassifier(stretch=(1, 99), random_state=0).fit(*crops(), near_copies=False)
+    model = mv.ImageClassifier(n_words=16, stretch=(1, 99), random_state=0).fit(
+        *crops(), near_copies=False
+    )
     mv.save(model, tmp_path / "crops.safetensors")
     found = mv.map_scan(mv.load(tmp_path / "crops.safetensors"), scan[0])
     assert np.mean((found.label_image == scan[1])[~near_borders(scan[1])]) > 0.95
@@ -220,7 +222,7 @@ def test_a_model_of_good_images_maps_novelty(tmp_path):
 def test_labels_stay_text(tmp_path):
     names = {"brick": "=1+1", "grass": "$\\frac$ <b>&", "gravel": "unsure"}
     images, labels = crops()
-    model = mv.ImageClassifier(random_state=0)
+    model = mv.ImageClassifier(n_words=8, random_state=0)
     model.fit(images[::3], [names[each] for each in labels[::3]], near_copies=False)
     (found := mv.map_scan(model, np.hstack(images[::20]), unsure_below=0.1)).save(tmp_path)
     assert found.labels[-2:] == ["unsure", "unsure*"]

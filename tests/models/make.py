@@ -1,18 +1,20 @@
-"""Write the sample models of a new format: python -m tests.models.make
+"""The images that the sample models are asked about, and the samples of the newest format.
 
-Never run it for a format that has been released. Its files and scores are the promise.
+python -m tests.models.make writes those. Never run it for a format that has been released: its
+files and scores are the promise.
 """
 
+import io
 import json
+import warnings
 from itertools import starmap
 from pathlib import Path
 
 import numpy as np
-from sklearn.base import clone
+import tifffile
 
 import mahavec as mv
 from mahavec.persistence.model_file import FORMAT_VERSION
-from tests.own_steps import Slopes, Standardized
 
 FOLDER = Path(__file__).parent
 
@@ -30,33 +32,6 @@ def new_pictures():
     return [picture(kind, number) for kind in range(3) for number in (8, 9)]
 
 
-def models():
-    """Between them they use every extractor, encoder, metric and setting for images."""
-    sift, color = mv.DenseSIFT(4, (3, 4), smooth=True, root=True, position=True), mv.LocalColor()
-    whole = [
-        (sift, mv.FisherVector(6, metric="local", n_components=6, weight_terms=True), 2),
-        (color, mv.FisherVector(2, n_components=6, covariance="block", block_size=4)),
-        (color, mv.SuperVector(2, pyramid=(1, (1, 2)))),
-        (color, mv.LLC(6)),
-        (mv.LocalPatch(sizes=(1, 2)), mv.FisherVector(2, n_components=6, normalize_words=True)),
-    ]
-    tiled = [(color, mv.VLAD(2, normalize_words=True)), (color, mv.BagOfWords(4, n_neighbors=2))]
-    scan = {"tile": 32, "overlap": 8, "mask": "auto", "stretch": (1, 99), "channels": (2, 0)}
-    network = {"model": "timm/resnet18.a1_in1k", "size": 64}
-    deep = [
-        (mv.DeepFeatures(**network, pooled=True), mv.VLAD(1, power=1)),
-        (mv.DeepFeatures(**network, layers=1), mv.VLAD(2)),
-    ]
-    return {
-        "whole": mv.ImageClassifier(whole, max_side=80),
-        "tiled": mv.ImageClassifier(tiled, cross_fit=True, stack="max", **scan),
-        "shortlist": mv.ImageClassifier(
-            [(mv.LocalColor(1, (2,)), mv.BagOfWords(128, n_components=4))], exact=False
-        ),
-        "deep": mv.ImageClassifier(deep, cross_fit=False),
-    }
-
-
 def answers(model):
     if isinstance(model, mv.ImageEncoder):
         return {"vectors": model.transform(new_pictures()).astype(float).round(5).tolist()}
@@ -69,30 +44,6 @@ def answers(model):
         "probabilities": found.probabilities.round(5).tolist(),
         "scores": model.decision_function(new_pictures()).round(5).tolist(),
         "unusual": found.unusual.tolist(),
-    }
-
-
-def models_since_format_2():
-    """An encoder, a detector, and classifiers of each new kind."""
-    tokens = mv.DeepFeatures(layers=2, size=56, layer_norm=True)
-    covariances = [
-        (tokens, mv.CovariancePooling(6, emphasis=4)),
-        (mv.LocalColor(), mv.CovariancePooling(4, metric="euclidean", pyramid=(1, 2))),
-    ]
-    return {
-        "covariance": mv.ImageClassifier(covariances),
-        "decision": mv.ImageClassifier(
-            [(mv.DenseSIFT(), mv.VLAD(3, pyramid=(2,)))],
-            cross_fit=True,
-            min_recall={"level": 0.8},
-            false_alarms=0.2,
-        ),
-        "detector": mv.AnomalyDetector("fast", tile=16, channels=(0,), false_alarms=0.2),
-        "eight-bits": mv.ImageClassifier(
-            [(clone(tokens).set_params(precision="int8"), mv.CovariancePooling(4))]
-        ),
-        "encoder": mv.ImageEncoder([(mv.LocalColor(), mv.VLAD(2, ridge=0.1))], tile=48),
-        "own": mv.ImageClassifier([(Slopes(), Standardized())], channels=(0,)),
     }
 
 
@@ -110,16 +61,26 @@ def map_of_crops(model):
     return {"labels": found.labels, "areas": found.areas.tolist()}
 
 
-def write(name, model, found):
-    mv.save(model, path := FOLDER / f"format{FORMAT_VERSION}-{name}.safetensors")
-    path.with_suffix(".json").write_text(json.dumps(found) + "\n")
+def recorded(kind, number, order=(0, 1, 2), zoom=1):
+    """A picture as a file that records its pixel size and its channels' names."""
+    values = picture(kind, number).repeat(zoom, 0).repeat(zoom, 1).transpose(2, 0, 1)[list(order)]
+    names = [("DAPI", "GFP", "RFP")[n] for n in order]
+    metadata = {"axes": "CYX", "PhysicalSizeX": 0.5 / zoom, "Channel": {"Name": names}}
+    tifffile.imwrite(
+        file := io.BytesIO(), values, ome=True, photometric="minisblack", metadata=metadata
+    )
+    return file.getvalue()
+
+
+def scores_on_other_terms(model):
+    new = [recorded(kind, 8, order=(2, 0, 1), zoom=2) for kind in range(3)]
+    with warnings.catch_warnings(action="ignore", category=mv.MahavecWarning):
+        return model.decision_function(new).round(5).tolist()
 
 
 if __name__ == "__main__":
     numbers = [(kind, number) for kind in range(3) for number in range(6)]
-    images, labels = list(starmap(picture, numbers)), np.repeat(["upright", "level", "slanted"], 6)
-    for name, model in (models() | models_since_format_2()).items():
-        given = [images[:12]] if isinstance(model, mv.AnomalyDetector) else [images, labels]
-        write(name, model, answers(model.set_params(random_state=0).fit(*given)))
-    model = mv.ImageClassifier([(mv.DenseSIFT(sizes=(2,)), mv.VLAD(2))], random_state=0)
-    write("crops", model, map_of_crops(model.fit(list(starmap(patchwork, numbers)), labels)))
+    model = mv.ImageClassifier([(mv.LocalColor(), mv.VLAD(2))], random_state=0)
+    model.fit(list(starmap(recorded, numbers)), np.repeat(["upright", "level", "slanted"], 6))
+    mv.save(model, path := FOLDER / f"format{FORMAT_VERSION}-terms.safetensors")
+    path.with_suffix(".json").write_text(json.dumps(scores_on_other_terms(model)) + "\n")

@@ -1,26 +1,23 @@
 import json
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import mahavec as mv
-from mahavec.persistence.model_file import FORMAT_VERSION
 from tests.models.make import (
     FOLDER,
     answers,
     map_of_crops,
-    models,
-    models_since_format_2,
     patchwork,
     picture,
+    scores_on_other_terms,
 )
 from tests.own_steps import Slopes, Standardized
 
-SAMPLES = [(1, name) for name in models()] + [
-    (version, name)
-    for version in range(2, FORMAT_VERSION + 1)
-    for name in models() | models_since_format_2()
-]
+OF_FORMAT_1 = ["whole", "tiled", "shortlist", "deep"]
+OF_FORMAT_2 = [*OF_FORMAT_1, "covariance", "decision", "detector", "eight-bits", "encoder", "own"]
+SAMPLES = [(1, name) for name in OF_FORMAT_1] + [(2, name) for name in OF_FORMAT_2]
 
 
 @pytest.mark.parametrize(("version", "name"), SAMPLES)
@@ -46,7 +43,7 @@ def test_a_model_of_crops_keeps_their_size_and_knows_their_near_copies():
     with pytest.warns(mv.MahavecWarning, match="unlike every class"):
         assert map_of_crops(model) == json.loads((FOLDER / "format2-crops.json").read_text())
     data = mv.Dataset([patchwork(0, 1)[:, ::-1], patchwork(1, 8)], ["upright", "level"])
-    assert "near copies of 1 of these 2" in " ".join(mv.score(model, data).warnings)
+    assert "1 of the 2 images, since near copies" in " ".join(mv.score(model, data).warnings)
 
 
 def test_the_flag_of_format_1_has_a_novelty_but_cannot_be_moved():
@@ -56,3 +53,10 @@ def test_the_flag_of_format_1_has_a_novelty_but_cannot_be_moved():
     assert found.novelty[0] < found.novelty[1]
     with pytest.raises(ValueError, match="train the model again"):
         model.set_params(false_alarms=0.1).assess([noise])
+
+
+def test_a_model_of_format_3_keeps_the_terms_of_its_training():
+    path = FOLDER / "format3-terms.safetensors"
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert_allclose(scores_on_other_terms(mv.load(path)), expected, atol=1e-3)
+    assert np.argmax(expected, axis=1).tolist() == [2, 0, 1]

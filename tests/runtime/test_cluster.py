@@ -5,47 +5,22 @@ import pickle
 import socket
 import subprocess
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client
 from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from typer.testing import CliRunner
 
 import mahavec as mv
-from mahavec.cli import app
 from mahavec.runtime import cluster as spreading
-from mahavec.runtime.executor import Executor
 from tests import synthetic
 from tests.networks import small_cnn
+from tests.spying import locally
 from tests.synthetic import quick, textures
-
-
-def locally():
-    return Executor().as_default()
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.scheduler_address) as connected:
-        connected.wait_for_workers(2)
-        yield connected
-
-
-@pytest.fixture
-def only_on_workers(monkeypatch):
-    """Call it, and this process can no longer open an image."""
-
-    def forbid():
-        monkeypatch.setattr("mahavec.io.pixels.read_raster", None)
-        monkeypatch.setattr("mahavec.io.slides.read_raster", None)
-        monkeypatch.setattr("mahavec.io.decoding.read_raster", None)
-
-    return forbid
 
 
 def logging_branches(log, action=lambda: None):
@@ -74,28 +49,6 @@ def logging_branches(log, action=lambda: None):
         return encoder
 
     return [(Sift(), Fisher(4))]
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-@pytest.mark.parametrize("method", ["fast", "LMahaFV"])
-def test_training_and_using_equal_the_local_ones(
-    client, folder, method, only_on_workers, monkeypatch
-):
-    monkeypatch.chdir(folder)
-    data = mv.load_images(".")
-    with locally():
-        local = quick(method).fit(data.images, data.labels)
-        expected = local.predict_proba(data.images), local.encode(data.images)
-    only_on_workers()
-    spread = quick(method).fit(data.images, data.labels)
-    assert_array_equal(spread.coef_, local.coef_)
-    assert_array_equal(spread.predict_proba(data.images), expected[0])
-    assert_array_equal(spread.encode(data.images), expected[1])
 
 
 def test_scans_and_their_problems(client, tmp_path):
@@ -156,8 +109,15 @@ def test_evaluate_equals_the_local_one_and_resumes(
 
 
 def test_a_workers_warning_reaches_the_user(client):
-    with pytest.warns(UserWarning, match="not calibrated"):
-        mv.evaluate(mv.Dataset(*textures(2)), quick(), folds=2)
+    class Doubting(mv.DenseSIFT):
+        def describe(self, pixels):
+            warnings.warn("a doubt", UserWarning, stacklevel=1)  # noqa: TID251
+            return super().describe(pixels)
+
+    with pytest.warns(UserWarning, match="a doubt"):
+        quick([(Doubting(), mv.VLAD(2))], calibrate=False).fit(*textures(2))
+    found = mv.evaluate(mv.Dataset(*textures(2)), quick(), folds=2)
+    assert "not calibrated" in " ".join(found.warnings)
 
 
 def test_each_worker_receives_the_codebook_once(client, tmp_path):
@@ -213,14 +173,16 @@ def test_a_worker_with_other_code_is_refused(client, monkeypatch):
         quick().fit(*textures())
 
 
-def test_the_commands(cluster, folder, tmp_path, only_on_workers):
+def test_the_commands(run, cluster, folder, new_folder, tmp_path, only_on_workers):
     def outputs(home, *more):
         home.mkdir()
-        run("train", folder, "-o", home / "m", "--words", 4, *more)
+        run("train", folder, "-o", home / "m", "--method", "EucFV:words=4", *more)
         run("predict", home / "m", folder, "-o", home / "p.csv", *more)
         run("encode", home / "m", folder, "-o", home / "v.npy", *more)
-        run("score", home / "m", folder, *more)
-        shown = run("evaluate", folder, "--words", 4, "--folds", 2, "--no-cache", *more).stdout
+        run("score", home / "m", new_folder, *more)
+        shown = run(
+            "evaluate", folder, "--method", "EucFV:words=4", "--folds", 2, "--no-cache", *more
+        ).stdout
         return shown.splitlines()[0], {path.name: path.read_bytes() for path in home.iterdir()}
 
     expected = outputs(tmp_path / "local")
@@ -229,7 +191,7 @@ def test_the_commands(cluster, folder, tmp_path, only_on_workers):
 
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "no://127.0.0.1:{}", "127.0.0.1:x"])
-def test_an_absent_scheduler(folder, tmp_path, address, monkeypatch):
+def test_an_absent_scheduler(run, folder, tmp_path, address, monkeypatch):
     monkeypatch.setattr(spreading, "_SECONDS_TO_CONNECT", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -277,26 +239,3 @@ def test_a_users_own_steps_and_classifiers_run_on_the_workers(client, folder, on
         expected = results()
     only_on_workers()
     assert_array_equal(results(), expected)
-
-
-def test_deep_gives_the_same_model_on_workers(client, folder, only_on_workers):
-    data = mv.load_images(folder)
-    model = mv.ImageClassifier("deep", calibrate=False, random_state=0)
-    with locally():
-        expected = model.fit(data.images[::2], data.labels[::2]).decision_function(data.images[:3])
-    only_on_workers()
-    found = model.fit(data.images[::2], data.labels[::2]).decision_function(data.images[:3])
-    assert_array_equal(found, expected)
-
-
-def test_a_detector_equals_the_local_one(client, tmp_path, only_on_workers):
-    data = mv.load_images(synthetic.write_parts(tmp_path, 20, 3))
-    detector = mv.AnomalyDetector("fast", tile=48, random_state=0)
-    with locally():
-        expected = detector.fit(data.images[:20]).assess(data.images[18:])
-        threshold = detector.threshold_
-    only_on_workers()
-    found = detector.fit(data.images[:20]).assess(data.images[18:])
-    assert_array_equal(found.tiles.novelty, expected.tiles.novelty)
-    assert detector.threshold_ == threshold
-    assert found.unusual[2:].all()

@@ -110,6 +110,7 @@ def test_from_a_folder_to_a_report_by_keyboard_with_a_kill_halfway(browser, tmp_
         with page.expect_download() as download:
             page.click("text=Download the predictions")
         predictions = list(csv.DictReader(download.value.path().read_text().splitlines()))
+        expect(page.locator("#banners")).to_contain_text("is one that trained the model")
         with page.expect_popup() as popup:
             page.click("text=Open the report")
         figure, in_the_report = page.inner_text(".figure"), popup.value.inner_text("header")

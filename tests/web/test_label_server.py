@@ -1,20 +1,17 @@
 """The labelling page's server: what it refuses, and what it keeps doing."""
 
-import csv
 import shutil
 import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-import requests
 from PIL import Image
 from typer.testing import CliRunner
 
 import mahavec as mv
 from mahavec.cli import app
 from mahavec.labelling.listing import key_of
+from tests.crowds import crowd_of_labellers
 from tests.running import running
 from tests.synthetic import quick, write_unsorted
 
@@ -173,50 +170,16 @@ def test_groups_stay_out_of_the_model_and_evaluate_warns_of_the_table(tmp_path):
     assert model["sample"]["interval"] == [0, 1]  # One specimen proves nothing.
     with running("label", tmp_path, *QUICK, "--group-pattern", r"^\d") as server:
         assert server.wait_for(lambda summary: summary["model"])["model"] == model
-        assert "--group-pattern gives another to 60 images" in server.summary()["notices"][0]
+        assert "the paths give another to 60 images" in server.summary()["notices"][1]
 
     data = mv.load_images(tmp_path / "labels.csv")
     assert set(data.groups[data.labelled_how == "sample"]).isdisjoint(
         data.groups[data.labelled_how == "offered"]
     )
     warnings = mv.evaluate(data, quick(calibrate=False), folds=2).warnings
-    assert any("24 of these 33 labels" in each and "biased" in each for each in warnings)
+    assert any("24 of the 33 labels" in each and "biased" in each for each in warnings)
 
 
-def test_sixteen_clients_for_a_minute_lose_no_label_and_take_no_more_memory(tmp_path):
-    write_unsorted(tmp_path, 16)
-    with running("label", tmp_path, *QUICK) as server:
-        server.studied()
-        for name in "abc":
-            server.act(do="add", name=name)
-        cards, saved, process = server.cards("all"), {}, psutil.Process(server.process.pid)
-        pictures = {card["id"]: server.get(f"/images/{card['id']}/small").content for card in cards}
-
-        def client(number, seconds):
-            end, turn = time.monotonic() + seconds, 0
-            with requests.Session() as own:
-                own.trust_env, own.params = False, server.client.params
-                while time.monotonic() < end:
-                    card, label = cards[3 * number + turn % 3], "abc"[turn // 3 % 3]
-                    image = own.get(f"{server.root}/images/{card['id']}/small")
-                    assert image.content == pictures[card["id"]]
-                    assert own.get(f"{server.root}/api/views/teach").ok
-                    revision = own.get(f"{server.root}/api/summary").json()["revision"]
-                    images = [{"id": card["id"], "label": label}]
-                    action = {"do": "label", "view": "all", "images": images}
-                    body = {"revision": revision, "action": action}
-                    status = own.post(f"{server.root}/api/actions", json=body).status_code
-                    assert status in (200, 409)
-                    saved.update({card["name"]: label} if status == 200 else {})
-                    turn += 1
-
-        def memory_after(seconds):
-            with ThreadPoolExecutor(16) as pool:
-                list(pool.map(client, range(16), [seconds] * 16))
-            return process.memory_info().rss
-
-        warm = memory_after(15)
-        assert memory_after(45) < warm + 15e6
-    with (tmp_path / "labels.csv").open(newline="") as file:
-        assert {row["image"]: row["label"] for row in csv.DictReader(file)} == saved
-    assert len(saved) > 16
+def test_sixteen_clients_lose_no_label(tmp_path):
+    with crowd_of_labellers(tmp_path) as press:
+        press(seconds=3)

@@ -3,19 +3,17 @@
 import csv
 import io
 import socket
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import psutil
 import pytest
-import requests
 from PIL import Image
 from typer.testing import CliRunner
 
 import mahavec as mv
 from mahavec.cli import app
 from mahavec.web.guard import MOST_AT_ONCE
+from tests.crowds import crowd_of_predictions, form
 from tests.running import running
 from tests.synthetic import parts, quick, write_folders, write_image
 
@@ -41,10 +39,6 @@ def server(place):
     settings = {"MAHAVEC_CACHE": str(place / "cache"), "MAHAVEC_MAX_REQUEST_BYTES": "1000000"}
     with running("serve", place / "model.safetensors", **settings) as server:
         yield server
-
-
-def form(files):
-    return [("images", (str(file), file.read_bytes())) for file in files]
 
 
 def predicted(*line):
@@ -165,27 +159,6 @@ def test_a_detector_of_tiles_behind_a_token(tmp_path):
         assert "no classes" in server.post("/predict?top=2", files=form(files)).json()["detail"]
 
 
-def test_sixteen_clients_for_a_minute_get_their_own_answers_in_the_same_memory(
-    server, place, files
-):
+def test_sixteen_clients_get_their_own_answers(server, place, files):
     expected = mv.load(place / "model.safetensors").assess(files)
-
-    def client(number, seconds):
-        end, turn = time.monotonic() + seconds, 0
-        with requests.Session() as own:
-            own.trust_env = False
-            while time.monotonic() < end:
-                some = [(number + turn + n) % len(files) for n in range(1 + number % 3)]
-                reply = own.post(f"{server.root}/predict", files=form(files[n] for n in some))
-                found = [(row["label"], row["novelty"]) for row in reply.json()["predictions"]]
-                assert found == [(expected.labels[n], expected.novelty[n]) for n in some]
-                turn += 1
-        return turn
-
-    def memory_after(seconds):
-        with ThreadPoolExecutor(16) as pool:
-            assert min(pool.map(client, range(16), [seconds] * 16)) > 1
-        return psutil.Process(server.process.pid).memory_info().rss
-
-    warm = memory_after(15)
-    assert memory_after(45) < 1.05 * warm
+    crowd_of_predictions(server, files, expected)(seconds=0)

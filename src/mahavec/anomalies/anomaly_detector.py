@@ -25,7 +25,8 @@ from mahavec.embedding.estimator import (
     state_of,
 )
 from mahavec.embedding.recipes import Context
-from mahavec.embedding.resolving import AMPLE_SHAPES, check_machine, preprocessor_of
+from mahavec.embedding.resolving import AMPLE_SHAPES, check_machine, preprocessor_of, with_method
+from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
@@ -44,8 +45,9 @@ class AnomalyDetector(ImageEstimator[Detector]):
 
     Parameters
     ----------
-    method : {"deep", "fast"}, default="deep"
-        "deep" describes an image by a network's patch tokens. "fast" needs no network.
+    method : {"deep", "fast"} or None, default=None
+        "deep" describes an image by a network's patch tokens. "fast" needs no network. None is
+        "deep", or with a warning "fast" if the network is neither here nor can be downloaded.
     false_alarms : float, default=0.05
         The share of good images that may be marked as unusual. It may be changed after fitting.
     {shared}
@@ -78,7 +80,7 @@ class AnomalyDetector(ImageEstimator[Detector]):
     [False, True]
     """
 
-    method: str = "deep"
+    method: str | None = None
     _: KW_ONLY
     false_alarms: float = FALSE_ALARMS
 
@@ -113,12 +115,13 @@ class AnomalyDetector(ImageEstimator[Detector]):
         if not (images := image_list(images)):
             raise ValueError("there are no images to train on.")
         data = Dataset(images, [GOOD] * len(images), groups)
-        if GOOD in (str(group).casefold() for group in data.groups):
+        if groups is not None and GOOD in (str(group).casefold() for group in data.groups):
             raise ValueError(
                 "the second argument is the groups, but these look like labels. Give only the good "
                 "images, and each one's part or batch as its group."
             )
-        fit_detector(self, data, skip_broken, near_copies)
+        fit_detector(model := with_method(self), data, skip_broken, near_copies)
+        set_state(self, state_of(model), model.method)
         if not (detector := state_of(self)).held_out.suffices_for(self.false_alarms):
             warn(detector.promise(self.false_alarms))
         return self
@@ -222,11 +225,11 @@ def fit_detector(
     """Check the settings, read every image, and train. Each image's held-out novelty comes last."""
     check_rate("false_alarms", model.false_alarms, FALSE_ALARMS)
     preprocessor, executor = preprocessor_of(model), executor_of(model)
-    check_machine(model, _branches(model, AMPLE_SHAPES))
+    check_machine(model, branches := _branches(model, AMPLE_SHAPES))
     audit = audit_images(
         data, preprocessor, executor, skip_broken=skip_broken, near_copies=near_copies
     )
-    warn(*audit.remarks)
+    warn(*with_remarks_on_shrinking(audit, branches).remarks)
     seed, good = draw_seed(model.random_state), TrainingSet(audit)
     detector, held_out = train_detector(good, partial(_branches, model), seed, executor)
     set_state(model, detector)

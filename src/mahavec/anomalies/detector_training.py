@@ -79,10 +79,11 @@ def _check_enough(data: TrainingSet) -> None:
             f"so many tiles, and has {counted(n_images, 'image')}. Add good images."
         )
     if len(np.unique(data.groups)) == 1:
-        raise ValueError(
-            "the good images are all of one group, or copies of one image, so none can be held "
-            "out to set the threshold. Add images of other parts."
-        )
+        with data.audit.explaining_groups():
+            raise ValueError(
+                "the good images are all of one group, or copies of one image, so none can be held "
+                "out to set the threshold. Add images of other parts."
+            )
 
 
 def _folds(groups: Indices, seed: int) -> list[tuple[Indices, Indices]]:

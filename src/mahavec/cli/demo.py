@@ -68,7 +68,7 @@ def run_demo(seed: int, jobs: int | None, report: Path | None) -> None:
         "The first run also compiles the kernels.",
         "",
     )
-    model = ImageClassifier(n_words=_WORDS, random_state=seed, n_jobs=jobs).fit(*training)
+    model = ImageClassifier("fast", n_words=_WORDS, random_state=seed, n_jobs=jobs).fit(*training)
     record = record_of(score(model, Dataset(*test)))
     evaluation = evaluation_of(replace(record, protocol=_PROTOCOL), [_CAVEAT])
     (result,) = evaluation.methods.values()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,14 @@ from mahavec.models.trained import Trained
 from mahavec.persistence.model_file import load_with_description
 from mahavec.preprocessing.audit import audit_images
 from mahavec.preprocessing.groups import groups_per_class
-from mahavec.preprocessing.inspection import ONE_FILE
+from mahavec.preprocessing.inspection import ONE_FILE, ImageInfo
 from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.preprocessing.terms import are_mixed, common_pixel_size, listed
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, some_of
 
 UNLABELLED = "(no label)"
+_MOST_ORDERS = 5
 _ONE_TILE = 2**31  # Masks need tiles, and an image under this size is one.
 
 
@@ -79,8 +82,11 @@ def show_model(path: Path, json: Path | None) -> None:
 
 def _embedding_facts(embedding: Embedding) -> Facts:
     facts = _reading_facts(embedding.preprocessor)
-    if embedding.pixel_size:
-        facts.append(("pixel size", f"{embedding.pixel_size:.3g} µm"))
+    terms = embedding.preprocessor.terms
+    if terms.pixel_size:
+        facts.append(("pixel size", f"{terms.pixel_size:.3g} µm"))
+    if terms.channel_names:
+        facts.append(("channels", ", ".join(terms.channel_names)))
     networks = (b.extractor for b in embedding.branches if isinstance(b.extractor, DeepFeatures))
     names = (
         f"{each.model}, with the fingerprint {each.fingerprint}, in {each.precision}"
@@ -109,7 +115,9 @@ def _reading_facts(preprocessor: Preprocessor) -> Facts:
         and f"{preprocessor.tile} pixels a side, sharing {preprocessor.overlap}",
         "mask": preprocessor.mask
         and f"{preprocessor.mask}, over {preprocessor.min_foreground:.0%} of a tile",
-        "scale": preprocessor.pixel_size and f"read at {preprocessor.pixel_size:g} µm a pixel",
+        "scale": f"read at {preprocessor.pixel_size:g} µm a pixel"
+        if preprocessor.pixel_size
+        else None,
         "stack": preprocessor.stack,
         "read as": None if preprocessor.read_as == AUTOMATIC else preprocessor.read_as,
         "channels": preprocessor.channels and ", ".join(map(str, preprocessor.channels)),
@@ -135,7 +143,10 @@ def show_data(
     if json:
         check_outputs({"JSON": json}, [source, *files_read(preprocessor, data.images)])
     executor = Executor.create(n_jobs)
-    found = audit_images(data, preprocessor, executor, skip_broken=True, near_copies=near_copies)
+    # The images are described as they are, and not on the terms of a training.
+    options = {"skip_broken": True, "near_copies": near_copies, "is_trained": True}
+    found = audit_images(data, preprocessor, executor, **options)
+    found = replace(found, remarks=[*found.remarks, *_of_mixed_scales(found.infos)])
     if json:
         write_json(data_json(found), json)
     data, shapes = found.data, [info.shape for info in found.infos]
@@ -143,16 +154,18 @@ def show_data(
     sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in shapes)
     kinds = Counter(_kind(shape) for shape in shapes)
     sides = [side for shape in shapes for side in shape[:2]]
-    scales = Counter(f"{i.pixel_size:.3g} µm" for i in found.infos if i.pixel_size).most_common()
+    scales = [info.pixel_size for info in found.infos if info.pixel_size]
+    names = Counter(", ".join(info.channel_names) for info in found.infos if info.channel_names)
     is_labelled = found.classes != [UNLABELLED]
     facts = [
         ("images", f"{len(data):,}" + f" in {counted(len(classes), 'class')}" * is_labelled),
-        ("groups", f"{len(set(data.groups)):,}" if data.has_groups else "none given"),
+        ("groups", f"{len(set(data.groups)):,}" if data.has_groups else "none found"),
         ("sizes", some_of(f"{size} ({n})" for size, n in sizes.most_common())),
         ("sides", f"{min(sides)} to {max(sides)} pixels"),
-        *([("pixel size", some_of(f"{size} ({n})" for size, n in scales))] if scales else []),
+        *([("pixel size", listed(scales))] if scales else []),
         *([("tiles", f"{sum(len(info.boxes) for info in found.infos):,}")] if is_tiled else []),
         ("channels", ", ".join(f"{kind} ({n})" for kind, n in kinds.most_common())),
+        *(("", f"{own} ({n})") for own, n in names.most_common(_MOST_ORDERS)),
         ("copies", counted(len(found.copies), "set") + " of images with identical pixels"),
         *(("", found.listed(same)) for same in found.copies),
     ]
@@ -174,6 +187,16 @@ def show_data(
     show_table(list(columns), zip(*columns.values(), strict=True))
     for warning in found.warnings():
         tell("warning", warning)
+
+
+def _of_mixed_scales(infos: Sequence[ImageInfo]) -> list[str]:
+    if not are_mixed(sizes := [info.pixel_size for info in infos if info.pixel_size]):
+        return []
+    try:
+        common = common_pixel_size(sizes)
+    except ValueError as error:
+        return [f"A training would stop, since {error}"]
+    return [f"The images record different pixel sizes. A training brings them to {common:.3g} µm."]
 
 
 def _kind(shape: tuple[int, ...]) -> str:

@@ -7,11 +7,8 @@ from typing import Any, NamedTuple
 from mahavec.cli.flags import with_flags
 from mahavec.cli.terminal import tell
 from mahavec.embedding.estimator import ImageEstimator, executor_of, state_of
-from mahavec.embedding.sizes import TOO_SMALL
-from mahavec.preprocessing.remarks import summarised
-from mahavec.preprocessing.tiles import NO_FOREGROUND
-from mahavec.report.answering import NO_FAILURE
-from mahavec.runtime.text import counted, some_of
+from mahavec.report.answering import NO_FAILURE, warnings_of
+from mahavec.runtime.text import counted
 
 
 class Finding(NamedTuple):
@@ -39,17 +36,13 @@ def write_findings(
 
 
 def _warnings(findings: Sequence[Finding]) -> list[str]:
-    return summarised((str(each.file), each.remarks) for each in findings)
+    return warnings_of([(str(each.file), each.problem, each.remarks) for each in findings])
 
 
 def report_findings(findings: Sequence[Finding]) -> None:
     for warning in _warnings(findings):
         tell("warning", warning)
     named = [(str(each.file), each.problem) for each in findings if each.problem]
-    if empty := [name for name, text in named if text == NO_FOREGROUND]:
-        tell("warning", f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
-    if tiny := [name for name, text in named if text == TOO_SMALL]:
-        tell("warning", f"{counted(len(tiny), 'image')} too small for a label: {some_of(tiny)}.")
     if broken := [t if n in t else f"{n}: {t}" for n, t in named if t not in NO_FAILURE]:
         count = f"{len(broken):,} of {counted(len(findings), 'image')}"
         raise ValueError("\n".join([f"{count} could not be used; the rest are done.", *broken]))

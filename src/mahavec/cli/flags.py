@@ -5,13 +5,14 @@ import re
 _SPELLED_ALIKE = (
     "annotations backbone channels checksum device encoding false_alarms folds good_label "
     "group_column group_pattern image_column image_folder label_column mask max_memory max_side "
-    "metric mark_unusual min_foreground min_recall overlap pixel_size pooling pyramid read_as "
-    "skip_broken stack stretch "
+    "match_channels metric mark_unusual min_foreground min_recall overlap pixel_size pooling "
+    "pyramid read_as skip_broken split stack stretch "
     "host port test_per_class tile time_budget top train_per_class trim unsure_below url"
 )
 FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELLED_ALIKE.split()} | {
     "AnomalyDetector": "train --good-only",
     "near_copies=False": "--no-near-copies",
+    "match_channels=False": "--no-match-channels",
     "n_jobs": "--jobs",
     "top_n": "--top",
     "n_words": "--words",

@@ -7,34 +7,34 @@ from mahavec.anomalies.anomaly_detector import AnomalyDetector, fit_detector
 from mahavec.cli.flags import FLAGS
 from mahavec.cli.json_output import training_json, write_json
 from mahavec.cli.model_options import parameters
-from mahavec.cli.paths import check_outputs, files_read
+from mahavec.cli.paths import check_outputs, files_read, tell_notes
 from mahavec.cli.terminal import say, tell
 from mahavec.cli.variations import variation_of
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import state_of
-from mahavec.embedding.resolving import name_of_method, preprocessor_of
+from mahavec.embedding.resolving import name_of_method, preprocessor_of, with_method
 from mahavec.persistence.model_file import save
-from mahavec.runtime.text import counted, some_of
+from mahavec.preprocessing.audit import HOW_TO_GROUP
+from mahavec.runtime.text import counted
 
 _TO_CHECK = 3
 
 
 def detector_of(method: str | None, settings: dict[str, Any]) -> AnomalyDetector:
-    name, _, listed = ("deep" if method is None else method).partition(":")
+    name, _, listed = (method or "").partition(":")
     own = variation_of(str(method)).settings if listed else {}
-    given, detector = parameters(settings | own), AnomalyDetector(name)
+    given, detector = parameters(settings | own), AnomalyDetector(None if method is None else name)
     if idle := [name for name in given if name not in detector.get_params()]:
         flag = FLAGS.get(idle[0], "--" + idle[0].replace("_", "-"))
         remedy = "Leave it out" + (", or set --false-alarms." if idle[0] == "min_recall" else ".")
         raise ValueError(f"{flag} is for a classifier, not for --good-only. {remedy}")
     detector.set_params(**given)
-    return detector
+    return with_method(detector)
 
 
 def train_on_good(
     detector: AnomalyDetector,
     good: Dataset,
-    left_out: list[str],
     source: Path,
     output: Path,
     json: Path | None,
@@ -43,8 +43,7 @@ def train_on_good(
 ) -> None:
     inputs = [source, *files_read(preprocessor_of(detector), good.images)]
     check_outputs({"a model file": output, "JSON": json}, inputs)
-    if left_out:
-        tell("note", f"only the label {good.labels[0]} is used, and not {some_of(left_out)}.")
+    tell_notes(good.notes)
     audit, held_out = fit_detector(detector, good, skip_broken, near_copies)
     save(detector, output)
     if json:
@@ -56,8 +55,7 @@ def train_on_good(
         tell(
             "warning",
             "no groups were given, so every image counts as independent. If several show one part, "
-            "new parts will raise more false alarms than is promised. Give a table with a group "
-            "column, or set --group-pattern.",
+            f"new parts will raise more false alarms than is promised. {HOW_TO_GROUP}",
         )
     images = counted(state.n_images, "good image")
     say(f"Trained {name_of_method(detector)} on {images}, and saved it as {output}")

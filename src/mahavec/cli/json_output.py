@@ -17,8 +17,8 @@ from mahavec.runtime.files import atomic_write
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:
-    if "warnings" in content:
-        content = content | {"warnings": list(map(with_flags, content["warnings"]))}
+    for key in content.keys() & {"notes", "warnings"}:
+        content = content | {key: list(map(with_flags, content[key]))}
     with atomic_write(path) as stream:
         stream.write(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 

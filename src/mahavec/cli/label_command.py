@@ -11,6 +11,7 @@ from mahavec.cli import options
 from mahavec.cli.flags import with_flags
 from mahavec.cli.model_options import MODEL, parameters
 from mahavec.cli.options import LABEL_TABLE, Group, with_groups
+from mahavec.cli.paths import data_options
 from mahavec.cli.terminal import command, say, tell
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def label(
             show_default="FOLDER/labels.csv",
         ),
     ] = None,
-    method: options.MethodAtHand = None,
+    method: options.Method = None,
     group_pattern: options.GroupPattern = None,
     host: options.Host = options.LOOPBACK,
     port: options.Port = 0,
@@ -48,15 +49,14 @@ def label(
 ) -> None:
     """Label images in your browser, and train a model whose accuracy is measured fairly."""
     with command(quiet):
-        from mahavec.datasets.table_cells import TableOptions
         from mahavec.labelling.opening import open_session
         from mahavec.web.label_page import label_app
         from mahavec.web.listening import address_of, listen, serve_in_background
 
-        reading, reading_tables = parameters(settings), TableOptions(**table)
+        reading, of_data = parameters(settings), data_options(table, group_pattern)
         with (
             listen(host, port) as listener,
-            open_session(folder, output, reading_tables, reading, group_pattern, seed) as session,
+            open_session(folder, output, of_data, reading, seed) as session,
         ):
             token = secrets.token_urlsafe(24)
             serve_in_background(label_app(session, host, token, with_flags), listener)
@@ -65,7 +65,7 @@ def label(
             if browser:
                 threading.Thread(target=_open, args=[address], daemon=True).start()
             settings |= {"random_state": seed, "n_jobs": jobs}
-            _work(session, method, settings, group_pattern, near_copies)
+            _work(session, method, settings, near_copies)
 
 
 def _open(address: str) -> None:
@@ -79,22 +79,22 @@ def _work(
     session: "Session",
     method: str | None,
     settings: dict[str, Any],
-    group_pattern: str | None,
     near_copies: bool,
 ) -> None:
     """These imports take seconds, and so come after the page is up."""
-    from mahavec.cli.variations import classifiers
+    from mahavec.cli.variations import classifiers, methods_or_default
     from mahavec.embedding.resolving import check_embedding, preprocessor_of
+    from mahavec.exceptions import collected_warnings
     from mahavec.labelling.background import Background
-    from mahavec.labelling.index import best_at_hand, encoder_like
+    from mahavec.labelling.index import encoder_like
     from mahavec.labelling.outputs import Products
 
     with session.display("Loading the method", 1):
-        if method is None:
-            method, warnings = best_at_hand(settings["backbone"], settings["device"])
-            session.tell(*warnings)
-        ((session.method, model),) = classifiers([method], settings).items()
+        with collected_warnings() as warnings:
+            methods = methods_or_default([method] if method else [], settings)
+        session.tell(*warnings)
+        ((session.method, model),) = classifiers(methods, settings).items()
         check_embedding(encoder := encoder_like(model), None)
     session.reading = preprocessor_of(model)
     products = Products(model, session.file.results, near_copies, with_flags)
-    Background(session, encoder, products, group_pattern, near_copies).run()
+    Background(session, encoder, products, near_copies).run()

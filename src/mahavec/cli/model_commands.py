@@ -1,6 +1,7 @@
 """The commands that use a saved model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,11 +9,19 @@ from typer import Argument, Option
 
 from mahavec.cli import options
 from mahavec.cli.options import LABEL_TABLE, LOADING, Group, with_groups, without
-from mahavec.cli.paths import check_outputs, files_read, load_data, load_model
+from mahavec.cli.paths import (
+    check_outputs,
+    data_options,
+    files_read,
+    load_data,
+    load_model,
+    tell_notes,
+)
 from mahavec.cli.start_up import import_scikit_learn
 from mahavec.cli.terminal import command, say, tell
 
 if TYPE_CHECKING:
+    from mahavec.datasets.inventory import Inventory
     from mahavec.embedding.estimator import ImageEstimator
 
 _NOT_CSV = (".json", ".ods", ".tsv", ".xls", ".xlsx")
@@ -62,14 +71,15 @@ def predict(
                 f"the predictions are CSV, which Excel opens too. Call the file {output.stem}.csv."
             )
         classifier = load_model(model, loading, false_alarms)
-        files, groups = _find(classifier, images, table, group_pattern)
-        if per == "group" and not all(groups):
-            raise ValueError("--per group needs a table with a group column, or --group-pattern.")
+        found = _find(classifier, images, table, group_pattern)
+        files, groups = found.images, None
+        if per == "group":
+            groups = _groups_of(found, images[0], table["group_column"], group_pattern)
         check_outputs(
             {"CSV": output, "HTML": report}, [model, *images, *_read_by(classifier, files)]
         )
         columns = _table(classifier, per, top, unsure_below)
-        units = units_of(files, groups if per == "group" else None)
+        units = units_of(files, groups)
         findings = write_predictions(
             classifier, model, units, columns, output, bool(report), near_copies
         )
@@ -87,6 +97,7 @@ def score(
     data: options.Data,
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
+    split: options.Split = None,
     top: options.TopN = None,
     good_label: options.GoodLabel = None,
     false_alarms: options.FalseAlarms = None,
@@ -106,16 +117,20 @@ def score(
     with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation
+        from mahavec.datasets.loading import FOR_TESTING
 
         classifier = load_model(model, loading, false_alarms)
-        dataset = load_data(data, group_pattern, skip_broken, table, annotations)
+        reading = data_options(table, group_pattern, annotations, split, skip_broken)
+        has_classes = isinstance(classifier, mahavec.ImageClassifier)
+        dataset = load_data(data, reading, FOR_TESTING, has_classes)
         inputs = [model, data, *_read_by(classifier, list(dataset.images))]
-        if suspects and isinstance(classifier, mahavec.AnomalyDetector):
+        if suspects and not has_classes:
             raise ValueError(
                 "a model of good images has no classes to suggest. Drop --suspects: its --report "
                 "pictures the worst cases."
             )
         (outputs := Outputs(report, json, suspects, figures)).check(inputs)
+        tell_notes(dataset.notes)
         evaluation = mahavec.score(
             classifier,
             dataset,
@@ -207,7 +222,7 @@ def encode(
         from mahavec.cli.findings import report_findings
 
         encoder = load_model(model, loading, for_vectors=True)
-        files, _ = _find(encoder, images, table)
+        files = _find(encoder, images, table).images
         check_outputs({"a NumPy array": output}, [model, *images, *_read_by(encoder, files)])
         findings = write_vectors(encoder, model, files, output)
         say(*(str(each.file) for each in findings if not each.problem))
@@ -246,12 +261,29 @@ def _find(
     sources: list[Path],
     table: Group,
     group_pattern: str | None = None,
-) -> tuple[list[Path], list[str | None]]:
-    """The images and their groups, less those files that are the others' masks."""
-    from mahavec.datasets.dataset import find_images
+) -> "Inventory":
+    """The images, less those files that are the others' masks."""
+    from mahavec.datasets.loading import find_images
     from mahavec.embedding.estimator import state_of
 
-    rows = find_images(sources, group_pattern, **table)
-    masks = state_of(model).preprocessor.masks_among([row.image for row in rows])
-    rows = [row for row, is_mask in zip(rows, masks, strict=True) if not is_mask]
-    return [row.image for row in rows], [row.group for row in rows]
+    found = find_images(sources, data_options(table, group_pattern).for_a_table)
+    tell_notes(found.omissions)
+    masks = state_of(model).preprocessor.masks_among(found.images)
+    return found.take(row for row, is_mask in enumerate(masks) if not is_mask)
+
+
+def _groups_of(
+    found: "Inventory", source: Path, column: str | None, pattern: str | None
+) -> list[str]:
+    from mahavec.datasets.class_folders import with_folders_as_labels
+
+    if "folder2" in found.folders and column is None and pattern is None:
+        with suppress(ValueError):  # One level may hold classes, and those are no specimens.
+            found = with_folders_as_labels(found, source, None)
+    if not (grouping := found.grouping(column, pattern)).cells:
+        raise ValueError(
+            "--per group needs a folder for each specimen, a table with a group column, or "
+            "--group-pattern."
+        )
+    tell_notes(grouping.notes())
+    return [str(name) for name in grouping.names(list(map(str, found.images)))]

@@ -11,7 +11,7 @@ from typer import Argument, Option
 Command = Callable[..., None]
 Group = dict[str, Any]  # Options by name: their annotations, or in a command their values.
 IMAGES_PANEL = "Images and scans"
-_TABLE_PANEL = "Label tables"
+_TABLE_PANEL = "Labels and groups"
 _MACHINE_PANEL = "Cores, memory, GPU and cluster"
 METHODS = (
     "deep is the most accurate, and downloads a network once. fast needs no download. auto "
@@ -45,7 +45,8 @@ GroupPattern = Annotated[
     str | None,
     Option(
         metavar="REGEX",
-        help="Find each image's group in its file name: '^(.+)_' takes p07 from p07_3.png.",
+        help="Find each image's group in its file's name, or else in its path: '^(.+)_' takes p07 "
+        "from p07_3.png.",
     ),
 ]
 Annotations = Annotated[
@@ -55,6 +56,15 @@ Annotations = Annotated[
         help="Take the labels from each scan's GeoJSON or label image: '{stem}_labels.png'.",
         show_default="'{stem}.geojson', for scans that lie in no class folders",
         rich_help_panel=IMAGES_PANEL,
+    ),
+]
+Split = Annotated[
+    str | None,
+    Option(
+        metavar="train|val|test|all",
+        help="Which images to use, where a column or the folders divide them so.",
+        show_default="train; for score, test; for inspect, all",
+        rich_help_panel=_TABLE_PANEL,
     ),
 ]
 Report = Annotated[
@@ -92,7 +102,11 @@ SkipBroken = Annotated[
 ]
 GoodLabel = Annotated[
     str | None,
-    Option(metavar="NAME", help="For a model of good images: their label.", show_default="good"),
+    Option(
+        metavar="NAME",
+        help="For a model of good images: their label.",
+        show_default="good, OK, normal or the like",
+    ),
 ]
 FalseAlarms = Annotated[
     float | None,
@@ -110,9 +124,9 @@ Scheduler = Annotated[
         rich_help_panel=_MACHINE_PANEL,
     ),
 ]
-MethodAtHand = Annotated[
-    str | None,
-    Option(metavar="NAME", help=f"{METHODS}.", show_default="deep; without its network, fast"),
+DEFAULT_METHOD = "deep; without its network, or with an option of words, fast"
+Method = Annotated[
+    str | None, Option(metavar="NAME", help=f"{METHODS}.", show_default=DEFAULT_METHOD)
 ]
 LOOPBACK = "127.0.0.1"
 Host = Annotated[
@@ -139,6 +153,13 @@ READING: Group = {
         "auto|picture|data",
         "Whether a fourth channel and a palette are transparency and colours, or data.",
     ),
+    "match_channels": optional(
+        bool,
+        IMAGES_PANEL,
+        None,
+        "Where files name their channels, take them by name.",
+        show_default="match",
+    ),
 }
 TILES: Group = {
     "tile": optional(int, IMAGES_PANEL, "PIXELS", "Cut each image into tiles of this side."),
@@ -147,7 +168,8 @@ TILES: Group = {
         float,
         IMAGES_PANEL,
         "MICROMETRES",
-        "Read every image at this scale, by the pixel size that its file records.",
+        "Read every image at this scale, by the pixel size that its file records; 0 never does.",
+        show_default="the training's",
     ),
 }
 MACHINE: Group = {
@@ -173,9 +195,18 @@ LOADING: Group = {
 # These have the names of `load_images`' arguments.
 LABEL_TABLE: Group = {
     "image_column": optional(str, _TABLE_PANEL, "NAME", "The column with the images' paths."),
-    "label_column": optional(str, _TABLE_PANEL, "NAME", "The column with the labels."),
+    "label_column": optional(
+        str,
+        _TABLE_PANEL,
+        "NAME",
+        "The column with the labels; or a level of folders, such as folder2.",
+    ),
     "group_column": optional(
-        str, _TABLE_PANEL, "NAME", "The column with each image's specimen or patient."
+        str,
+        _TABLE_PANEL,
+        "NAME",
+        "The column or level of folders with each image's specimen; or none.",
+        show_default="all that the data says",
     ),
     "image_folder": optional(
         Path, _TABLE_PANEL, "FOLDER", "Where the paths count from, if not the table's folder."
@@ -231,4 +262,6 @@ def reading(values: Group) -> dict[str, Any]:
         given["stack"] = int(stack) if stack.isdecimal() else stack.lower()
     if (read_as := values["read_as"]) is not None:
         given["read_as"] = read_as.lower()
+    if (match_channels := values["match_channels"]) is not None:
+        given["match_channels"] = match_channels
     return given

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from mahavec.cli import options
 from mahavec.cli.options import LABEL_TABLE, READING, Group, with_groups
-from mahavec.cli.paths import check_outputs, load_data, with_tiles_for
+from mahavec.cli.paths import check_outputs, data_options, load_data, tell_notes, with_tiles_for
 from mahavec.cli.terminal import command, say
 
 _MASKS = options.optional(str, None, "PATTERN", "Leave out the mask files that match this.")
@@ -36,6 +36,7 @@ def inspect(
     ],
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
+    split: options.Split = None,
     json: options.Json = None,
     near_copies: options.NearCopies = True,
     *,
@@ -48,20 +49,25 @@ def inspect(
     with command(quiet):
         from mahavec.cli.descriptions import UNLABELLED, show_data, show_model
         from mahavec.datasets import tables
-        from mahavec.datasets.dataset import Dataset, find_images
+        from mahavec.datasets.dataset import Dataset
         from mahavec.datasets.folders import is_image
+        from mahavec.datasets.inventory import ALL
+        from mahavec.datasets.loading import find_images
         from mahavec.io.naming import annotations_of, file_of
 
         is_scan = is_image(file_of(path))
-        if path.is_file() and not is_scan and path.suffix.lower() not in tables.SUFFIXES:
+        if path.is_file() and not is_scan and not tables.is_table(path):
             check_outputs({"JSON": json}, [path])
             show_model(path, json)
             return
         if is_scan and annotations is None and not annotations_of(path, None).is_file():
-            scenes = [row.image for row in find_images([path])]
+            scenes = find_images([path]).images
             data = Dataset(scenes, [UNLABELLED] * len(scenes))
         else:
-            data = load_data(path, group_pattern, True, table, annotations)
+            data = load_data(
+                path, data_options(table, group_pattern, annotations, split, True), [ALL]
+            )
+            tell_notes(data.notes)
         given = options.reading(reading) | {"tile": with_tiles_for(data, reading)["tile"]}
         show_data(path, data, given, near_copies, jobs, json)
 
@@ -108,7 +114,7 @@ def fetch(
             )
         copy_official(OFFICIAL[name], folder)
         say(f"Saved {name} in {folder}. Please credit {CREDIT}")
-        say(f"On any machine, add: --method deep --backbone {shlex.quote(str(folder))}")
+        say(f"On any machine, add: --backbone {shlex.quote(str(folder))}")
 
 
 def cache(

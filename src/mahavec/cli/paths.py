@@ -1,6 +1,6 @@
 """The files that a command reads and writes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from mahavec.runtime.files import check_writable
 
 if TYPE_CHECKING:
     from mahavec.datasets.dataset import Dataset
+    from mahavec.datasets.loading import DataOptions
     from mahavec.preprocessing.preprocessor import Preprocessor
 
 # What a command can write, and the endings that suit it.
@@ -30,23 +31,24 @@ _OF_OTHER_FORMATS = (
 _KNOWN = {*_OF_OTHER_FORMATS.split(), *(each for own in _SUFFIXES.values() for each in own)}
 
 
-def load_data(
-    data: Path,
-    group_pattern: str | None,
-    allow_missing: bool,
-    table: Group,
-    annotations: str | None = None,
-) -> "Dataset":
-    from mahavec import load_images
+def data_options(table: Group, *others: Any, **named: Any) -> "DataOptions":
+    from mahavec.datasets.loading import DataOptions
+    from mahavec.datasets.table_cells import TableOptions
 
-    warn_of_unused_table(data, group_pattern)
-    return load_images(
-        data,
-        group_pattern=group_pattern,
-        allow_missing=allow_missing,
-        annotations=annotations,
-        **table,
-    )
+    return DataOptions(TableOptions(**table), *others, **named)
+
+
+def load_data(
+    source: Path, options: "DataOptions", splits: Sequence[str], as_classes: bool = True
+) -> "Dataset":
+    from mahavec.datasets.loading import existing, labelled_inventory, with_groups
+
+    return with_groups(labelled_inventory(existing(source), options, splits, as_classes), options)
+
+
+def tell_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        tell("note", note)
 
 
 def with_tiles_for(data: "Dataset", settings: Group) -> Group:
@@ -89,11 +91,6 @@ def load_model(
             "--tile. For a finer map, raise --overlap."
         )
     return model.set_params(**tiles, n_jobs=loading["jobs"], **reading(loading))
-
-
-def warn_of_unused_table(data: Path, group_pattern: str | None) -> None:
-    if group_pattern is None and (data / "labels.csv").is_file():
-        tell("warning", f"{data / 'labels.csv'} is not being used. Give it, if it has the groups.")
 
 
 def files_read(preprocessor: "Preprocessor", images: Iterable[Path]) -> list[Path]:

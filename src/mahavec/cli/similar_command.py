@@ -9,7 +9,7 @@ from typer import Argument, Option
 from mahavec.cli import options
 from mahavec.cli.model_options import OF_VECTORS
 from mahavec.cli.options import LABEL_TABLE, Group, with_groups, without
-from mahavec.cli.paths import check_outputs
+from mahavec.cli.paths import check_outputs, tell_notes
 from mahavec.cli.terminal import command
 
 COLUMNS = ("query", "rank", "image", "similarity")
@@ -26,7 +26,7 @@ def similar(
         Path | None,
         Option("--output", "-o", metavar="FILE.csv", help="Write here, not to standard output."),
     ] = None,
-    method: options.MethodAtHand = None,
+    method: options.Method = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -40,21 +40,22 @@ def similar(
         import numpy as np
 
         from mahavec.cli.model_options import MODEL
-        from mahavec.cli.variations import classifiers
-        from mahavec.datasets.dataset import find_images
+        from mahavec.cli.variations import classifiers, methods_or_default
+        from mahavec.datasets.loading import find_images
+        from mahavec.datasets.table_cells import TableOptions
         from mahavec.embedding.resolving import preprocessor_of
         from mahavec.exceptions import warn
         from mahavec.io.spreadsheet import csv_bytes, write_csv
-        from mahavec.labelling.index import best_at_hand, encoder_like, index_of
+        from mahavec.labelling.index import encoder_like, index_of
 
-        examples = [row.image for row in find_images(queries)]
-        files = [row.image for row in find_images([folder], **table)]
+        examples, found = find_images(queries).images, find_images([folder], TableOptions(**table))
+        files = found.images
         check_outputs({"CSV": output}, [folder, *queries, *examples, *files])
-        if method is None:
-            method, warnings = best_at_hand(settings["backbone"], settings["device"])
-            warn(*warnings)
         settings = dict.fromkeys(MODEL) | settings | {"random_state": seed, "n_jobs": jobs}
-        (model,) = classifiers([method], settings).values()
+        (model,) = classifiers(
+            methods_or_default([method] if method else [], settings), settings
+        ).values()
+        tell_notes(found.omissions)
         for example in examples:
             preprocessor_of(model).open(example)  # A broken one shows before the long work.
         index = index_of(files, encoder_like(model), near_copies=False)

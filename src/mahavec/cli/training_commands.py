@@ -12,26 +12,20 @@ from mahavec.cli.model_options import MODEL
 from mahavec.cli.options import LABEL_TABLE, Group, with_groups
 from mahavec.cli.paths import (
     check_outputs,
+    data_options,
     files_read,
     load_data,
-    warn_of_unused_table,
+    tell_notes,
     with_tiles_for,
 )
 from mahavec.cli.terminal import command, say
-
-_TRY_DEEP = "--method deep is usually far more accurate. It downloads a network once (88 MB)."
 
 
 @with_groups(settings=MODEL, table=LABEL_TABLE)
 def train(
     data: options.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    method: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help=f"{options.METHODS}.", show_default="fast; with --good-only, deep"
-        ),
-    ] = None,
+    method: options.Method = None,
     good_only: Annotated[
         bool,
         Option(
@@ -43,6 +37,7 @@ def train(
     false_alarms: options.FalseAlarms = None,
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
+    split: options.Split = None,
     report: options.Report = None,
     json: options.Json = None,
     skip_broken: options.SkipBroken = False,
@@ -58,6 +53,7 @@ def train(
     """Train a classifier on labelled images, or a detector on good ones, and save it."""
     settings |= {"false_alarms": false_alarms, "random_state": seed, "n_jobs": jobs}
     with command(quiet, scheduler):
+        reading = data_options(table, group_pattern, annotations, split, skip_broken)
         if good_only:
             from mahavec.cli.good_only import detector_of, train_on_good
             from mahavec.datasets.good_images import load_good_images
@@ -66,10 +62,10 @@ def train(
                 raise ValueError("--report needs defective images too. Give it to 'mahavec score'.")
             if annotations is not None:
                 raise ValueError("--good-only learns from whole images. Leave out --annotations.")
-            detector = detector_of(method, settings)
-            warn_of_unused_table(data, group_pattern)
-            good, others = load_good_images(data, good_label, group_pattern, skip_broken, **table)
-            train_on_good(detector, good, others, data, output, json, skip_broken, near_copies)
+            good = load_good_images(data, good_label, reading)
+            train_on_good(
+                detector_of(method, settings), good, data, output, json, skip_broken, near_copies
+            )
             return
         if good_label is not None:
             raise ValueError("--good-label is for --good-only. Add that, or leave it out.")
@@ -77,21 +73,23 @@ def train(
         from mahavec import save
         from mahavec.cli.evaluation_output import Outputs, show_headline
         from mahavec.cli.json_output import training_json, write_json
-        from mahavec.cli.variations import classifiers
+        from mahavec.cli.variations import classifiers, methods_or_default
+        from mahavec.datasets.loading import FOR_TRAINING
         from mahavec.embedding.estimator import state_of
         from mahavec.embedding.resolving import preprocessor_of
         from mahavec.evaluation.scoring import fit_and_score
         from mahavec.models.classifier import audit_training
 
-        dataset = load_data(data, group_pattern, skip_broken, table, annotations)
-        settings = with_tiles_for(dataset, settings)
-        ((name, model),) = classifiers(["fast" if method is None else method], settings).items()
+        dataset = load_data(data, reading, FOR_TRAINING)
+        methods = methods_or_default([] if method is None else [method], settings)
+        ((name, model),) = classifiers(methods, with_tiles_for(dataset, settings)).items()
         if report and not model.calibrate:
             raise ValueError(
                 "--report shows the images held out to calibrate. Drop --no-calibrate."
             )
         inputs = [data, *files_read(preprocessor_of(model), dataset.images)]
         check_outputs({"a model file": output, "HTML": report, "JSON": json}, inputs)
+        tell_notes(dataset.notes)
         audit = audit_training(model, dataset, skip_broken, near_copies)
         held_out = fit_and_score(model, audit)
         save(model, output)
@@ -105,8 +103,6 @@ def train(
             say(*state_of(model).promise())
             if held_out:
                 show_headline(held_out, told=audit.warnings())
-        if method is None:
-            say(_TRY_DEEP)
         if report and not held_out:
             raise ValueError("no image could be held out, so there is no report. Add images.")
 
@@ -117,7 +113,9 @@ def evaluate(
     method: Annotated[
         list[str] | None,
         Option(
-            metavar="NAME", help=f"{options.METHODS}. Repeat it to compare.", show_default="fast"
+            metavar="NAME",
+            help=f"{options.METHODS}. Repeat it to compare.",
+            show_default=options.DEFAULT_METHOD,
         ),
     ] = None,
     folds: Annotated[
@@ -134,6 +132,7 @@ def evaluate(
     ] = None,
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
+    split: options.Split = None,
     top: options.TopN = None,
     report: options.Report = None,
     json: options.Json = None,
@@ -158,13 +157,17 @@ def evaluate(
     with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation
-        from mahavec.cli.variations import classifiers
+        from mahavec.cli.variations import classifiers, methods_or_default
+        from mahavec.datasets.loading import FOR_TRAINING
         from mahavec.embedding.resolving import preprocessor_of
 
-        dataset = load_data(data, group_pattern, skip_broken, table, annotations)
-        models = classifiers(method or ["fast"], with_tiles_for(dataset, settings))
+        reading = data_options(table, group_pattern, annotations, split, skip_broken)
+        dataset = load_data(data, reading, FOR_TRAINING)
+        methods = methods_or_default(method or [], settings)
+        models = classifiers(methods, with_tiles_for(dataset, settings))
         read = {f for m in models.values() for f in files_read(preprocessor_of(m), dataset.images)}
         (outputs := Outputs(report, json, suspects, figures)).check([data, *read])
+        tell_notes(dataset.notes)
         evaluation = mahavec.evaluate(
             dataset,
             models,
@@ -182,5 +185,3 @@ def evaluate(
         )
         with outputs.first(evaluation):
             show_evaluation(evaluation)
-        if not method:
-            say("", _TRY_DEEP)

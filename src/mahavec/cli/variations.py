@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 from mahavec.cli.model_options import MODEL, parameters
 from mahavec.cli.options import MACHINE, Group
 from mahavec.embedding.recipes import METHODS, method_name
+from mahavec.embedding.resolving import default_method
 from mahavec.models.classifier import ImageClassifier
 
 # Each option of a model is a setting. Its annotation has the form Annotated[kind | None, …].
@@ -48,6 +49,10 @@ def _value(text: str, key: str, value: str, kind: type) -> Any:
             f"in --method {text}, {key} takes {_WANTED[kind]}; got {value!r}. Put commas between "
             "the settings."
         ) from None
+
+
+def methods_or_default(texts: list[str], settings: Group) -> list[str]:
+    return texts or [default_method(parameters(settings))]
 
 
 def classifiers(texts: list[str], settings: Group) -> dict[str, ImageClassifier]:

@@ -1,49 +1,46 @@
 """Scans with annotations beside them, as labelled regions."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import shapely
 
 from mahavec.datasets import geojson
 from mahavec.datasets.geojson import Outline
+from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.label_images import traced
-from mahavec.datasets.tables import Row
 from mahavec.exceptions import warn
 from mahavec.io.naming import annotations_of
 from mahavec.io.regions import Region
 from mahavec.runtime.text import counted, some_of
 
 
-def annotated_regions(
-    scans: Sequence[Row], pattern: str | None
-) -> list[tuple[Region, str, str | None]]:
-    """Each region, with its label and its scan's group."""
-    files = {scan: annotations_of(scan.image, pattern) for scan in scans}
+def annotated_regions(scans: Inventory, pattern: str | None) -> Inventory:
+    """Each region has its label, and all that is known of its scan."""
+    images = dict(enumerate(scans.images))
+    files = {row: annotations_of(scan, pattern) for row, scan in images.items()}
     # A label image lies among the scans.
-    taken = {os.path.realpath(file) for scan, file in files.items() if file != scan.image}
-    files = {scan: f for scan, f in files.items() if os.path.realpath(scan.image) not in taken}
-    found = {scan: file for scan, file in files.items() if file.is_file() and file != scan.image}
+    taken = {os.path.realpath(file) for row, file in files.items() if file != images[row]}
+    files = {row: f for row, f in files.items() if os.path.realpath(images[row]) not in taken}
+    found = {row: file for row, file in files.items() if file.is_file() and file != images[row]}
     if not found:
         example = next(iter(files.values()), "a scan's name with .geojson")
         raise FileNotFoundError(
             f"no scan has annotations beside it, such as {example}. Name them with `annotations`, "
             "as in '{stem}_labels.png'."
         )
-    if bare := [str(scan.image) for scan in files if scan not in found]:
+    if bare := [str(images[row]) for row in files if row not in found]:
         warn(f"{counted(len(bare), 'scan')} without annotations left out: {some_of(bare)}.")
-    regions = [
-        (region, label, scan.group)
-        for scan, file in found.items()
-        for region, label in _regions(scan.image, file)
-    ]
+    regions = [(row, *each) for row, file in found.items() for each in _regions(images[row], file)]
     if not regions:
         raise ValueError(
             f"there is no area with a class in {some_of(map(str, found.values()))}. Draw some, and "
             "set their classes."
         )
-    return regions
+    rows, outlined, labels = zip(*regions, strict=True)
+    return replace(scans.take(rows), images=list(outlined), labels=list(labels))
 
 
 def _regions(scan: Path, file: Path) -> Iterator[tuple[Region, str]]:

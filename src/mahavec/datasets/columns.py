@@ -1,16 +1,17 @@
 """The header of a label table, and which column plays which role."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
-from unicodedata import normalize
 
+from mahavec.datasets.layout import Columns
 from mahavec.datasets.sheets import Rows, Sheets
+from mahavec.datasets.vocabulary import SPECIMENS, TEST, TRAIN, heading_key, split_named
 from mahavec.runtime.text import some_of
 
-_SPECIMENS = "specimen|patient|subject|sample|slide|case|donor|animal|mouse"
+NONE = "none"  # In place of a column's name, it means that there is no such column.
 # For each role: its own name, then its synonyms, the surer ones first. In a heading, case,
 # spaces and punctuation do not count.
 _NAMES = {
@@ -25,17 +26,31 @@ _NAMES = {
         "(class|label|category)(name|label)|class(es)?|category",
         "(class|label|category)id|target|(ground)?truth|species|diagnosis|type",
     ],
-    "group": ["groups?", "group(id|name)", f"({_SPECIMENS})(id|name|no|number)?"],
+    "group": ["groups?", "group(id|name)", f"({SPECIMENS})(id|name|no|number)?"],
 }
-# These may be what several images share. That is too unsure to act on, but worth a mention.
-_SPECIMEN_LIKE = re.compile(
-    f"(metadata)?({_SPECIMENS}|pat|lesion|participant|person|individual|volunteer|study|series"
-    "|exam|biopsy|block|section|plate|well|dish|culture|isolate|plant|leaf|tree|rat|fish|embryo"
-    "|batch|lot|wafer|part|serial)(u?id|name|no|nr|number|code)?"
+_SUFFIX = "(u?id|name|no|nr|number|code)?"
+_SPECIMEN = re.compile(f"(metadata)?({SPECIMENS}|pat|serial){_SUFFIX}|groups?(id|name)?")
+# These are specimens in some sets. In others they are numbered within a specimen, or hold many.
+_PERHAPS_SPECIMEN = re.compile(
+    "(metadata)?(study|series|exam|block|section|core|plate|dish|culture|plant|leaf|tree|fish"
+    f"|batch|lot|part|video){_SUFFIX}"
 )
 _ENDS_IN_ID = re.compile(r"(^|[\W_])(?i:u?id)$|[a-z]I[dD]$")
+_NO_SPECIMEN = re.compile(
+    "(metadata)?(scanner|microscope|camera|device|site|annotator|rater|user|operator|project|task"
+    f"|channel|field|frame){_SUFFIX}"
+)
+_SURE_LABEL = re.compile("labels?|class(es)?|(class|label)(name|label|id)")
+_OUTCOME = re.compile(
+    ".*(label|class|category|target|truth|species|genus|diagnosis|dx|type|grade|stage|score"
+    "|severity|status|condition|treatment|defect|quality|result|verdict|outcome)(id|name)?"
+)
+_SPLIT = re.compile("(data)?(split|set|subset|partition|phase|usage|fold)(name|type)?")
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _ROWS_ABOVE_HEADER = 100
 _COLUMNS_NAMED = 30
+_MOST_SPLITS = 8
+_FEW_ROWS = 5  # In a shorter table, even a class need not repeat.
 
 
 class Header(NamedTuple):
@@ -49,12 +64,12 @@ def find_header(
 ) -> Header | None:
     """Under whichever separator, or on whichever sheet, names the most columns.
 
-    `chosen` has the user's own heading for some roles.
+    `chosen` has the user's own heading for some roles. The group's need not be in the table.
     """
     found, failure = [], None
     for rows in sheets.readings():
         try:
-            found += _header_in(rows, {*required, *chosen}, chosen)
+            found += _header_in(rows, {*required, *chosen} - {"group"}, chosen)
         except ValueError as error:  # Perhaps only under this separator.
             failure = failure or error
     if failure and not found:
@@ -73,7 +88,7 @@ def lack_of_header(
     """Says which columns were wanted, and which the likeliest header has."""
     rows = [cells for each in sheets.readings() for _, cells in islice(each, _ROWS_ABOVE_HEADER)]
     cells = max(rows, key=lambda row: (sum(map(bool, row)), len(_roles(row, chosen))), default=[])
-    roles = list(dict.fromkeys([*required, *chosen]))
+    roles = [role for role in dict.fromkeys([*required, *chosen]) if role != "group"]
     wanted = " and ".join(f"{chosen[r]} (as the {r})" if r in chosen else r for r in roles)
     lacking = [role for role in roles if role not in _roles(cells, chosen)] or roles
     options = " and ".join(f"`{role}_column`" for role in lacking)
@@ -86,8 +101,9 @@ def lack_of_header(
 
 
 def only_column(role: str, header: Header, path: Path) -> int:
+    """Several columns may name specimens, since all of them are kept together."""
     first, *others = columns = header.columns[role]
-    if others:
+    if others and role != "group":
         raise ValueError(
             f"{path} has {len(columns)} columns that could be the {role}: "
             f"{some_of(header.cells[index] for index in columns)}. Name just one of them {role}, "
@@ -96,19 +112,72 @@ def only_column(role: str, header: Header, path: Path) -> int:
     return first
 
 
-def is_group_heading(heading: str) -> bool:
-    return "group" in _roles([heading], {})
+def column_called(name: str, headings: Iterable[str]) -> str | None:
+    """The heading as the table spells it."""
+    alike = [heading for heading in headings if heading_key(heading) == heading_key(name)]
+    return name if name in alike else next(iter(alike), None)
 
 
-def looks_like_specimen_id(heading: str, values: Sequence[str], labels: Sequence[str]) -> bool:
-    """Judge by its name, or by ids that some rows share and that do not just number the classes."""
-    if _SPECIMEN_LIKE.fullmatch(_key(heading)):
-        return True
-    n_values, n_pairs = len(set(values)), len(set(zip(values, labels, strict=True)))
-    numbers_the_classes = n_values == n_pairs == len(set(labels))
-    return (
-        bool(_ENDS_IN_ID.search(heading)) and 1 < n_values < len(values) and not numbers_the_classes
-    )
+def specimen_columns(columns: Columns, labels: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns that name each image's specimen, and those that may."""
+    sure, unsure = list[str](), list[str]()
+    for heading, cells in columns.items():
+        if _SPECIMEN.fullmatch(key := heading_key(heading)):
+            sure.append(heading)
+        elif _PERHAPS_SPECIMEN.fullmatch(key):
+            # A leaf's id is its own, while `leaf` may count the leaves of each plant.
+            is_id = key.endswith("id") and not key.startswith(("batch", "lot", "plate", "study"))
+            (sure if is_id else unsure).append(heading)
+        elif _ENDS_IN_ID.search(heading) and not _NO_SPECIMEN.fullmatch(key):
+            is_shared = 1 < len(set(cells)) < len(cells) and not restates(cells, labels)
+            sure += [heading] if is_shared and not _OUTCOME.fullmatch(key) else []
+    return sure, unsure
+
+
+def rival_labels(heading: str | None, columns: Columns, labels: Sequence[str]) -> list[str]:
+    """The other columns that may as well be the label. None is for a column for each class."""
+    key = heading_key(heading or "")
+    if _SURE_LABEL.fullmatch(key):
+        return []
+    # `type` says so little that any column of a few values rivals it.
+    return [
+        name
+        for name in categories_among(columns, labels)
+        if (key == "type" or _OUTCOME.fullmatch(heading_key(name)))
+        and not restates(columns[name], labels)
+    ]
+
+
+def categories_among(columns: Columns, labels: Sequence[str]) -> list[str]:
+    """The columns whose values vary and repeat, and that name no specimen, instrument or split."""
+    known = {*chain(*specimen_columns(columns, labels)), *(split_column(columns) or ())[:1]}
+    return [
+        name
+        for name, cells in columns.items()
+        if name not in known and not _NO_SPECIMEN.fullmatch(heading_key(name)) and any(cells)
+        if len(set(cells)) > 1 and (len(set(cells)) < len(cells) or len(cells) < _FEW_ROWS)
+    ]
+
+
+def split_column(columns: Columns) -> tuple[str, list[str]] | None:
+    """Its heading, and each row's split. A row of any other name has empty text, and trains."""
+    for heading, cells in columns.items():
+        key, values = heading_key(heading), set(cells) - {""}
+        if flag := re.fullmatch("is(train|test)(ing)?(image|set)?", key):
+            sides = (TEST, TRAIN) if flag[1] == "train" else (TRAIN, TEST)
+            splits = {v: sides[_FLAGS[v.lower()]] if v.lower() in _FLAGS else "" for v in values}
+        elif len(values) <= _MOST_SPLITS:
+            splits = {value: split_named(value) for value in values}
+        else:
+            continue
+        found = set(splits.values())
+        if any(found) and (flag or _SPLIT.fullmatch(key) or (found > {TRAIN} and all(found))):
+            return heading, [splits.get(cell, "") for cell in cells]
+    return None
+
+
+def restates(cells: Sequence[str], labels: Sequence[str]) -> bool:
+    return len(set(cells)) == len(set(zip(cells, labels, strict=True))) == len(set(labels))
 
 
 def _header_in(rows: Rows, required: set[str], chosen: Mapping[str, str]) -> list[Header]:
@@ -127,17 +196,15 @@ def _header_in(rows: Rows, required: set[str], chosen: Mapping[str, str]) -> lis
 
 
 def _roles(cells: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
-    keys, found = dict(enumerate(map(_key, cells))), {}
+    keys, found = dict(enumerate(map(heading_key, cells))), {}
     for role, heading in chosen.items():
         as_typed = [index for index, cell in enumerate(cells) if cell == heading]
-        found[role] = as_typed or [index for index, key in keys.items() if key == _key(heading)]
+        found[role] = as_typed or [
+            index for index, key in keys.items() if key == heading_key(heading)
+        ]
     taken = set(chain(*found.values()))
     free = {index: key for index, key in keys.items() if index not in taken}
     for role, patterns in _NAMES.items():
         matches = ([i for i, key in free.items() if re.fullmatch(p, key)] for p in patterns)
         found.setdefault(role, next(filter(None, matches), []))
     return {role: found[role] for role in _NAMES if found[role]}
-
-
-def _key(heading: str) -> str:
-    return re.sub(r"[\s_#:*-]", "", normalize("NFKC", heading).casefold()).rstrip(".")

@@ -1,23 +1,20 @@
-"""Folders of images, and folders of class folders."""
+"""The images that lie in a folder, at any depth."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
+from mahavec.datasets.companions import companions_among, omissions_of
 from mahavec.datasets.exports import exports_of
-from mahavec.datasets.tables import Row
+from mahavec.datasets.inventory import Inventory
+from mahavec.datasets.layout import columns_of_a_tree, folders_of
 from mahavec.exceptions import warn
 from mahavec.io import decoding
 from mahavec.io.formats.catalogue import INSTALL, by_name, images_in
-from mahavec.io.naming import annotations_of, file_of, is_folder
+from mahavec.io.naming import annotations_of, is_folder
 from mahavec.runtime.text import counted, some_of
 
-_TRAINING = re.compile(r"(.*[\W_])?train(ing)?([\W_]*(set|data|images))?", re.IGNORECASE)
-_TEST = re.compile(
-    r"(.*[\W_])?(test(ing)?|val(id(ation)?)?|eval|dev)([\W_]*(set|data|images))?", re.IGNORECASE
-)
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 # These are images too, and to pass over them in silence would lose data.
 _OTHER_FORMATS = {
@@ -40,17 +37,33 @@ def _is_other_image(path: Path) -> bool:
     return path.suffix.lower() in _OTHER_SUFFIXES and not path.is_dir()
 
 
-def images_under(folder: Path) -> list[Path]:
-    return _images(list(_walk(folder)))
+def read_folder(root: Path, keep_masks: bool = False) -> Inventory:
+    """Its images, as yet without labels. Masks and thumbnails are left out."""
+    images = _images(list(_walk(root)))
+    companions = {} if keep_masks else companions_among(images, _paths_from(root, images))
+    found = inventory_under(root, [image for image in images if image not in companions])
+    return found.omitting(*omissions_of(companions))
+
+
+def inventory_under(root: Path, images: list[Path]) -> Inventory:
+    paths = _paths_from(root, images)
+    folders = columns_of_a_tree(list(map(folders_of, paths)))
+    return Inventory(list(images), [""] * len(images), paths, folders=folders)
+
+
+def _paths_from(root: Path, images: list[Path]) -> list[Path]:
+    return [Path(*image.parts[len(root.parts) :]) for image in images]
 
 
 def files_under(folder: Path) -> tuple[list[Path], dict[Path, str]]:
     """The images that mahavec can read, and for each of the other images why it is left out."""
     images, unknown, lacking, exported = _sorted(list(_walk(folder)))
-    return images, {
+    companions = companions_among(images, _paths_from(folder, images))
+    return [image for image in images if image not in companions], {
         **dict.fromkeys(unknown, "its format cannot be read. Export it as TIFF or PNG."),
         **{file: f"it is in the format {name}. {INSTALL}" for file, name in lacking.items()},
         **{raw: f"its export {export.name} is used." for raw, export in exported.items()},
+        **{file: f"it is a {kind}." for file, kind in companions.items()},
     }
 
 
@@ -67,47 +80,22 @@ def loose_images(root: Path) -> list[Path]:
     return _images([entry for entry in _entries(root) if not is_folder(entry)])
 
 
-def class_folders(root: Path) -> list[Row]:
-    classes = list(filter(is_folder, _entries(root)))
-    _refuse_splits(root, classes)
-    labels = {file: _name(folder) for folder in classes for file in _walk(folder)}
-    rows = [Row(image, labels[file_of(image)], None) for image in _images(list(labels))]
-    if drawn := [str(file) for file in labels if file.suffix.lower() == ".geojson"]:
+def warn_of_unused(root: Path, images: Sequence[Path]) -> None:
+    """What lies in or beside the class folders, and may have been meant to count."""
+    filled = {image.parts[len(root.parts)] for image in images}
+    empty = []
+    for folder in filter(is_folder, _entries(root)):
+        files = list(_walk(folder))
+        if folder.name not in filled and not any(map(is_image, files)):
+            empty.append(folder.name)
+        elif drawn := [file for file in files if file.suffix.lower() == ".geojson"]:
+            warn(
+                f"the folders are taken as the classes, and annotations such as {drawn[0]} are "
+                "not used. To train on those, set `annotations` to '{stem}.geojson'."
+            )
+    if empty:
         warn(
-            f"the folders are taken as the classes, and annotations such as {drawn[0]} are not "
-            "used. To train on those, set `annotations` to '{stem}.geojson'."
-        )
-    if not rows:
-        raise ValueError(
-            f"{root} has no class folders with images. Put each class's images in a folder of its "
-            f"own, such as {root / 'healthy'} and {root / 'damaged'}, or give a label table. "
-            "To make the labels, run 'mahavec label'. To train on good images alone, use "
-            "`AnomalyDetector`. For scans with label images, set `annotations`."
-        )
-    filled = {row.label for row in rows}
-    if empty := [folder.name for folder in classes if _name(folder) not in filled]:
-        message = (
             f"these folders hold no image of a known format, and are no classes: {some_of(empty)}."
-        )
-        warn(message)
-    if loose := [
-        entry.name for entry in _entries(root) if is_image(entry) or _is_other_image(entry)
-    ]:
-        message = f"these images lie in no class folder, and are left out: {some_of(loose)}."
-        warn(message)
-    return rows
-
-
-def _refuse_splits(root: Path, folders: list[Path]) -> None:
-    """Among buses and cars, `train` may be a class; but then it holds no class folders."""
-    training = [folder for folder in folders if _TRAINING.fullmatch(folder.name)]
-    test = [folder for folder in folders if _TEST.fullmatch(folder.name)]
-    if not training or not test:
-        return
-    if len(training + test) == len(folders) or any(map(is_folder, _entries(training[0]))):
-        raise ValueError(
-            f"{root} holds {training[0].name} and {test[0].name}, which are not classes.\n"
-            f"Train on {training[0]}, and then test the model on {test[0]} with 'mahavec score'."
         )
 
 

@@ -1,93 +1,106 @@
-"""Which images of a set are the good ones."""
+"""Which images of a set are known to be good."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mahavec.datasets import tables
-from mahavec.datasets.dataset import Dataset, find_images, load_images, subset
-from mahavec.datasets.table_cells import TableOptions
-from mahavec.exceptions import warn
+from mahavec.datasets.class_folders import labelled_folder, table_in
+from mahavec.datasets.columns import NONE, categories_among
+from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.inventory import Inventory
+from mahavec.datasets.loading import (
+    FOR_TRAINING,
+    DataOptions,
+    existing,
+    find_images,
+    of_split,
+    with_groups,
+)
+from mahavec.datasets.vocabulary import means_good, mentions_defect
 from mahavec.io.naming import is_folder
 from mahavec.runtime.text import some_of
 
 GOOD = "good"
+_IF_ALL_ARE_GOOD = "If every image is good, set `label_column` to none."
 
 
-def good_label_among(labels: Iterable[Any], wanted: Any) -> str:
-    """The label as the data spell it, which may be in another case."""
+def good_label_among(labels: Iterable[Any], wanted: Any, remedy: str = "") -> str:
+    """The label as the data spell it. Unless one is wanted, it is `good`, `OK` or the like."""
     names = sorted(set(map(str, labels)))
-    if len(found := _matching(names, wanted)) != 1:
+    text = GOOD if wanted is None else str(wanted)
+    found = [name for name in names if name == text]
+    found = found or [name for name in names if name.casefold() == text.casefold()]
+    if wanted is None:
+        found = found or list(filter(means_good, names))
+    if len(found) != 1:
+        lack = (
+            "it is not clear which images are good"
+            if wanted is None
+            else f"no image has the label {text!r}"
+        )
         raise ValueError(
-            f"no image has the label {str(wanted)!r}. Name the good images' label with "
-            f"`good_label`: the labels are {some_of(names, 20)}."
+            f"{lack}. Name the good images' label with `good_label`: the labels are "
+            f"{some_of(names, 20)}. {remedy}".strip()
         )
     return found[0]
 
 
-def _matching(names: list[str], wanted: Any) -> list[str]:
-    exact = [name for name in names if name == str(wanted)]
-    return exact or [name for name in names if name.casefold() == str(wanted).casefold()]
+def load_good_images(source: Path, good_label: str | None, options: DataOptions) -> Dataset:
+    """The images with the good label; or all of them, if nothing tells them apart."""
+    found = of_split(_inventory(existing(source), good_label, options), options.split, FOR_TRAINING)
+    if not any(found.labels):
+        if options.table.label_column != NONE:
+            _refuse_hidden_labels(source, found, good_label)
+        return with_groups(replace(found, labels=[GOOD] * len(found.images)), options)
+    labels = [label or source.resolve().name for label in found.labels]
+    good = good_label_among(labels, good_label, _IF_ALL_ARE_GOOD)
+    found = replace(found, labels=labels)
+    if others := sorted(set(labels) - {good}):
+        omission = f"Only the label {good} is used, and not {some_of(others)}."
+        found = found.only((label == good for label in labels), omission)
+    return with_groups(found, options)
 
 
-def load_good_images(
-    source: Path, good_label: str | None, group_pattern: str | None, skip_broken: bool, **table: Any
-) -> tuple[Dataset, list[str]]:
-    """All the images, or those with the good label if there are labels; and the other labels."""
-    options = TableOptions(**table)
-    is_table = source.is_file() and source.suffix.lower() in tables.SUFFIXES
-    if is_table and tables.has_labels(source, options):
-        data = load_images(source, group_pattern=group_pattern, allow_missing=skip_broken, **table)
-    else:
-        data = _by_subfolder(source, find_images([source], group_pattern, **table))
-        if is_table:
-            _check_other_columns(source, tables.other_columns(source, options), good_label)
-        if is_table or (good_label is None and not _matching(data.labels.tolist(), GOOD)):
-            _warn_of_several_folders(data)
-            return data, []
-    names = sorted(set(map(str, data.labels)))
-    good = good_label_among(names, GOOD if good_label is None else good_label)
-    return subset(data, np.flatnonzero(data.labels == good)), [n for n in names if n != good]
+def _inventory(source: Path, good_label: str | None, options: DataOptions) -> Inventory:
+    table = options.for_a_table
+    if tables.is_table(source):
+        has_labels = tables.has_labels(source, table)
+        return tables.read_table(source, table, has_labels, options.allow_missing)
+    if not is_folder(source):
+        return find_images([source], table)
+    if table.label_column is None and _is_the_good_folder(source, good_label):
+        table = table._replace(label_column=NONE)
+    if not (found := labelled_folder(source, table, options.allow_missing)).images:
+        raise ValueError(f"there are no images in {source}. Check the path.")
+    return found
 
 
-def _warn_of_several_folders(data: Dataset) -> None:
-    """They may as well be batches as classes."""
-    if len(names := np.unique(data.labels).tolist()) > 1:
-        warn(
-            f"the images in {some_of(names)} are all taken as good. If some of these folders hold "
-            "defects, name the good one with `good_label`."
-        )
+def _is_the_good_folder(folder: Path, good_label: str | None) -> bool:
+    """Its subfolders are then parts or batches, unless their names or a table say otherwise."""
+    if table_in(folder):
+        return False
+    name, names = folder.resolve().name, (e.name for e in folder.rglob("*") if e.is_dir())
+    is_good = means_good(name) if good_label is None else name.casefold() == good_label.casefold()
+    return is_good and not any(means_good(each) or mentions_defect(each) for each in names)
 
 
-def _check_other_columns(path: Path, others: dict[str, list[str]], good_label: str | None) -> None:
-    """One of them may hold the labels, under a heading that does not say so."""
-    remedy = "If one of them tells good images from defective ones, name it with `label_column`."
-    for heading, cells in others.items():
-        if len(set(cells)) > 1 and _matching(cells, good_label or GOOD):
-            raise ValueError(
-                f"{path} has no label column, but its column {heading} says which images are "
-                "good. Name that with `label_column`."
-            )
-    if good_label is not None:
+def _refuse_hidden_labels(source: Path, found: Inventory, good_label: str | None) -> None:
+    """A column under any heading, or the files' names, may tell good images from defective ones."""
+    if columns := categories_among({h: found.table[h] for h in found.other_headings}, found.labels):
         raise ValueError(
-            f"{path} has no label column. Name one with `label_column`, or leave out `good_label`."
+            f"{source} has no label column, but {' or '.join(columns)} may say which images are "
+            f"good. Name that with `label_column`. {_IF_ALL_ARE_GOOD}"
         )
-    if varying := [heading for heading, cells in others.items() if len(set(cells)) > 1]:
-        warn(
-            f"{path}: every image is taken as good, and the columns {some_of(varying)} are "
-            f"ignored. {remedy}"
+    marked = [str(image) for image in found.images if mentions_defect(image.stem)]
+    if 0 < len(marked) < len(found.images):
+        raise ValueError(
+            f"by their names, some images show defects: {some_of(marked, 3)}. Move them out of "
+            f"{source}. {_IF_ALL_ARE_GOOD}"
         )
-
-
-def _by_subfolder(source: Path, rows: list[tables.Row]) -> Dataset:
-    """Images that lie in no subfolder have the name of the source as their label."""
-    images, _, groups = zip(*rows, strict=True)
-    if any(groups) and not all(groups):
-        raise ValueError(f"the group of {images[groups.index(None)]} is empty. Fill it in.")
-    folders = [
-        image.relative_to(source).parts[:-1] if is_folder(source) else () for image in images
-    ]
-    labels = [parts[0] if parts else source.resolve().name for parts in folders]
-    return Dataset(images, labels, groups if any(groups) else None)
+    if good_label is not None and good_label.casefold() != source.resolve().name.casefold():
+        raise ValueError(
+            f"{source} has no labels. Name their column with `label_column`, or leave out "
+            "`good_label`."
+        )

@@ -1,13 +1,13 @@
 """From a table's cell to the image file that it means."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
 
-from mahavec.exceptions import warn
 from mahavec.io.decoding import SUFFIXES
 from mahavec.io.formats.catalogue import by_name
 from mahavec.io.naming import has_file
@@ -63,9 +63,18 @@ def folder_of_predictions(table: Path, cells: Sequence[str]) -> Path:
     best = max(found, key=lambda folder: len(found[folder]))
     for other, files in found.items():
         if len(files) == len(found[best]) and files != found[best]:
-            warn(
-                f"the paths in {table} were followed from {best.resolve()}, but lead to images "
-                f"from {other.resolve()} too. Choose with `image_folder`."
+            raise ValueError(
+                f"the paths in {table} lead to images from {best.resolve()}, and to others from "
+                f"{other.resolve()}. Choose with `image_folder`."
             )
-            break
     return best
+
+
+def folder_of_labels(table: Path, cells: Sequence[str]) -> Path:
+    """The table's own folder; or the one above, if the paths count from there, as in VisA."""
+    own, above = table.parent, Path(os.path.normpath(table.parent / ".."))
+    some = [cell for cell in cells[:_CELLS_TRIED] if re.search(r"[/\\]", cell)]
+    lie_above = (
+        some and not any(map(Locator(own).find, some)) and any(map(Locator(above).find, some))
+    )
+    return above if lie_above else own

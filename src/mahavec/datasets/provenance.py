@@ -27,12 +27,11 @@ def is_guided(how: str) -> bool:
 def bias_of(hows: Iterable[str]) -> list[str]:
     """A warning, if these labels cannot give a fair accuracy."""
     counts = Counter(hows)
+    del counts[ACCEPTED]  # Those are never tested.
     if not (guided := sum(counts[how] for how in _GUIDED)):
         return []
     return [
-        f"{guided:,} of these {counts.total():,} labels are of images that were not drawn at "
-        f"random, and {counts[ACCEPTED]:,} of those were accepted from a model, as the column "
-        f"{HOW} says. So this accuracy is biased: accepted labels raise it, and images chosen for "
-        "being hard lower it. "
-        "Quote the one that 'mahavec label' measures on its random sample."
+        f"{guided:,} of the {counts.total():,} labels that can be tested are of images that were "
+        f"not drawn at random, as the column {HOW} says. So this accuracy is biased: images chosen "
+        "for being hard lower it. Quote the one that 'mahavec label' measures on its random sample."
     ]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mahavec.datasets import columns
+from mahavec.datasets.layout import is_level
 from mahavec.datasets.provenance import HOW, is_how
 from mahavec.datasets.sheets import UNCOMPUTED, Number, Sheets
 from mahavec.exceptions import warn
@@ -32,8 +33,16 @@ class TableOptions(NamedTuple):
         given = {"image": self.image_column, "label": self.label_column, "group": self.group_column}
         return {role: str(heading) for role, heading in given.items() if heading is not None}
 
+    @property
+    def labels_by_folders(self) -> bool:
+        """Whether the user has said that the labels are a level of the folders, or are absent."""
+        return is_level(name := str(self.label_column)) or name == columns.NONE
+
     def refuse_without_a_table(self) -> None:
-        if given := [name for name, value in self._asdict().items() if value is not None]:
+        """The folders and the files' origins are columns too."""
+        by_folders = self.label_column is None or self.labels_by_folders
+        options = self._replace(group_column=None, label_column=None if by_folders else "")
+        if given := [name for name, value in options._asdict().items() if value is not None]:
             name = "the table's `encoding`" if given[0] == "encoding" else f"`{given[0]}`"
             raise ValueError(f"{name} applies to a label table. Give one, or leave it out.")
 
@@ -87,8 +96,7 @@ class Cells:
         if not (encoding := self._sheets.guessed_encoding):
             return
         roles = reversed(self._columns.values())  # The labels say more than the files' names.
-        used = [self.headings[index] for index in self._classes]
-        used += [cell for index in roles for cell in self._column(index)]
+        used = [*self.class_headings, *(cell for index in roles for cell in self._column(index))]
         if doubtful := [cell for cell in dict.fromkeys(used) if not cell.isascii()]:
             warn(
                 f"{self.path} is not Unicode, and was read as {encoding}, which gives: "
@@ -114,27 +122,13 @@ class Cells:
             self._spell_numbers_alike(role, records)
         return records
 
-    def unused_ids(self, labels: Sequence[str]) -> list[str]:
-        """Also warns of those beside a group column: a `group` may be a treatment, and not the
-        patient that must not be split."""
-        others = self.other_columns()
-        ids = [h for h, own in others.items() if columns.looks_like_specimen_id(h, own, labels)]
-        if "group" not in self._columns:
-            return ids
-        groups = self._column(taken := self._columns["group"])
-        rivals = [
-            heading
-            for heading, own in others.items()
-            if columns.is_group_heading(heading)
-            or (heading in ids and len(set(zip(own, groups, strict=True))) > len(set(own)))
-        ]
-        if rivals and "group" not in self._chosen:
-            warn(
-                f"{self.path}: the column {self.headings[taken]} keeps images together, and "
-                f"{some_of(rivals)} is ignored. If that is the specimen or patient, choose it "
-                "with `group_column`."
-            )
-        return []
+    def heading_of(self, role: str) -> str | None:
+        return self.headings[self._columns[role]] if role in self._columns else None
+
+    @property
+    def class_headings(self) -> list[str]:
+        """In a table that has a column for each class."""
+        return [self.headings[index] for index in self._classes]
 
     def other_columns(self) -> dict[str, list[str]]:
         return {self.headings[index]: self._column(index) for index in self._unused_columns()}
@@ -156,7 +150,12 @@ class Cells:
         def is_marks(cells: list[str]) -> bool:
             return any(cells) and all(_MARKED.fullmatch(c) or _UNMARKED.fullmatch(c) for c in cells)
 
-        self._classes = [i for i in self._unused_columns() if is_marks(self._column(i))]
+        self._classes = [
+            index
+            for index in self._unused_columns()
+            if is_marks(cells := self._column(index))
+            and not columns.split_column({self.headings[index]: cells})
+        ]
         if len(self._classes) < 2:
             self._classes = []
             if not self._unfinished:
@@ -167,17 +166,11 @@ class Cells:
                     "set `label_column`."
                 )
             return
-        names = some_of(self.headings[index] for index in self._classes)
+        names = some_of(self.class_headings)
         self.advice = (
             f"\nThe columns {names} were taken as classes, since they hold 0 and 1. If one column "
             f"of {some_of(self.headings, 30)} has the labels, set `label_column`."
         )
-        if others := [self.headings[index] for index in self._unused_columns()]:
-            warn(
-                f"{self.path} has no label column, so the columns {names} were taken as its "
-                f"classes. If one of the others ({some_of(others)}) has the labels, set "
-                "`label_column`."
-            )
 
     def _fault(
         self, row: str, cells: list[str], record: dict[str, str], marked: list[str]

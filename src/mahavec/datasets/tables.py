@@ -1,15 +1,21 @@
 """Label tables: rows of image, label and, optionally, group."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from mahavec.datasets.locating import Locator, folder_of_predictions
-from mahavec.datasets.provenance import HOW
+from mahavec.datasets.columns import NONE, rival_labels
+from mahavec.datasets.companions import companions_among, omissions_of
+from mahavec.datasets.inventory import Inventory
+from mahavec.datasets.layout import Columns
+from mahavec.datasets.locating import Locator, folder_of_labels, folder_of_predictions
+from mahavec.datasets.provenance import ACCEPTED, HOW
 from mahavec.datasets.table_cells import Cells, TableOptions
 from mahavec.exceptions import warn
 from mahavec.io.formats.catalogue import images_in
+from mahavec.runtime.text import some_of
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"})
 _FAULTS_NAMED = 20
@@ -21,20 +27,28 @@ class Row(NamedTuple):
     group: str | None  # None where the table has no such column.
 
 
-class Table(NamedTuple):
-    rows: list[Row]
-    unused_ids: list[str]  # The headings of other columns that may name each image's specimen.
-    labelled_how: list[str] | None = None  # For each row, if the labelling page wrote the table.
-
-
 class Located(NamedTuple):
     rows: dict[int, Row]  # The keys are the rows' numbers.
     missing: dict[int, str]  # It has a fault for each row whose file is absent.
     folder: Path  # The paths count from here.
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+def lists_images(path: Path, options: TableOptions) -> bool:
+    try:
+        Cells(path, options._replace(label_column=None), need_labels=False)
+    except ValueError:
+        return False
+    return True
+
+
 def has_labels(path: Path, options: TableOptions) -> bool:
     """Whether the table has a column of labels, or one for each class."""
+    if options.label_column == NONE:
+        return False
     try:
         Cells(path, options, need_labels=True)
     except ValueError:
@@ -44,15 +58,11 @@ def has_labels(path: Path, options: TableOptions) -> bool:
     return True
 
 
-def other_columns(path: Path, options: TableOptions) -> dict[str, list[str]]:
-    """The cells, by heading, that a table without labels has beside its images and groups."""
-    return Cells(path, options, need_labels=False).other_columns()
-
-
 def read_table(
     path: Path, options: TableOptions, need_labels: bool = True, allow_missing: bool = False
-) -> Table:
+) -> Inventory:
     """Every cell stays text, so `NA` and `007` are labels like any other."""
+    options = options if need_labels else options._replace(label_column=None)
     table = Cells(path, options, need_labels)
     rows, missing, folder = locate_rows(table, options)
     if missing:
@@ -68,12 +78,60 @@ def read_table(
         raise ValueError(f"{path} has no labels yet. Make some with 'mahavec label'.")
     if not rows:
         raise ValueError(f"{path} has no rows under its header. Add a row for each image.")
-    unused_ids = table.unused_ids([row.label for row in rows.values()])
+    others = other_columns(table, rows)
+    if need_labels and options.label_column is None:
+        _refuse_rivals(table, others, [row.label for row in rows.values()])
+    found = Inventory.of(
+        [row.image for row in rows.values()],
+        [row.label for row in rows.values()],
+        table=others,
+        notes=(_columns_in_words(table, folder),),
+    )
+    if need_labels and not table.is_of_the_page:
+        companions = companions_among(found.images, found.paths)
+        found = found.only((i not in companions for i in found.images), *omissions_of(companions))
+    found = replace(found, paths=[_from(folder, image) for image in found.images])
     # A row that names a file of several scenes stands for them all.
-    scenes = [[row._replace(image=each) for each in images_in(row.image)] for row in rows.values()]
-    if how := table.other_columns().get(HOW):
-        how = [cell for cell, own in zip(how, scenes, strict=True) for _ in own]
-    return Table([row for own in scenes for row in own], unused_ids, how)
+    scenes = [(row, each) for row, image in enumerate(found.images) for each in images_in(image)]
+    return replace(found.take(row for row, _ in scenes), images=[each for _, each in scenes])
+
+
+def other_columns(table: Cells, rows: dict[int, Row]) -> Columns:
+    """All but the images and the labels. The labels that `predict` wrote count as accepted."""
+    cells = list(map(table.other_cells, rows))
+    found = {heading: [own[heading] for own in cells] for heading in next(iter(cells), ())}
+    if heading := table.heading_of("group"):
+        found = {heading: [row.group or "" for row in rows.values()], **found}
+    return {HOW: [ACCEPTED] * len(rows), **found} if table.is_predictions else found
+
+
+def _from(folder: Path, image: Path) -> Path:
+    return image.relative_to(folder) if image.is_relative_to(folder) else image
+
+
+def _refuse_rivals(table: Cells, others: Columns, labels: list[str]) -> None:
+    heading = table.heading_of("label")
+    if not (rivals := rival_labels(heading, others, labels)):
+        return
+    if heading is None:
+        raise ValueError(
+            f"{table.path} has no label column. Its columns {some_of(table.class_headings)} may "
+            f"mark the classes, or the label may be {' or '.join(rivals)}.\nChoose that with "
+            "`label_column`, or remove it from the table."
+        )
+    raise ValueError(
+        f"in {table.path}, the label may be the column {' or '.join([heading, *rivals])}. Choose "
+        "one with `label_column`."
+    )
+
+
+def _columns_in_words(table: Cells, folder: Path) -> str:
+    start = "" if folder == table.path.parent else f" (from {folder.resolve()})"
+    images = f"In {table.path}, the images are the column {table.heading_of('image')}{start}"
+    if table.class_headings:
+        return f"{images}, and the classes the columns {some_of(table.class_headings)}."
+    heading = table.heading_of("label")
+    return f"{images}, and the labels the column {heading}." if heading else f"{images}."
 
 
 def locate_rows(table: Cells, options: TableOptions) -> Located:
@@ -100,9 +158,8 @@ def locate_rows(table: Cells, options: TableOptions) -> Located:
 
 def _image_folder(table: Cells, options: TableOptions, cells: Sequence[str]) -> Path:
     if options.image_folder is None:
-        return (
-            folder_of_predictions(table.path, cells) if table.is_predictions else table.path.parent
-        )
+        find = folder_of_predictions if table.is_predictions else folder_of_labels
+        return find(table.path, cells)
     if not (folder := Path(options.image_folder)).is_dir():
         raise FileNotFoundError(f"`image_folder` is {folder}, which is no folder. Check the path.")
     return folder

@@ -1,6 +1,5 @@
 """A fitted way from images to vectors, and the reading of new images through it."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -14,15 +13,13 @@ from mahavec.core.arrays import Indices, Singles
 from mahavec.embedding.branches import Branch, on_device, vector_length, vectorize
 from mahavec.embedding.sizes import NOTHING_TO_DESCRIBE, remark_on_size
 from mahavec.embedding.stream import budget, stream
-from mahavec.exceptions import warn
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box
-from mahavec.preprocessing.inspection import refusal, unequal_pixel_sizes
+from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.requests import Request, requests_for
 from mahavec.preprocessing.tiles import Result
-from mahavec.preprocessing.zoom import zoomed
 from mahavec.runtime import memory
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
@@ -43,10 +40,6 @@ class Answer(NamedTuple):
 class Embedding:
     preprocessor: Preprocessor
     branches: list[Branch]
-    pixel_size: float | None  # The median of the training images, in micrometres.
-    # These are the pixels of the smallest and the largest training image or tile.
-    areas: tuple[int, int] | None
-    usual_area: int | None  # Their median.
 
     def vectorize(self, executor: Executor) -> Step:
         return vectorize(on_device(self.branches, executor.device))
@@ -61,22 +54,20 @@ class Embedding:
         average: bool = False,
     ) -> Iterator[Iterator[Result]]:
         """Apply `steps` to each tile's descriptors, and remark on sizes unlike the training's."""
-        reading, pixel_sizes = self.preprocessor, Counter[float | None]()
+        reading = self.preprocessor
         area = min(filter(None, (reading.max_side, reading.tile)), default=_USUAL_SIDE) ** 2
 
         def noted(result: Result) -> Result:
             advance(1 / result.tile.total)
-            if result.tile.number:
-                return result
-            pixel_sizes[reading.size_as_read(result.tile.pixel_size)] += 1
-            return result if result.failed else self._with_remark_on_size(result)
+            return (
+                result if result.tile.number or result.failed else self._with_remark_on_size(result)
+            )
 
         with (
             stream(requests, reading, self.branches, steps, executor, area, average) as results,
             executor.stage(description, len(requests)) as advance,
         ):
             yield map(noted, results)
-        self._warn_of_pixel_sizes(list(pixel_sizes.elements()))
 
     @contextmanager
     def answers(
@@ -113,19 +104,11 @@ class Embedding:
 
     def _with_remark_on_size(self, result: Result) -> Result:
         tile, reading = result.tile, self.preprocessor
-        sides = zoomed(tile.box, reading.zoom(tile.pixel_size))
-        if not (remark := remark_on_size(sides, self.branches, reading.max_side, self.areas)):
+        sides, areas = reading.sides_of(tile.box, tile.pixel_size), reading.terms.areas
+        if not (remark := remark_on_size(sides, self.branches, reading.max_side, areas)):
             return result
         remarks = (remark,) if remark == NOTHING_TO_DESCRIBE else (*tile.remarks, remark)
         return Result(tile._replace(remarks=remarks), result.value)
-
-    def _warn_of_pixel_sizes(self, sizes: Sequence[float | None]) -> None:
-        if others := [size for size in sizes if unequal_pixel_sizes([size, self.pixel_size])]:
-            warn(
-                f"{len(others)} of these images record another pixel size, such as {others[0]:.3g} "
-                f"µm, than the training images' {self.pixel_size:.3g} µm. Bring them to that scale "
-                "with `pixel_size`."
-            )
 
 
 class Tiles(NamedTuple):

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from mahavec.core.arrays import Singles
 from mahavec.embedding.branches import Branch, is_listed
 from mahavec.embedding.embedding import Embedding
+from mahavec.embedding.sizes import scales_to_one_size
 from mahavec.encoders.pyramid import Pyramid
 from mahavec.exceptions import idle_settings, warn
 from mahavec.io.pixels import image_list
@@ -22,7 +23,7 @@ from mahavec.runtime.executor import Executor
 VARIATIONS = ("encoding", "n_words", "metric", "ridge", "pooling", "pyramid", "exact")
 # These may be changed on a fitted model. Any other setting needs a new fit.
 # So may `tile`, if the model was fitted without.
-OF_NEW_IMAGES = ("overlap", "mask", "pixel_size", "stack", "read_as")
+OF_NEW_IMAGES = ("overlap", "mask", "pixel_size", "stack", "read_as", "match_channels")
 OF_THE_FLAG = ("false_alarms",)
 OF_THE_MACHINE = ("n_jobs", "device", "max_memory")
 
@@ -39,12 +40,13 @@ _SHARED_DOC = """backbone : str, path or None, default=None
     mask : str or None, default=None
         Skip background tiles. "auto" finds the foreground; anything else is the path of each
         image's mask, from the image's folder, such as "{stem}_mask.png". It may be changed
-        after fitting, as may `overlap`, `pixel_size`, `stack` and `read_as`.
+        after fitting, as may `overlap`, `pixel_size`, `stack`, `read_as` and `match_channels`.
     min_foreground : float, default=0.05
         The share of a tile that must be foreground.
     pixel_size : float or None, default=None
         Read every image as though its pixels had this size, in micrometres, by the size that its
-        file records. `tile`, `overlap` and `max_side` then count such pixels.
+        file records. `tile`, `overlap` and `max_side` then count such pixels. None is the
+        training's size, to which a set of mixed sizes is brought. 0 takes every image as it is.
     stretch : (low, high) or None, default=None
         Make these percentiles of each image black and white, such as (1, 99).
     channels : sequence of int or None, default=None
@@ -54,6 +56,9 @@ _SHARED_DOC = """backbone : str, path or None, default=None
     read_as : {"auto", "picture", "data"}, default="auto"
         Whether a file's fourth channel and palette are transparency and colours ("picture") or
         not ("data"). "auto" judges by the file, and warns where that leaves a doubt.
+    match_channels : bool, default=True
+        Where files name their channels, take them by the training's names. False takes them in
+        their stored order.
     device : str or None, default=None
         Where SIFT, networks, codebook fitting and the encoders run, such as "cuda". None is the
         CPU, or your own branches' choice.
@@ -80,11 +85,12 @@ class Fit(Generic[State]):
     state: State
     # These are the settings that only a fit puts into effect, as they were at the fit.
     settings: dict[str, Any]
+    method: Any  # Where that setting was None, the name that it came to.
 
 
 @dataclass(repr=False, eq=False)
 class ImageEstimator(BaseEstimator, Generic[State]):
-    method: str | Sequence[Sequence[Any]] = "fast"
+    method: str | Sequence[Sequence[Any]] | None = None
     _: KW_ONLY
     backbone: Any = None
     max_side: int | str | None = "auto"
@@ -97,6 +103,7 @@ class ImageEstimator(BaseEstimator, Generic[State]):
     channels: Sequence[int] | None = None
     stack: StackRule = None
     read_as: str = "auto"
+    match_channels: bool = True
     device: str | None = None
     max_memory: str | int | None = None
     random_state: Any = None
@@ -155,7 +162,7 @@ class VectorEstimator(ImageEstimator[State]):
         """
         params: dict[str, Any] = super().get_params(deep)
         if deep and is_listed(self.method):
-            params |= _nested_params([Branch(*item) for item in self.method])
+            params |= _nested_params([Branch(*item) for item in self.method or ()])
         return params
 
     def set_params(self, **params: Any) -> Self:
@@ -193,14 +200,21 @@ def fit_of(estimator: ImageEstimator[State]) -> Fit[State]:
     return fit
 
 
-def set_state(estimator: ImageEstimator[State], state: State) -> None:
-    estimator._fit = Fit(state, _settings_of_a_fit(estimator, state))  # noqa: SLF001
+def set_state(estimator: ImageEstimator[State], state: State, method: Any = None) -> None:
+    method = estimator.method if method is None else method
+    estimator._fit = Fit(state, _settings_of_a_fit(estimator, state), method)  # noqa: SLF001
+
+
+def method_of(estimator: ImageEstimator[Any]) -> Any:
+    """One that has no method must be fitted. Otherwise see `with_method`."""
+    return fit_of(estimator).method if estimator.method is None else estimator.method
 
 
 def state_of(estimator: ImageEstimator[State]) -> State:
     """What was fitted, set to read new images as the estimator now says."""
     state = fit_of(estimator).state
     reading = {name: getattr(estimator, name) for name in OF_NEW_IMAGES}
+    reading["scales_to_one_size"] = scales_to_one_size(state.branches, state.preprocessor)
     if takes_any_tile(state):
         if estimator.tile is None and (estimator.mask is not None or estimator.overlap):
             size = f", which is about {side}" if (side := side_of_crops(state)) else ""
@@ -219,7 +233,8 @@ def takes_any_tile(state: Embedding) -> bool:
 
 def side_of_crops(state: Embedding) -> int | None:
     """The side of a square as large as the usual training image. Format 1 does not record it."""
-    return state.usual_area and round(state.usual_area**0.5)
+    area = state.preprocessor.terms.usual_area
+    return area and round(area**0.5)
 
 
 def executor_of(estimator: ImageEstimator[Any]) -> Executor:

@@ -7,17 +7,19 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Singles
 from mahavec.core.checks import check_ordered, names_array
-from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.dataset import without_groups
 from mahavec.embedding.branches import vector_length
 from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.embedding import Embedding
-from mahavec.embedding.estimator import VectorEstimator, executor_of, set_state
+from mahavec.embedding.estimator import VectorEstimator, executor_of, set_state, state_of
 from mahavec.embedding.resolving import (
     branches_of,
     check_embedding,
     name_of_method,
     preprocessor_of,
+    with_method,
 )
+from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.embedding.training_set import TrainingRows, TrainingSet
 from mahavec.encoders.encoder import VectorsMixin, labels_among, needs_labels
 from mahavec.encoders.sampling import draw_seed
@@ -34,9 +36,11 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
 
     Parameters
     ----------
-    method : str or list, default="fast"
+    method : str, list or None, default=None
         A method's name, as for `ImageClassifier`, but not "auto"; or your own branches, as a list
         of (extractor, encoder) or (extractor, encoder, weight): see `Branch`.
+        None is "deep". It is "fast" beside a setting that needs words, such as `n_words`, or
+        with a warning if the network is neither on this machine nor can be downloaded.
     {shared}
 
     Attributes
@@ -80,7 +84,7 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
         -------
         self
         """
-        if name_of_method(self) == "auto":
+        if name_of_method(encoder := with_method(self)) == "auto":
             raise ValueError(
                 'the method "auto" compares classifiers, and an ImageEncoder has none. Choose '
                 'another, such as "fast" or "deep".'
@@ -89,12 +93,13 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
             check_ordered(images, "image")
         if not (images := image_list(images)):
             raise ValueError("there are no images to train on.")
-        labels, executor = self._labels(y, len(images)), executor_of(self)
-        check_embedding(self, labels)
-        of_one_class = Dataset(images, np.zeros(len(images), int))
+        labels, executor = _labels_for(encoder, y, len(images)), executor_of(self)
+        branches = check_embedding(encoder, labels)
+        of_one_class = without_groups(images, [0] * len(images))
         audit = audit_images(of_one_class, preprocessor_of(self), executor, skip_broken=skip_broken)
-        warn(*audit.remarks)
-        fit_encoder(self, audit, None if labels is None else labels[audit.rows])
+        warn(*with_remarks_on_shrinking(audit, branches).remarks)
+        fit_encoder(encoder, audit, None if labels is None else labels[audit.rows])
+        set_state(self, state_of(encoder), encoder.method)
         return self
 
     def transform(self, images: Any, /) -> Singles:
@@ -112,15 +117,16 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
         """
         return self._encode(images)
 
-    def _labels(self, y: Any, n_images: int) -> Array | None:
-        """A `Pipeline` passes on any target. Only a branch that needs labels is strict with it."""
-        if y is not None and any(needs_labels(branch.encoder) for branch in branches_of(self)):
-            y = names_array(y, "label")
-        return labels_among(y, n_images)
-
     @property
     def _n_features_out(self) -> int:
         return vector_length(self.branches_)
+
+
+def _labels_for(encoder: ImageEncoder, y: Any, n_images: int) -> Array | None:
+    """A `Pipeline` passes on any target. Only a branch that needs labels is strict with it."""
+    if y is not None and any(needs_labels(branch.encoder) for branch in branches_of(encoder)):
+        y = names_array(y, "label")
+    return labels_among(y, n_images)
 
 
 def fit_encoder(encoder: ImageEncoder, audit: Audit, labels: Array | None = None) -> None:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from mahavec.core.checks import check_choice
 from mahavec.embedding.branches import Branch, as_branches, is_pooled
 from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.encoders.codebook_encoder import CodebookEncoder
-from mahavec.encoders.covariance import CovariancePooling
+from mahavec.encoders.covariance import COVARIANCE_METRICS, CovariancePooling
 from mahavec.encoders.encoder import Encoder
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.llc import LLC
@@ -120,7 +120,7 @@ def _probe(context: Context) -> list[Branch]:
 
 def _deep(context: Context) -> list[Branch]:
     """The pooled feature, beside the covariances of three blocks."""
-    if _asks_for_words(context.variations):
+    if asks_for_words(context.variations):
         return _deep_on_words(context)
     precision = quickest_precision(context.backbone, context.device or CPU)
     pooled = context.features(224, pooled=True, precision=precision)
@@ -138,10 +138,11 @@ def _deep(context: Context) -> list[Branch]:
     ]
 
 
-def _asks_for_words(variations: dict[str, Any]) -> bool:
+def asks_for_words(variations: Mapping[str, Any]) -> bool:
     if "encoding" in variations:
         return bool(variations["encoding"] != "covariance")
-    return variations.get("metric") == "local" or not variations.keys().isdisjoint(_OF_WORDS)
+    has_other_metric = variations.get("metric") not in (None, *COVARIANCE_METRICS)
+    return has_other_metric or not variations.keys().isdisjoint(_OF_WORDS)
 
 
 def _deep_on_words(context: Context) -> list[Branch]:

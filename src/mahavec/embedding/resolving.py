@@ -1,18 +1,26 @@
 """What an estimator's settings come to, once they are checked and the defaults filled in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import fields
 from itertools import starmap
-from typing import Any
+from typing import Any, TypeVar
 
 from mahavec.core.arrays import Array
 from mahavec.embedding import recipes, stream
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.estimator import VARIATIONS, ImageEstimator, VectorEstimator, executor_of
+from mahavec.embedding.estimator import (
+    VARIATIONS,
+    ImageEstimator,
+    VectorEstimator,
+    executor_of,
+    method_of,
+)
 from mahavec.embedding.own_steps import check_copies_agree, warn_of_unused_methods
 from mahavec.encoders.codebook_encoder import check_enough_words
 from mahavec.encoders.encoder import check_can_fit
 from mahavec.exceptions import warn
+from mahavec.features.backbones.official import DEFAULT_BACKBONE, official_folder, official_of
 from mahavec.features.describing import pinned
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.threads import thread_count
@@ -20,10 +28,35 @@ from mahavec.runtime.threads import thread_count
 _MAX_SIDE = 1024
 # They get `fast` all its words. Real images that get too few are refused when they are fitted.
 AMPLE_SHAPES = [(384, 512)] * 100
+Estimator = TypeVar("Estimator", bound=ImageEstimator[Any])
+
+
+def default_method(settings: Mapping[str, Any]) -> str:
+    """`deep`, whose weights this fetches. It is `fast` without them, or for a setting of words."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if "backbone" in given:
+        return "deep"
+    if recipes.asks_for_words(given) or "exact" in given:
+        return "fast"
+    try:
+        if official := official_of(DEFAULT_BACKBONE):
+            official_folder(official)
+    except OSError as error:
+        warn(f"The method fast is used in place of deep, which is far better: {error}")
+        return "fast"
+    return "deep"
+
+
+def with_method(estimator: Estimator) -> Estimator:
+    """The estimator; or if it has no method, a copy with the default."""
+    if estimator.method is None:
+        estimator = copy(estimator)
+        estimator.method = default_method(estimator.get_params(deep=False))
+    return estimator
 
 
 def name_of_method(estimator: ImageEstimator[Any]) -> str:
-    return recipes.method_name(estimator.method) if isinstance(estimator.method, str) else "custom"
+    return recipes.method_name(m) if isinstance(m := method_of(estimator), str) else "custom"
 
 
 def variations(estimator: VectorEstimator[Any]) -> dict[str, Any]:
@@ -43,7 +76,7 @@ def branches_of(
     estimator: VectorEstimator[Any], shapes: Sequence[tuple[int, int]] = AMPLE_SHAPES
 ) -> list[Branch]:
     """The unfitted branches for training images of these shapes, with their extractors pinned."""
-    method = recipes.find_method(estimator.method)
+    method = recipes.find_method(method_of(estimator))
     if estimator.backbone is not None and method.backbone is None:
         deep = ", ".join(name for name, each in recipes.METHODS.items() if each.backbone)
         raise ValueError(
@@ -62,8 +95,8 @@ def check_embedding(estimator: VectorEstimator[Any], labels: Array | None) -> li
     """Refuse what can be refused before any image is read, and give the branches."""
     preprocessor_of(estimator)
     branches = branches_of(estimator)
-    if not isinstance(estimator.method, str):
-        for given in starmap(Branch, estimator.method):
+    if not isinstance(method := method_of(estimator), str):
+        for given in starmap(Branch, method):
             warn_of_unused_methods(given.extractor)
             warn_of_unused_methods(given.encoder)
             check_copies_agree(given.extractor)

@@ -19,7 +19,6 @@ from mahavec.preprocessing.audit import Audit
 from mahavec.preprocessing.groups import group_digest, merge_copies
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.requests import Request
-from mahavec.preprocessing.zoom import zoomed
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Step
 
@@ -56,8 +55,8 @@ class TrainingSet:
     @cached_property
     def _sides(self) -> list[tuple[int, int]]:
         """The same at the model's scale, before any limit on the longer side."""
-        zoom = self.preprocessor.zoom
-        return [zoomed(box, zoom(i.pixel_size)) for i in self.audit.infos for box in i.boxes]
+        sides_of = self.preprocessor.sides_of
+        return [sides_of(box, i.pixel_size) for i in self.audit.infos for box in i.boxes]
 
     def rows_of(self, images: Indices) -> Indices:
         return np.flatnonzero(np.isin(self.owners, images))
@@ -67,10 +66,13 @@ class TrainingSet:
         reading = self.preprocessor
         sizes = [size for i in self.audit.infos if (size := reading.size_as_read(i.pixel_size))]
         areas = [math.prod(self._sides[row]) for row in self.rows_of(images)]
-        pixel_size = float(np.median(sizes)) if sizes else None
-        return Embedding(
-            reading, branches, pixel_size, (min(areas), max(areas)), int(np.median(areas))
+        terms = replace(
+            reading.terms,
+            pixel_size=float(np.median(sizes)) if sizes else None,
+            areas=(min(areas), max(areas)),
+            usual_area=int(np.median(areas)),
         )
+        return Embedding(replace(reading, terms=terms), branches)
 
 
 @dataclass

@@ -26,6 +26,7 @@ from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.runtime.devices import full_precision, on_host, torch_device, uses_torch
 
+COVARIANCE_METRICS = ("global", "euclidean")
 _LEARNED = ("center_", "axes_", "mean_")
 _OF_A_FIT = ("n_components", "metric", "ridge", "emphasis")
 # The root of a sample's second moment is too small, unless the sample has so many for each axis.
@@ -108,7 +109,7 @@ class CovariancePooling(Encoder):
                 "covariance pooling has no words, so it has no local metric. Set `metric` to "
                 "global, or choose another `encoding`."
             )
-        check_choice("metric", self.metric, ("global", "euclidean"))
+        check_choice("metric", self.metric, COVARIANCE_METRICS)
         check_number("ridge", self.ridge)
         check_number("emphasis", self.emphasis, most=16)
         grids_of(self.pyramid)

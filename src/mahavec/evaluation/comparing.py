@@ -10,11 +10,19 @@ from sklearn.base import BaseEstimator, clone
 
 from mahavec.core.arrays import Array
 from mahavec.core.checks import check_count, check_flag, is_count
-from mahavec.datasets.dataset import Dataset, as_dataset
+from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.loading import FOR_TRAINING, as_dataset
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import VectorEstimator
-from mahavec.embedding.resolving import check_embedding, name_of_method, preprocessor_of
+from mahavec.embedding.resolving import (
+    check_embedding,
+    name_of_method,
+    preprocessor_of,
+    with_method,
+)
+from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.encoders.sampling import draw_seed
+from mahavec.evaluation.leaks import note_on_accepted, without_accepted
 from mahavec.evaluation.learning_curve import smaller_splits
 from mahavec.evaluation.other_classifiers import (
     check_is_classifier,
@@ -45,7 +53,7 @@ class _Candidate(NamedTuple):
 
 def evaluate(
     data: Dataset | PathLike,
-    methods: Method | Sequence[Method] | Mapping[str, Method] = "fast",
+    methods: Method | Sequence[Method] | Mapping[str, Method] | None = None,
     *,
     folds: int | None = None,
     train_per_class: int | None = None,
@@ -61,16 +69,17 @@ def evaluate(
 ) -> Evaluation:
     """Train and test each method on the same splits, refitting everything inside each.
 
-    A group never lies on both sides of a split, nor do copies of one picture.
+    A group never lies on both sides of a split, nor do copies of one picture. A label that was
+    accepted from a model is never tested.
 
     Parameters
     ----------
     data : Dataset or path
         The labelled images, or a folder or table for `load_images`.
-    methods : str, classifier, list or dict, default="fast"
+    methods : str, classifier, list, dict or None, default=None
         A method's name, an `ImageClassifier`, or any scikit-learn classifier that takes a list of
         images, such as a `Pipeline` that starts with an `ImageEncoder`. Give several as a list, or
-        as a dict that names them.
+        as a dict that names them. None is `ImageClassifier()`, whose method is "deep".
     folds : int, default=5
         The folds of stratified cross-validation.
     train_per_class, test_per_class : int or None, default=None
@@ -120,7 +129,7 @@ def evaluate(
     >>> found.methods["rbf"].accuracy
     1.0
     """
-    data = as_dataset(data, skip_broken)
+    data = as_dataset(data, skip_broken, FOR_TRAINING)
     checked_labels(data.labels, len(data))
     protocol = Protocol.checked(folds, train_per_class, test_per_class, repeats)
     if top_n is not None:
@@ -142,7 +151,9 @@ def evaluate(
     )
     audit = next(iter(audits.values()))
     labels = checked_labels(audit.data.labels, len(audit.data))
-    splits, store = protocol.splits(labels, audit.groups, seed), Cache(cache)
+    with audit.explaining_groups():
+        splits = protocol.splits(labels, audit.groups, seed)
+    splits, store = without_accepted(splits, audit.data), Cache(cache)
     extractors = tuple(branch.extractor for own in branches.values() for branch in own)
     executor = replace(executor, cache=store, extractors=extractors)
 
@@ -153,11 +164,20 @@ def evaluate(
     if learning_curve:
         sizes = smaller_splits(splits, labels, audit.groups, seed)
         warnings += _add_smaller(tested, candidates, sizes, executor)
+    for name, each in tested.items():
+        warnings += with_remarks_on_shrinking(each.audit, branches[name]).remarks
+        warnings += [text for outcome in each.outcomes for text in outcome.warnings]
     warnings += audit.warnings() + protocol.warnings(labels, audit.groups, splits)
     record = Record(
-        tested, audit.classes, str(protocol), seed, store, has_prefitted_steps=prefitted
+        tested,
+        audit.classes,
+        str(protocol),
+        seed,
+        store,
+        omissions=note_on_accepted(audit.data),
+        has_prefitted_steps=prefitted,
     )
-    return evaluation_of(record, warnings, top_n=top_n)
+    return evaluation_of(record, list(dict.fromkeys(warnings)), top_n=top_n)
 
 
 def _test(
@@ -243,6 +263,8 @@ def _reading(model: Any) -> Preprocessor:
 
 def _classifiers(methods: Any, seed: int, n_jobs: int | None) -> dict[str, Any]:
     """Seeded copies, by name."""
+    if methods is None:
+        methods = ImageClassifier()
     if isinstance(methods, str) or hasattr(methods, "fit") or not np.iterable(methods):
         methods = [methods]
     named = methods.items() if isinstance(methods, Mapping) else ((None, m) for m in methods)
@@ -250,6 +272,9 @@ def _classifiers(methods: Any, seed: int, n_jobs: int | None) -> dict[str, Any]:
     for given, method in named:
         check_is_classifier(model := ImageClassifier(method) if isinstance(method, str) else method)
         model, name = clone(model), type(model).__name__
+        for part in nested_in(model):
+            if isinstance(part, VectorEstimator):
+                part.method = with_method(part).method  # Every split must get the same.
         if isinstance(model, ImageClassifier):
             name = name_of_method(model)
             model.method = name if isinstance(model.method, str) else model.method

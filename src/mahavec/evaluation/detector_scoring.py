@@ -1,7 +1,5 @@
 """A detector on a labelled set, which counts as two classes: good, and all the rest."""
 
-import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +7,15 @@ import numpy as np
 from mahavec.anomalies.anomaly_detector import AnomalyDetector, detector_warnings
 from mahavec.anomalies.verdicts import anomalies_of
 from mahavec.core.checks import is_count
-from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.dataset import Dataset, relabelled
 from mahavec.datasets.good_images import good_label_among
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.embedding.resolving import name_of_method
-from mahavec.evaluation.leaks import leaks_of
+from mahavec.evaluation.leaks import audit_for_testing
 from mahavec.evaluation.records import Answers, Outcome, Record, Tested
 from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
-from mahavec.features.describing import pinned
-from mahavec.preprocessing.audit import audit_images
-from mahavec.runtime.text import some_of
-
-_OF_MASKS = re.compile(r"masks?|ground[ _-]?truths?|gt|annotations?|labels", re.IGNORECASE)
 
 
 def score_detector(
@@ -30,23 +23,13 @@ def score_detector(
 ) -> Evaluation:
     detector, executor, warnings = state_of(model), executor_of(model), detector_warnings(model)
     kinds, good = data.labels.astype(str), good_label_among(data.labels, good_label)
-    if masks := sorted(filter(_OF_MASKS.fullmatch, set(kinds.tolist()) - {good})):
-        warnings.append(
-            f"The images labelled {some_of(masks)} count as defective. If they are masks, they "
-            "flatter the result: move them out of the set."
-        )
     others = set(kinds.tolist()) - {good} or {"defective"}
     defective = others.pop() if len(others) == 1 else "defective"
     classes = sorted([good, f"not {good}" if defective == good else defective])
     sought = 1 - classes.index(good)
     labels = np.where(kinds == good, good, classes[sought])
-    two = Dataset(data.images, labels, data.groups if data.has_groups else None)
-    two.id_columns = data.id_columns
-    for branch in detector.branches:
-        pinned(branch.extractor)  # A missing network shows before the images are read.
-    audit = audit_images(
-        two, detector.preprocessor, executor, skip_broken=skip_broken, near_copies=near_copies
-    )
+    two = relabelled(data, labels)
+    audit, leaks = audit_for_testing(detector, two, executor, skip_broken, near_copies)
 
     stopwatch = Stopwatch(executor, len(audit.data))
     answers, remarks = detector.score(
@@ -69,12 +52,9 @@ def score_detector(
     )
     tested = Tested(model, [outcome], audit, classes)
     tested.sought, tested.novelty = sought, found.novelty
-    leaks, seed = leaks_of(detector, audit), model.random_state
-    record = Record({name_of_method(model): tested}, classes, "the saved model", None)
-    record = replace(
-        record,
-        seed=seed if is_count(seed, 0) else None,
-        trained_on_tests=bool(leaks),
-        kinds=kinds[audit.rows],
+    seed = model.random_state if is_count(model.random_state, 0) else None
+    methods = {name_of_method(model): tested}
+    record = Record(
+        methods, classes, "the saved model", seed, omissions=leaks, kinds=kinds[audit.rows]
     )
-    return evaluation_of(record, [*leaks, *warnings, *remarks, *audit.warnings(splitting=False)])
+    return evaluation_of(record, [*warnings, *remarks, *audit.warnings(splitting=False)])

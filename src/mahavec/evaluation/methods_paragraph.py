@@ -114,8 +114,11 @@ def _testing(record: Record, cite: Cite) -> Iterator[str]:
             f"changed for this test. The test images were checked for {copies} copies of its "
             "training images."
         )
-    if record.trained_on_tests:
-        yield "Some test images or groups were also in the training set, which flatters the result."
+    if record.omissions:
+        trained = (
+            "" if record.was_split else "that had trained the model, or whose group had, and those "
+        )
+        yield f"Images {trained}whose labels had been accepted from a model were not tested."
     pooled = "The predictions of all splits were pooled. " if len(record.splits) > 1 else ""
     allowance = (
         f", on the effective number of independent images in the groups "

@@ -71,8 +71,8 @@ def _reading(reading: Preprocessor) -> Iterator[str]:
         steps.append(f"flattened, if they were stacks, by the rule “{reading.stack}”")
     if reading.channels is not None:
         steps.append(f"reduced to the channels {joined(map(str, reading.channels))} (from 0)")
-    if reading.pixel_size is not None:
-        steps.append(f"resampled to pixels of {reading.pixel_size:g} µm")
+    if reading.scale:
+        steps.append(f"resampled, if they differed, to pixels of {reading.scale:.4g} µm")
     if reading.stretch is not None:
         steps.append("stretched between the percentiles {:g} and {:g}".format(*reading.stretch))
     if reading.tile is not None:

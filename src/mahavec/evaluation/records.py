@@ -1,6 +1,6 @@
 """All that an evaluation knows, for its summaries and report. Users see it through `results`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
     train_seconds: float | None = None
     predict_seconds: float | None = None
     choice: str | None = None  # The recipe, if `auto` chose one for this split.
+    warnings: Sequence[str] = ()  # Of its training.
 
 
 class Tested:
@@ -103,7 +104,7 @@ class Record:
     protocol: str
     seed: int | None
     cache: Cache | None = None  # Where a report finds the features. None is the default.
-    trained_on_tests: bool = False
+    omissions: Sequence[str] = ()  # These say which images would have flattered the result.
     has_prefitted_steps: bool = False
     final_model: Any = None  # After a training, the one that the trial models stand for.
     kinds: Array | None = None  # In a detector's test, each image's label as it was given.

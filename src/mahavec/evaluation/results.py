@@ -3,7 +3,7 @@
 import itertools
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from sklearn.base import clone
 from mahavec._version import __version__
 from mahavec.core.arrays import Array, Indices
 from mahavec.evaluation import statistics
+from mahavec.evaluation.chance import below_chance
 from mahavec.evaluation.learning_curve import learning_curve_of
 from mahavec.evaluation.operating_points import area_under_curve
 from mahavec.evaluation.records import Record, Tested
@@ -302,7 +303,8 @@ def evaluation_of(
     wanted = {n for n in (2, 3, 5) if n < (n_known or len(record.classes))} | {top_n}
     ranks = sorted(filter(None, wanted))
     results = {n: MethodResult(each, record.classes, ranks) for n, each in record.methods.items()}
-    return Evaluation(results, record.classes, warnings, record)
+    suspicious = [w for name, each in record.methods.items() for w in below_chance(name, each)]
+    return Evaluation(results, record.classes, [*suspicious, *record.omissions, *warnings], record)
 
 
 def with_origin(evaluation: Evaluation, origin: str) -> Evaluation:
@@ -318,6 +320,11 @@ def best_method(evaluation: Evaluation) -> str:
 
 
 def versions() -> dict[str, str]:
+    return dict(_versions())
+
+
+@cache
+def _versions() -> dict[str, str]:
     libraries = {name: version(name) for name in _LIBRARIES}
     for name in _NETWORK_LIBRARIES:
         with suppress(PackageNotFoundError):

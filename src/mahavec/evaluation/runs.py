@@ -111,6 +111,7 @@ class Run:
             source_digest(),
             versions(),
             settings,
+            repr(audit.preprocessor.terms),
             [_content(audit.infos[index]) for index in (*train, *test)],
             [repr(label) for label in audit.data.labels[labelled].tolist()],
             audit.groups[train].tolist(),
@@ -128,6 +129,7 @@ class Run:
             train_seconds=train_seconds,
             predict_seconds=predict_seconds,
             choice=found["choice"].tobytes().decode() or None,
+            warnings=json.loads(found["warnings"].tobytes()),
         )
 
 

@@ -42,10 +42,7 @@ def headline(evaluation: Evaluation) -> str:
     is_spelled_out = ":" in name  # The command line names a variation by its settings.
     subject = f"{name} ({varied})" if varied and not is_spelled_out else name
     outlook = (
-        "It may know some of them from its training, so expect less on new images."
-        if record.trained_on_tests
-        else f"On new images of the same kind, expect {percent(low)} to {percent(high)} "
-        "(95% interval)."
+        f"On new images of the same kind, expect {percent(low)} to {percent(high)} (95% interval)."
     )
     return (
         f"The method {subject} labelled {percent(result.accuracy)} of the test images correctly. "

@@ -1,5 +1,6 @@
 """Training a classifier on one side of a split, and testing it on the other."""
 
+import json
 import time
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from mahavec.encoders.vlad import VLAD
 from mahavec.evaluation.other_classifiers import answers_of_other, fit_other
 from mahavec.evaluation.records import Answers, first_reader
 from mahavec.evaluation.stopwatch import Stopwatch
+from mahavec.exceptions import collected_warnings
 from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.local_patch import LocalPatch
 from mahavec.models.classifier import ImageClassifier, fit_audited
@@ -61,7 +63,8 @@ class Trial(NamedTuple):
         """What was found, and the model if it is one that the cache can keep."""
         load_kernels()
         start = time.perf_counter()
-        model = self.train()
+        with collected_warnings() as warnings:
+            model = self.train()
         train_seconds, data = time.perf_counter() - start, self.test.data
         reader = first_reader(model)
         executor = Executor.create() if reader is None else executor_of(reader)
@@ -79,4 +82,5 @@ class Trial(NamedTuple):
             "seconds": np.array([train_seconds, stopwatch.seconds()]),
             "calibrated": np.array([calibrated]),
             "choice": np.frombuffer(choice.method.encode() if choice else b"", np.uint8),
+            "warnings": np.frombuffer(json.dumps(warnings).encode(), np.uint8),
         }

@@ -50,7 +50,7 @@ class DenseSIFT(GridExtractor):
     --------
     >>> import mahavec as mv
     >>> mv.DenseSIFT(step=8).transform(["new.jpg"])[0].values.shape
-    (88, 128)
+    (35, 128)
     """
 
     step: int = 3

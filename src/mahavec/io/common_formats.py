@@ -19,7 +19,6 @@ from mahavec.runtime.limits import PAGES
 
 NETPBM_HEADER = re.compile(rb"P([56])" + 3 * rb"(?:\s|#[^\n]*\n)+(\d+)" + rb"\s")
 _ORIENTATION = 0x0112
-_CAMERA_DPI = 1000  # Up to here, a JPEG's resolution is a size for printing.
 _PNG_NOTES = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
@@ -155,8 +154,7 @@ def _grey_if_equal(raster: Raster) -> Raster:
 
 def _described(raster: Raster, image: Image.Image) -> Raster:
     """Apply the pixel size and the orientation that Pillow has found."""
-    dpi, is_jpeg = float(image.info.get("dpi", (0,))[0]), image.format in ("JPEG", "MPO")
-    size = from_dots_per_inch(dpi, _CAMERA_DPI) if is_jpeg else from_dots_per_inch(dpi)
+    size = from_dots_per_inch(float(image.info.get("dpi", (0,))[0]))
     return replace(raster, pixel_size=size).upright(orientation_of(image))
 
 

@@ -42,6 +42,7 @@ class ImageSource(ABC):
     rgb: bool = False
     inverted: bool = False
     pixel_size: float | None = None
+    channel_names: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
 
     @property
@@ -65,6 +66,10 @@ class ImageSource(ABC):
     def crop(self, box: Box) -> "ImageSource":
         """A part that does not keep the whole in memory. It may be decoded only when it is read."""
         return self if box == self.box else self.read_region(box).copy()
+
+    def with_channels(self, order: Sequence[int]) -> "ImageSource":
+        """Only these of its named channels, in this order."""
+        return self.read_region(self.box).with_channels(order)
 
     def at_least(self, height: int, width: int) -> "ImageSource":
         """The image at this size or larger, from whatever resolution is the quickest to read."""
@@ -133,6 +138,7 @@ class Raster(ImageSource):
     alpha: Array | None = None  # H×W, from 0 to `white`
     premultiplied: bool = False
     pixel_size: float | None = None  # In micrometres, where the file records one.
+    channel_names: tuple[str, ...] = ()  # Likewise.
     remarks: tuple[str, ...] = ()  # What was assumed in reading it, for the user.
     reinterpreted: bool = False  # Whether it was read otherwise than the file's tags say.
 
@@ -163,6 +169,12 @@ class Raster(ImageSource):
     def thumbnail(self, most_pixels: int = THUMBNAIL_PIXELS) -> "Raster":
         step = math.ceil(math.sqrt(self.shape[0] * self.shape[1] / most_pixels))
         return self[::step, ::step]
+
+    def with_channels(self, order: Sequence[int]) -> "Raster":
+        values = np.atleast_3d(self.values)[..., order[0] if len(order) == 1 else list(order)]
+        names = tuple(self.channel_names[place] for place in order)
+        is_rgb = self.rgb and len(order) == 3
+        return replace(self, values=np.ascontiguousarray(values), rgb=is_rgb, channel_names=names)
 
     def __getitem__(self, key: tuple[slice, slice]) -> "Raster":
         alpha = None if self.alpha is None else self.alpha[key]

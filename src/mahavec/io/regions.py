@@ -73,6 +73,7 @@ class Cutout(ImageSource):
         scan = self.scan
         self.white, self.rgb, self.inverted = scan.white, scan.rgb, scan.inverted
         self.pixel_size, self.remarks = scan.pixel_size, scan.remarks
+        self.channel_names = scan.channel_names
 
     @property
     def shape(self) -> tuple[int, ...]:

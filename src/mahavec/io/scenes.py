@@ -10,6 +10,8 @@ from mahavec.io.stacks import StackRule, flatten
 from mahavec.runtime.limits import PAGES
 
 Item = TypeVar("Item")
+# What a reader's `origins` may say of a scene.
+PATIENT, STUDY, SERIES, WELL = "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "well"
 
 
 class Grid(NamedTuple):
@@ -61,6 +63,7 @@ class Recorded:
     bits: int | None = None  # The camera's depth. None is that of the stored type.
     rgb: bool = False
     inverted: bool = False
+    channel_names: tuple[str, ...] = ()
 
     def __call__(self, values: Array) -> Raster:
         if values.dtype.kind == "c":
@@ -72,7 +75,13 @@ class Recorded:
         if values.max() > raster.white:  # Frames were summed, or pixels binned.
             raster = Raster.of(values)
         rgb = raster.rgb and self.rgb
-        return replace(raster, pixel_size=self.pixel_size, rgb=rgb, inverted=self.inverted)
+        return replace(
+            raster,
+            pixel_size=self.pixel_size,
+            rgb=rgb,
+            inverted=self.inverted,
+            channel_names=self.channel_names,
+        )
 
 
 def one_of(scenes: Sequence[Item], number: int | None) -> Item:

@@ -41,15 +41,18 @@ class Slide(ImageSource):
     chunks: Chunks
     window: Box
     holds_labels: bool  # Their numbers must not be averaged, as a pyramid's may have been.
+    order: Sequence[int] | None = None  # Of the file's channels.
 
     def __post_init__(self) -> None:
-        example = self.chunks.example
+        example = self._ordered(self.chunks.example[:1, :1])
+        self._channel_axis = example.shape[2:]
+        self.channel_names = example.channel_names
         self.white, self.rgb, self.inverted = example.white, example.rgb, example.inverted
         self.pixel_size, self.remarks = example.pixel_size, example.remarks
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.window.height, self.window.width, *self.chunks.example.shape[2:])
+        return (self.window.height, self.window.width, *self._channel_axis)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -65,6 +68,9 @@ class Slide(ImageSource):
     def crop(self, box: Box) -> "Slide":
         left, top = self.window.left + box.left, self.window.top + box.top
         return replace(self, window=box._replace(left=left, top=top))
+
+    def with_channels(self, order: Sequence[int]) -> "Slide":
+        return replace(self, order=[self.order[n] for n in order] if self.order else order)
 
     def at_least(self, height: int, width: int) -> Raster:
         factor = min(self.shape[0] / height, self.shape[1] / width)
@@ -104,7 +110,11 @@ class Slide(ImageSource):
 
     def _read(self, level: int, box: Box, forgiving: bool = False) -> Raster:
         with decoding(self.name):
-            return finite(replace(self.chunks.read(level, box, forgiving), white=self.white))
+            raster = self._ordered(self.chunks.read(level, box, forgiving))
+            return finite(replace(raster, white=self.white))
+
+    def _ordered(self, raster: Raster) -> Raster:
+        return raster.with_channels(self.order) if self.order else raster
 
     def _reduced(self, factor: float, forgiving: bool) -> Raster:
         """Reduced by at most `factor`: a level of the pyramid, and then means of whole pixels."""

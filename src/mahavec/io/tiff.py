@@ -16,8 +16,8 @@ from mahavec.io.interpretation import Interpreter
 from mahavec.io.raster import Raster, UnusableImageError
 from mahavec.io.scenes import one_of
 from mahavec.io.stacks import StackRule, flatten
+from mahavec.io.tiff_metadata import channel_names, pixel_size
 from mahavec.io.tiff_planes import Picture, all_pictures, own_pictures
-from mahavec.io.tiff_scale import pixel_size
 from mahavec.runtime.limits import PAGES
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
@@ -40,6 +40,7 @@ def read_tiff(
         if len(places) == 1 and rule == _place_among(everything, pictures[0]):
             rule = 0  # A lone scan is also known by its number among the side pictures.
         scale_of = cache(lambda picture: pixel_size(tiff, picture.series))
+        names_of = cache(lambda picture: channel_names(tiff, picture.series))
 
         def plane(index: int) -> Raster:
             picture, number = places[index]
@@ -47,7 +48,7 @@ def read_tiff(
             if number == picture.n_planes - 1:
                 picture.release()
             raster = interpret(values, page, len(places) > 1, interpreter)
-            raster = replace(raster, pixel_size=scale_of(picture))
+            raster = replace(raster, pixel_size=scale_of(picture), channel_names=names_of(picture))
             return raster.upright(int(page.tags.valueof("Orientation", 1)))
 
         return flatten([picture.shape for picture, _ in places], plane, rule)

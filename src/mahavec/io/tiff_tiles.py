@@ -15,8 +15,8 @@ from mahavec.io.interpretation import Interpreter
 from mahavec.io.raster import Box, Raster, UnusableImageError
 from mahavec.io.scenes import Grid, Scene
 from mahavec.io.tiff import NeedsPillow, interpret, pictures_of
+from mahavec.io.tiff_metadata import channel_names, pixel_size
 from mahavec.io.tiff_planes import Picture
-from mahavec.io.tiff_scale import pixel_size
 
 _PAGES_BEFORE_THE_SCAN = 3  # A scanner may put its photographs of the slide first.
 _ROUNDING = 4  # In pixels, by which a level may depart from the scan's proportions.
@@ -32,7 +32,7 @@ def tiled_scene(file: Path, number: int | None, read_as: str, closing: ExitStack
     page, lock = picture.page, threading.Lock()
     if others or page.tags.valueof("Orientation", 1) != 1 or not (full := _grid(picture, lock)):
         return None
-    size = pixel_size(tiff, picture.series)
+    size, names = pixel_size(tiff, picture.series), channel_names(tiff, picture.series)
 
     def as_raster(values: Array) -> Raster:
         try:
@@ -41,7 +41,7 @@ def tiled_scene(file: Path, number: int | None, read_as: str, closing: ExitStack
             raise UnusableImageError(
                 f"its colour model is {page.photometric.name}. Save it as grey or RGB."
             ) from None
-        return interpreter.finished(replace(raster, pixel_size=size))
+        return interpreter.finished(replace(raster, pixel_size=size, channel_names=names))
 
     def is_level(other: Picture) -> bool:
         (height, width), (rows, columns) = picture.shape[:2], other.shape[:2]

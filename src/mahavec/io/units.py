@@ -11,7 +11,7 @@ _MICROMETRES = {
     "inch": 25_400.0,
     **dict.fromkeys(("m", "meter"), 1e6),
 }
-_SCREEN_DPI = 100  # Up to here, a resolution is some program's default.
+_PRINTER_DPI = 1200  # Up to here, a resolution is for a screen or a printer, and is no scale.
 
 
 def in_micrometres(length: float, unit: str) -> float | None:
@@ -19,5 +19,6 @@ def in_micrometres(length: float, unit: str) -> float | None:
     return length * factor if factor and length > 0 else None
 
 
-def from_dots_per_inch(dpi: float, least: float = _SCREEN_DPI) -> float | None:
-    return in_micrometres(1 / dpi, "inch") if dpi > least else None
+def from_dots_per_inch(dpi: float) -> float | None:
+    """Files that count dots a metre or a centimetre hold a printer's resolution only roughly."""
+    return in_micrometres(1 / dpi, "inch") if dpi > _PRINTER_DPI + 1 else None

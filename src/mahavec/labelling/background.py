@@ -21,7 +21,6 @@ class Background:
     session: Session
     encoder: ImageEncoder
     products: Products
-    group_pattern: str | None
     near_copies: bool
 
     def run(self) -> NoReturn:
@@ -41,7 +40,7 @@ class Background:
     def _look_at_folder(self) -> None:
         before = self.session.standing.listing
         try:
-            listing = list_folder(before.folder, self.session.reading, self.group_pattern)
+            listing = list_folder(before.folder, self.session.reading, before.options)
         except _FAULTS as error:
             self.session.tell(f"New images are not picked up: {error}")
             return
@@ -75,7 +74,7 @@ class Background:
             elif product is None:
                 fault = "there is no model yet. Train one first."
             elif session.task == "predict":
-                self.products.predict(now, product)
+                session.tell(*self.products.predict(now, product))
             else:
                 self.products.report(now, product)
         except _FAULTS as error:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
@@ -15,10 +14,16 @@ from sklearn.utils.extmath import randomized_svd
 
 from mahavec._source import source_digest
 from mahavec.core.arrays import Indices, Singles
-from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.dataset import without_groups
 from mahavec.embedding.estimator import OF_THE_MACHINE, executor_of, state_of
 from mahavec.embedding.image_encoder import ImageEncoder, fit_encoder
-from mahavec.embedding.resolving import branches_of, check_embedding, preprocessor_of
+from mahavec.embedding.resolving import (
+    branches_of,
+    check_embedding,
+    default_method,
+    preprocessor_of,
+)
+from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.encoders.encoder import needs_labels
 from mahavec.io.pixels import ImageLike, is_path
 from mahavec.models.classifier import ImageClassifier
@@ -70,22 +75,11 @@ def _unit(rows: Singles) -> Singles:
     return np.asarray(rows / np.where(lengths, lengths, 1), np.float32)
 
 
-def best_at_hand(backbone: Any = None, device: str | None = None) -> tuple[str, list[str]]:
-    """The method `deep`; or if its network cannot be had, `fast` and a warning."""
-    try:
-        branches_of(ImageEncoder("deep", backbone=backbone, device=device))
-    except OSError as error:
-        if backbone is not None:
-            raise
-        return "fast", [f"The method fast is used in place of deep, which is far better: {error}"]
-    return "deep", []
-
-
 def encoder_like(model: ImageClassifier) -> ImageEncoder:
     """One with the model's settings, as far as those need no labels."""
     encoder = ImageEncoder(**{key: getattr(model, key) for key in ImageEncoder().get_params()})
     if encoder.method == "auto":
-        encoder.set_params(method=best_at_hand(encoder.backbone, encoder.device)[0])
+        encoder.set_params(method=default_method(encoder.get_params()))
     if any(needs_labels(branch.encoder) for branch in branches_of(encoder)):
         encoder.set_params(metric="global")
     return encoder
@@ -115,8 +109,10 @@ def index_of(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: bo
 
 
 def _computed(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: bool) -> Index:
-    reading, executor = preprocessor_of(encoder), executor_of(encoder)
-    infos = inspection.inspect_images(images, reading, executor, sketching=near_copies)
+    executor = executor_of(encoder)
+    reading, infos = inspection.inspect_for_training(
+        images, preprocessor_of(encoder), executor, near_copies
+    )
     unreadable = [row for row, info in enumerate(infos) if info.error]
     if reading.channels is None:
         infos = _of_the_usual_channels(infos)
@@ -129,8 +125,9 @@ def _computed(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: b
     remarks = inspection.remarks(images, sound, reading)
     if not any(info.boxes for info in sound):
         raise ValueError("\n".join(["no image can be used.", *[*problems.values()][:3]]))
-    data = Dataset(images, np.zeros(len(images), int))
+    data = without_groups(images, [0] * len(images))
     audit = audit_of(data, reading, sound, remarks, executor, near_copies)
+    remarks = with_remarks_on_shrinking(audit, branches_of(encoder)).remarks
     some = np.random.default_rng(0).permutation(len(audit.rows))[:_MOST_TO_FIT]
     fit_encoder(encoder, audit.subset(np.sort(some)))
     vectors, _ = state_of(encoder).encode(list(audit.data.images), executor)

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from mahavec.datasets.grouping import is_outside_the_table
 from mahavec.datasets.provenance import ACCEPTED, GIVEN, HOW, SKIPPED
 from mahavec.datasets.table_cells import Cells, TableOptions
 from mahavec.datasets.tables import locate_rows
@@ -49,6 +50,12 @@ def read_labels(path: Path, folder: Path, options: TableOptions) -> Labels:
     """The options hold until the page has written the table, with its own headings."""
     table = _cells(path, options)
     options = TableOptions() if table.is_of_the_page else options
+    wanted = options.group_column
+    if wanted and not table.heading_of("group") and not is_outside_the_table(wanted):
+        raise ValueError(
+            f"{path} has no column {wanted}. Choose one of {', '.join(table.headings)} with "
+            "`group_column`."
+        )
     headings = [heading for heading in table.other_columns() if heading != HOW]
     entries, first_rows, classes = dict[str, Entry](), dict[str, int](), dict[str, None]()
     for number, (image, label, group) in (located := locate_rows(table, options)).rows.items():

@@ -1,20 +1,23 @@
 """The images of the folder that is being labelled."""
 
 import hashlib
-import re
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
-from mahavec.datasets.dataset import are_of_one_file, groups_in_names, whole_of
-from mahavec.datasets.folders import files_under
+from mahavec.datasets.class_folders import with_folders_as_labels
+from mahavec.datasets.columns import NONE, column_called
+from mahavec.datasets.folders import files_under, inventory_under
+from mahavec.datasets.inventory import Inventory
+from mahavec.datasets.loading import DataOptions
+from mahavec.datasets.vocabulary import non_classes, specimen_in
 from mahavec.io.naming import file_of
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.resuming import stamp
 from mahavec.runtime.text import printable
-
-_NO_CLASS = re.compile(r"_*(un(label+ed|sorted|classified)|to[ _-]?(do|label|sort)|inbox)", re.I)
 
 
 def key_of(name: str) -> str:
@@ -28,7 +31,10 @@ class Listing:
 
     folder: Path
     names: list[str]
-    groups: dict[str, str] = field(default_factory=dict)  # By a pattern, or by the scenes' files.
+    groups: dict[str, str] = field(default_factory=dict)  # By what the files say, or by an option.
+    labels: dict[str, str] = field(default_factory=dict)  # By the class folders.
+    notes: tuple[str, ...] = ()  # They say where the groups come from.
+    options: DataOptions = DataOptions()
     left_out: dict[str, str] = field(default_factory=dict)  # It has the reason for each file.
     stamp: str = ""  # It changes with any of the files.
 
@@ -43,15 +49,8 @@ class Listing:
     def path(self, row: int) -> Path:
         return self.folder / self.names[row]
 
-    def folders_as_labels(self) -> dict[str, str]:
-        """By name. One folder that holds everything is no class, nor is one called unsorted."""
-        tops = {name: name.partition("/")[0] if "/" in name else "" for name in self.names}
-        if len(set(tops.values())) < 2:
-            return {}
-        return {name: top for name, top in tops.items() if top and not _NO_CLASS.fullmatch(top)}
 
-
-def list_folder(folder: Path, reading: Preprocessor, group_pattern: str | None) -> Listing:
+def list_folder(folder: Path, reading: Preprocessor, options: DataOptions) -> Listing:
     def name_of(file: Path) -> str:
         return "/".join(file.parts[len(folder.parts) :])
 
@@ -63,9 +62,35 @@ def list_folder(folder: Path, reading: Preprocessor, group_pattern: str | None) 
             left_out[name] = "its name has a character that a table cannot hold. Rename it."
         elif not is_mask:
             images[name] = file
-    groups = {}
-    if group_pattern is not None:
-        groups = dict(zip(images, groups_in_names(images.values(), group_pattern), strict=True))
-    elif any(map(whole_of, files)) and not are_of_one_file(files):
-        groups = {name: name_of(file_of(image)) for name, image in images.items()}
-    return Listing(folder, list(images), groups, left_out, stamp([*map(file_of, files), *others]))
+    found = _with_classes(inventory_under(folder, list(images.values())), folder, options)
+    column = options.table.group_column
+    if column is not None and not column_called(column, found.metadata):
+        column = NONE  # It is one of the table's.
+    grouping, aside = found.grouping(column, options.group_pattern), non_classes(found.labels)
+    labels = dict(zip(images, found.labels, strict=True))
+    return Listing(
+        folder,
+        list(images),
+        # A file is named from the folder, which may move.
+        {
+            n: cell.removeprefix(f"{folder}{os.sep}")
+            for n, cell in zip(images, grouping.cells, strict=False)
+            if cell
+        },
+        {name: label for name, label in labels.items() if label and label not in aside},
+        tuple(grouping.notes()),
+        options,
+        left_out,
+        stamp([*map(file_of, files), *others]),
+    )
+
+
+def _with_classes(found: Inventory, folder: Path, options: DataOptions) -> Inventory:
+    """One folder that holds everything is no class, nor is one called `mouse3`."""
+    level = options.table.label_column if options.table.labels_by_folders else None
+    with suppress(ValueError):  # Where it is unclear, the user names the classes on the page.
+        labelled = with_folders_as_labels(found, folder, level)
+        names = set(labelled.labels)
+        if level or not all(map(specimen_in, names - {""})):
+            return labelled if len(names) > 1 else found
+    return found

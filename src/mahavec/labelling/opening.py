@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mahavec.datasets import tables
+from mahavec.datasets.loading import DataOptions
 from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.label_file import LabelFile, sole_use_of
 from mahavec.labelling.label_table import read_labels
@@ -19,13 +20,17 @@ from mahavec.preprocessing.preprocessor import Preprocessor
 def open_session(
     source: Path,
     output: Path | None,
-    options: TableOptions,
+    data_options: DataOptions,
     settings: Mapping[str, Any],
-    group_pattern: str | None,
     seed: int,
 ) -> Iterator[Session]:
     """`settings` are a classifier's. Only those that say how to read an image are used."""
-    start = source if source.is_file() and source.suffix.lower() in tables.SUFFIXES else None
+    start, options = (
+        source if source.is_file() and tables.is_table(source) else None,
+        data_options.table,
+    )
+    if options.labels_by_folders:
+        options = options._replace(label_column=None)
     folder = Path(options.image_folder or source.parent if start else source).resolve()
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is no folder. Give the folder that holds the images.")
@@ -35,7 +40,7 @@ def open_session(
     reading = Preprocessor(
         **{each.name: settings[each.name] for each in fields(Preprocessor) if each.name in settings}
     )
-    if not (listing := list_folder(folder, reading, group_pattern)).names:
+    if not (listing := list_folder(folder, reading, data_options)).names:
         reasons = [f"{name}: {text}" for name, text in listing.left_out.items()]
         remedy = " If the table's images lie elsewhere, set `image_folder`." if start else ""
         lines = [f"there are no images to label in {folder}.{remedy}", *reasons[:3]]

@@ -14,18 +14,27 @@ import numpy as np
 from sklearn.base import clone
 
 from mahavec.core.arrays import Indices
-from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.dataset import Dataset, without_groups
 from mahavec.datasets.provenance import ACCEPTED, OFFERED
 from mahavec.embedding.estimator import OF_THE_MACHINE, executor_of
 from mahavec.evaluation import summary
 from mahavec.evaluation.results import Evaluation, best_method, with_origin
 from mahavec.evaluation.scoring import score
+from mahavec.exceptions import collected_warnings
 from mahavec.io.spreadsheet import write_csv
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, Product
 from mahavec.labelling.standing import Standing
 from mahavec.models.classifier import ImageClassifier, audit_training, fit_audited
 from mahavec.persistence.model_file import load, save
-from mahavec.report.answering import Reword, as_cells, recognising_scorer, records, table_for
+from mahavec.report.answering import (
+    Reword,
+    as_cells,
+    limits_of,
+    recognising_scorer,
+    records,
+    table_for,
+    warnings_of,
+)
 from mahavec.report.page import write_report
 from mahavec.runtime.files import atomic_write, explained
 from mahavec.runtime.text import counted
@@ -53,7 +62,8 @@ class Products:
             raise ValueError("a model needs two classes with labels, outside the random sample.")
         model = clone(self._model)
         audit = audit_training(model, _dataset(now, now.teachers), False, self._near_copies)
-        fit_audited(model, audit)
+        with collected_warnings() as warnings:
+            fit_audited(model, audit)
         folder = self._results / str(max(self._numbers(), default=0) + 1)
         with explained(folder):
             folder.mkdir(parents=True)
@@ -62,7 +72,7 @@ class Products:
             "digest": now.digest,
             "n_images": len(audit.data),
             "n_classes": len(audit.classes),
-            "warnings": [*audit.remarks, *audit.conflicts()],
+            "warnings": [*audit.remarks, *audit.conflicts(), *warnings],
             "sample": None,
         }
         if len(now.sample.counted):
@@ -75,16 +85,17 @@ class Products:
             stream.write(json.dumps(facts, indent=1).encode())
         return Product(folder, facts)
 
-    def predict(self, now: Standing, product: Product) -> None:
+    def predict(self, now: Standing, product: Product) -> list[str]:
+        """It returns the warnings that `mahavec predict` would give."""
         model, files = self._load(product), list(map(now.listing.path, range(len(now.codes))))
         table, scoring = table_for(model), recognising_scorer(model, self._near_copies)
-        with scoring(files, executor_of(model), strict=False) as answers:
-            rows = [
-                as_cells(record)
-                for file, answer in zip(files, answers, strict=True)
-                for record in records(table, model, [answer], [file], self._reword)
-            ]
-        write_csv([table.header(model), *rows], product.folder / PREDICTIONS)
+        rows, findings = [table.header(model)], []
+        with collected_warnings() as warnings, scoring(files, executor_of(model), False) as answers:
+            for file, name, answer in zip(files, now.listing.names, answers, strict=True):
+                rows += map(as_cells, records(table, model, [answer], [file], self._reword))
+                findings.append((name, answer.problem, answer.remarks))
+        write_csv(rows, product.folder / PREDICTIONS)
+        return [*limits_of(model), *warnings, *warnings_of(findings)]
 
     def report(self, now: Standing, product: Product) -> None:
         if product.facts["digest"] != now.digest:
@@ -121,9 +132,10 @@ class Products:
 
 def _dataset(now: Standing, rows: Indices) -> Dataset:
     listed = rows.tolist()
-    groups = [now.groups[row] for row in listed] if now.has_groups else None
-    labels = [now.entries[row].label for row in listed]
-    return Dataset(list(map(now.listing.path, listed)), labels, groups)
+    images, labels = list(map(now.listing.path, listed)), [now.entries[n].label for n in listed]
+    if not now.has_groups:
+        return without_groups(images, labels)
+    return Dataset(images, labels, [now.groups[row] for row in listed])
 
 
 def _sample_labels(now: Standing) -> dict[str, str]:

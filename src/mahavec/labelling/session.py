@@ -57,7 +57,7 @@ class Session:
             self.tell(f"The page goes on from {self.file.path}, and not from the table given.")
         elif labels is not None:
             self.act(self.file.revision, lambda _: (labels, "taking the table's labels"))
-        elif not self.file.exists and (folders := self.standing.listing.folders_as_labels()):
+        elif not self.file.exists and (folders := self.standing.listing.labels):
             given = {name: (class_name(top), GIVEN) for name, top in folders.items()}
             taken = Labels().with_labels(given)
             self.act(self.file.revision, lambda _: (taken, "taking the folders as classes"))
@@ -65,6 +65,7 @@ class Session:
                 f"The folders {some_of(taken.classes)} were taken as classes. If they are not, "
                 "press Undo."
             )
+        self.tell(*self.standing.listing.notes)
         self._tell_of_gaps()
 
     def act(self, revision: int, change: Callable[[Standing], tuple[Labels, str]]) -> None:
@@ -156,10 +157,10 @@ class Session:
                 "counts as a specimen of its own. Give them one in the table, or by "
                 "`group_pattern`."
             )
-        named = zip(now.listing.names, now.groups, strict=True)
+        named = zip(now.listing.names, now.given_groups, strict=True)
         if other := [name for name, own in named if now.listing.groups.get(name, own) != own]:
             self.tell(
-                f"The table's groups are used, although `group_pattern` gives another to "
-                f"{counted(len(other), 'image')} ({some_of(other)}). To use the pattern's, delete "
+                f"The table's groups are used, although the paths give another to "
+                f"{counted(len(other), 'image')} ({some_of(other)}). To use the paths', delete "
                 "the table's column group."
             )

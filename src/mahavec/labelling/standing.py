@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.datasets.columns import specimen_columns
+from mahavec.datasets.grouping import join_groups
 from mahavec.datasets.provenance import CONFIRMED, SKIPPED
 from mahavec.labelling.labels import Entry, Labels
 from mahavec.labelling.listing import Listing
@@ -60,9 +62,27 @@ class Standing:
         return np.asarray((self.codes == UNLABELLED) & ~self.skipped & self.sound)
 
     @cached_property
-    def groups(self) -> list[str]:
+    def given_groups(self) -> list[str]:
         named = zip(self.listing.names, self.entries, strict=True)
         return [entry.group or self.listing.groups.get(name, name) for name, entry in named]
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """The given ones, joined by any other column that names specimens."""
+        options, headings = self.listing.options, self.labels.other_headings
+        if not headings or options.table.group_column or options.group_pattern:
+            return self.given_groups
+        columns = {
+            heading: [entry.others[n] if entry.others else "" for entry in self.entries]
+            for n, heading in enumerate(headings)
+        }
+        sure, unsure = specimen_columns(columns, [entry.label for entry in self.entries])
+        names = sure or ([] if any(entry.group for entry in self.entries) else unsure)
+        return (
+            join_groups([self.given_groups, *(columns[name] for name in names)])
+            if names
+            else self.given_groups
+        )
 
     @property
     def has_groups(self) -> bool:

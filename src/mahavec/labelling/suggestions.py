@@ -8,10 +8,11 @@ from sklearn.base import clone
 from mahavec.core.arrays import Indices
 from mahavec.core.checks import check_count, check_ordered, is_missing, names_array, one_column
 from mahavec.embedding.image_encoder import ImageEncoder
+from mahavec.embedding.resolving import with_method
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
 from mahavec.io.pixels import image_list
-from mahavec.labelling.index import best_at_hand, index_of
+from mahavec.labelling.index import index_of
 from mahavec.labelling.teaching import UNLABELLED, next_to_label, opinions_of
 
 
@@ -89,8 +90,6 @@ def _codes(labels: Any, n_images: int) -> Indices:
 def _encoder(method: str | ImageEncoder | None) -> ImageEncoder:
     if isinstance(method, ImageEncoder):
         seed = 0 if method.random_state is None else method.random_state
-        return clone(method).set_params(random_state=seed)  # type: ignore[no-any-return]
-    if method is None:
-        method, warnings = best_at_hand()
-        warn(*warnings)
-    return ImageEncoder(method, random_state=0)
+        encoder: ImageEncoder = clone(method).set_params(random_state=seed)
+        return with_method(encoder)
+    return with_method(ImageEncoder(method, random_state=0))

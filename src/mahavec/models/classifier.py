@@ -10,7 +10,8 @@ from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.core.checks import check_ordered, names_array
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import executor_of, idle_warnings, set_state, state_of
-from mahavec.embedding.resolving import name_of_method, preprocessor_of
+from mahavec.embedding.resolving import name_of_method, preprocessor_of, with_method
+from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
@@ -36,12 +37,14 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
 
     Parameters
     ----------
-    method : str or list, default="fast"
+    method : str, list or None, default=None
         The recipe "fast" or "deep", which may improve between releases; "auto", which compares
         a few recipes on held-out images; "probe", a linear probe on a network's pooled feature;
         DeepBoW or DeepFV; one of EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, LMahaFV, PCAFV,
         FCFV and BDFV; or your own branches, as a list of (extractor, encoder) or
         (extractor, encoder, weight): see `Branch`.
+        None is "deep". It is "fast" beside a setting that needs words, such as `n_words`, or
+        with a warning if the network is neither on this machine nor can be downloaded.
     time_budget : float, default=600
         The seconds that "auto" may spend on comparing, in each fit. Its first recipe is always
         finished.
@@ -124,6 +127,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
             Their labels, all text or all whole numbers.
         groups : sequence of shape (n_images,) or None, default=None
             Each image's specimen, so that calibration and cross-fitting hold out whole specimens.
+            None takes them from the files, as `Dataset` does.
         sample_weight : sequence of shape (n_images,) or None, default=None
             Multiplies C for each image, as `class_weight` does for each class. The codebooks and
             the calibration count all images alike, but a weight of 0 leaves an image out of all.
@@ -141,10 +145,11 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         images = image_list(images)
         data = Dataset(images, checked_labels(y, len(images)), groups)
         weights = checked_weights(sample_weight, data.labels)
-        audit = audit_training(self, data, skip_broken, near_copies)
+        audit = audit_training(model := with_method(self), data, skip_broken, near_copies)
         warn(*audit.remarks, *audit.conflicts())
         weights = checked_weights(weights[audit.rows], audit.data.labels)
-        fit_audited(self, audit.subset(np.flatnonzero(weights)), weights[weights > 0])
+        fit_audited(model, audit.subset(np.flatnonzero(weights)), weights[weights > 0])
+        set_state(self, state_of(model), model.method)
         if (decision := state_of(self).decision) and not decision.is_promised:
             warn(*state_of(self).promise())
         warn(*flag_warnings(self))
@@ -304,9 +309,9 @@ def audit_training(
     model: ImageClassifier, data: Dataset, skip_broken: bool, near_copies: bool
 ) -> Audit:
     """Check the settings, and then read every image."""
-    check_classifier(model, data.labels)
+    branches = check_classifier(model, data.labels)
     preprocessor, executor = preprocessor_of(model), executor_of(model)
-    return audit_images(
+    audit = audit_images(
         data,
         preprocessor,
         executor,
@@ -314,6 +319,7 @@ def audit_training(
         every_class=True,
         near_copies=near_copies,
     )
+    return with_remarks_on_shrinking(audit, branches)
 
 
 def fit_audited(model: ImageClassifier, audit: Audit, weights: Doubles | None = None) -> list[Fold]:

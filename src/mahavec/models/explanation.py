@@ -136,6 +136,8 @@ def explain(
                 raise refusal(found, image, 0)
             remarks |= dict.fromkeys([*([] if tile.number else tile.remarks), *found.remarks])
             score += found.total / tile.total
+            if tile.total > 1:  # A model of whole images may take a larger field in tiles.
+                tile_side = tile_side or tile.box.width
             if tile_side is not None:
                 _add_tile(totals, tile.box, scale, found, 1 / tile.total)
     blur = max(3.0, _BLUR * max(pixels.shape[:2]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,16 @@ class TileScores(NamedTuple):
     def means(self) -> Doubles:
         """Each image's scores."""
         return _means(self.values, self.owners, len(self.problems))
+
+    def of_images(self, is_kept: Array) -> "TileScores":
+        rows, numbers = is_kept[self.owners], np.cumsum(is_kept) - 1
+        return TileScores(
+            self.values[rows],
+            self.novelty[rows],
+            numbers[self.owners[rows]],
+            self.boxes[rows],
+            list(compress(self.problems, is_kept)),
+        )
 
 
 class _Rule(NamedTuple):

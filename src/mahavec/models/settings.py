@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from mahavec.core.arrays import Array, Doubles
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array, one_column
 from mahavec.embedding.branches import Branch, is_pooled
-from mahavec.embedding.estimator import VectorEstimator
+from mahavec.embedding.estimator import VectorEstimator, method_of
 from mahavec.embedding.recipes import find_method
 from mahavec.embedding.resolving import check_embedding, name_of_method
 from mahavec.encoders.covariance import CovariancePooling
@@ -70,13 +70,13 @@ def sought_class(settings: ClassifierSettings, labels: Array) -> tuple[int, floa
 
 
 def cost_of(settings: ClassifierSettings) -> float:
-    return find_method(settings.method).cost if settings.C is None else settings.C
+    return find_method(method_of(settings)).cost if settings.C is None else settings.C
 
 
 def class_weight_of(settings: ClassifierSettings) -> Any:
     if settings.class_weight != "auto":
         return settings.class_weight
-    return "balanced" if find_method(settings.method).balanced else None
+    return "balanced" if find_method(method_of(settings)).balanced else None
 
 
 def cross_fits(settings: ClassifierSettings, branches: Sequence[Branch]) -> bool:

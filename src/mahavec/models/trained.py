@@ -88,8 +88,7 @@ class Trained(Embedding):
     def for_head(self) -> Embedding:
         """The embedding whose vectors the head takes."""
         members = [branch for member in self.cross_fitted for branch in member]
-        sizes = (self.pixel_size, self.areas, self.usual_area)
-        return Embedding(self.preprocessor, members or self.branches, *sizes)
+        return Embedding(self.preprocessor, members or self.branches)
 
     def judging(self, executor: Executor) -> list[Step]:
         """From the descriptors of `for_head` to a tile's scores and novelty."""

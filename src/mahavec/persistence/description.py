@@ -35,7 +35,7 @@ from mahavec.persistence.held_out_state import (
     describe_detector,
     describe_novelty,
 )
-from mahavec.persistence.migration import from_format_1
+from mahavec.persistence.migration import from_format_1, terms_of
 from mahavec.persistence.packing import BUILT_IN, Tensors, Unpacker, pack, pack_settings
 from mahavec.persistence.training_images import build_training, describe_training
 from mahavec.preprocessing.preprocessor import Preprocessor
@@ -47,15 +47,17 @@ _FITTED_NUMBERS = {"n_iter_", "beta_", "scale_"}  # A built-in codebook's other 
 
 def describe_estimator(estimator: ImageEstimator[Any], tensors: Tensors) -> dict[str, Any]:
     state, as_fitted = state_of(estimator), copy(estimator).set_params(**fit_of(estimator).settings)
+    as_fitted.method = fit_of(estimator).method
     _check_names_differ(state.branches)
+    framing = asdict(state.preprocessor)
+    terms = framing.pop("terms")
+    del framing["scales_to_one_size"]  # It follows from the branches.
     description = {
         "estimator": next(name for name, kind in ESTIMATORS.items() if isinstance(estimator, kind)),
         "settings": pack_settings(as_fitted, "settings", tensors),
         "branches": [_pack_branch(b, f"branch.{n}", tensors) for n, b in enumerate(state.branches)],
-        "framing": {key: pack(v, key, tensors) for key, v in asdict(state.preprocessor).items()},
-        "pixel_size": state.pixel_size,
-        "areas": state.areas,
-        "usual_area": state.usual_area,
+        "framing": {key: pack(v, key, tensors) for key, v in framing.items()},
+        **terms,
     }
     if isinstance(state, Trained):
         return description | _describe_head(state, tensors)
@@ -89,19 +91,13 @@ def build_estimator(description: dict[str, Any], unpack: Unpacker) -> ImageEstim
     kind = ESTIMATORS[description.get("estimator", "ImageClassifier")]
     estimator: ImageEstimator[Any] = kind(**unpack.settings(description["settings"]))
     name_of_method(estimator)
-    areas = None if is_format_1 else description["areas"]
+    framing = unpack.settings(description["framing"])
     state = Embedding(
-        preprocessor=Preprocessor(**unpack.settings(description["framing"])),
+        preprocessor=Preprocessor(**framing, terms=terms_of(description)),
         branches=[_unpack_branch(branch, unpack) for branch in description["branches"]],
-        pixel_size=description["pixel_size"],
-        areas=None if areas is None else (areas[0], areas[1]),
-        usual_area=description.get("usual_area"),
     )
     if not state.branches:
         raise ValueError("it has no branches")
-    check_number("pixel_size", state.pixel_size or 0)
-    for area in (*(state.areas or ()), state.usual_area or 1):
-        check_count("an area", area)
     if kind is ImageClassifier:
         trained = _with_head(state, description, unpack)
         state = from_format_1(trained) if is_format_1 else trained

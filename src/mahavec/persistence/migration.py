@@ -1,7 +1,8 @@
-"""What a model file of format 1 lacks, worked out from what it holds."""
+"""What a model file of an earlier format lacks, worked out from what it holds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,23 @@ from mahavec.embedding.branches import Branch
 from mahavec.features.local_color import LocalColor
 from mahavec.features.local_patch import LocalPatch
 from mahavec.models.trained import Trained
+from mahavec.preprocessing.terms import Terms
+
+# Formats 1 and 2 took these resolutions for a pixel size, in micrometres.
+_OF_PRINTERS = 25_400 / np.array([120, 144, 150, 180, 200, 220, 240, 300, 350, 400, 600, 720, 1200])
+
+
+def terms_of(description: dict[str, Any]) -> Terms:
+    """Format 1 has no areas, and format 2 no channels' names."""
+    size, areas = description["pixel_size"], description.get("areas")
+    if size and description["format_version"] < 3 and np.isclose(size, _OF_PRINTERS, 5e-4).any():
+        size = None
+    return Terms(
+        pixel_size=size,
+        areas=None if areas is None else (areas[0], areas[1]),
+        usual_area=description.get("usual_area"),
+        channel_names=tuple(description.get("channel_names", ())),
+    )
 
 
 def from_format_1(trained: Trained) -> Trained:

@@ -26,7 +26,7 @@ from mahavec.runtime.devices import CPU
 from mahavec.runtime.files import PathLike, atomic_write
 from mahavec.runtime.limits import MODEL_BYTES, LimitError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "mahavec"
 
 

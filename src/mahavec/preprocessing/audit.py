@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 
 from mahavec.core.arrays import Indices
 from mahavec.core.checks import check_flag
-from mahavec.datasets.dataset import Dataset, subset
+from mahavec.datasets.dataset import Dataset, grouping_of, subset
+from mahavec.datasets.grouping import choices_of_groups
 from mahavec.datasets.provenance import bias_of
 from mahavec.io.pixels import name_of
 from mahavec.preprocessing import inspection
-from mahavec.preprocessing.groups import merge_copies
+from mahavec.preprocessing.groups import groups_per_class, merge_copies
 from mahavec.preprocessing.inspection import ImageInfo
 from mahavec.preprocessing.near_copies import Pictures, exact_pictures, find_pictures
 from mahavec.preprocessing.preprocessor import Preprocessor
@@ -24,6 +26,11 @@ from mahavec.runtime.text import counted, some_of
 
 _TINY_CLASS = 10
 _MOST_LISTED = 20
+_NEARLY_ALL = 0.9
+HOW_TO_GROUP = (
+    "Put each one's images in a folder of their own, give a table with a group column, or set "
+    "`group_pattern`."
+)
 _IF_DIFFERENT = " If they show different specimens, use `near_copies=False`."
 
 
@@ -92,6 +99,7 @@ class Audit:
         return {
             "copies": [[self.names[index] for index in same] for same in self.copies],
             "near_copies": [[self.names[index] for index in same] for same in self.near_copies],
+            "notes": self.data.notes,
             "data_digest": self.digest,
             "images": self.names,
             "labels": self.labels,
@@ -138,8 +146,45 @@ class Audit:
             f"{_IF_DIFFERENT}"
         ]
 
+    def of_one_scene(self) -> list[str]:
+        commonest = np.bincount(self.pictures.numbers).max() / len(self.rows)
+        if (
+            len(self.rows) < _TINY_CLASS
+            or max(commonest, self.pictures.of_one_scene.mean()) < _NEARLY_ALL
+        ):
+            return []
+        return [
+            "The images all show one scene, as the frames of a film or the parts in one rig do. "
+            "Unless they are of different specimens, no test on them says anything of another."
+        ]
+
+    @contextmanager
+    def explaining_groups(self) -> Iterator[None]:
+        """Add to a refusal of too few groups where those came from, and what else there is."""
+        try:
+            yield
+        except ValueError as error:
+            lines = [str(error), *self.of_one_scene()]
+            if len(set(self.groups)) < len(set(self.data.groups)):
+                lines.append(f"Copies of one picture count as one group.{_IF_DIFFERENT}")
+            if source := grouping_of(self.data).source:
+                choices = choices_of_groups(self.data.metadata, self.labels)
+                lines.append(f"The groups come from {source}. {choices}")
+            raise ValueError("\n".join(lines)) from None
+
+    def check_can_be_split(self) -> None:
+        """Stop if a class is left with one group, unless the user has said that it is so."""
+        classes, codes = np.unique(self.labels, return_inverse=True)
+        is_lone = (groups_per_class(codes, self.groups) == 1) & (np.bincount(codes) > 1)
+        if is_lone.any() and (grouping_of(self.data).is_inferred or self.of_one_scene()):
+            with self.explaining_groups():
+                raise ValueError(
+                    f"all images of the class {str(classes[is_lone][0])!r} are of one group, so "
+                    "none can be held out to measure a model. Add images of other specimens."
+                )
+
     def warnings(self, splitting: bool = True) -> list[str]:
-        found = [*self.remarks, *self.of_copies(splitting), *self.conflicts()]
+        found = [*self.of_one_scene(), *self.remarks, *self.of_copies(splitting), *self.conflicts()]
         if self.data.labelled_how is not None:
             found += bias_of(self.data.labelled_how.tolist())
         tiny = [f"{label} ({n})" for label, n in Counter(self.labels).items() if n < _TINY_CLASS]
@@ -155,15 +200,9 @@ class Audit:
                 else "the interval will be narrower than it should. If a test image shares its "
                 "specimen with a training image, the result will be too good as well"
             )
-            remedy = "Give a table with a group column, or set `group_pattern`."
-            if unused := self.data.id_columns:
-                remedy = (
-                    f"The table has what looks like a specimen's id: {some_of(unused)}. To keep "
-                    "each specimen's images together, name it with `group_column`."
-                )
             found.append(
                 "No groups were given, so every image counts as independent. If several come from "
-                f"one specimen, patient or photograph, {effect}. {remedy}"
+                f"one specimen, patient or photograph, {effect}. {HOW_TO_GROUP}"
             )
         return found + self.of_near_copies(splitting)
 
@@ -189,12 +228,20 @@ def audit_images(
     skip_broken: bool = False,
     every_class: bool = False,
     near_copies: bool = False,
+    is_trained: bool = False,
 ) -> Audit:
-    """Read every image once. With `every_class`, a class that loses all its images is an error."""
+    """Read every image once. With `every_class`, a class that loses all its images is an error.
+
+    Unless the preprocessor `is_trained`, the audit has one with the terms of these images.
+    """
     check_flag("near_copies", near_copies)
     images = list(data.images)
     preprocessor.check_can_read(images)
-    infos = inspection.inspect_images(images, preprocessor, executor, sketching=near_copies)
+    reading = (images, preprocessor, executor, near_copies)
+    if is_trained:
+        infos = inspection.inspect_images(*reading)
+    else:
+        preprocessor, infos = inspection.inspect_for_training(*reading)
     if not skip_broken:
         inspection.refuse_broken(images, infos)
     remarks = inspection.remarks(images, infos, preprocessor)

@@ -5,9 +5,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mahavec.core.arrays import Array, Indices
+from mahavec.datasets.grouping import components
 
 _MANY_GROUPS = 5000  # Placing them one by one takes a second, and grows faster than they do.
 
@@ -22,13 +22,6 @@ def merge_copies(groups: Array, pictures: Indices) -> Indices:
     given = np.unique(groups.astype(str), return_inverse=True)[1]
     _, firsts, owners = np.unique(pictures, return_index=True, return_inverse=True)
     return components(np.column_stack([given, given[firsts][owners]]), given.max() + 1)[given]
-
-
-def components(pairs: Any, count: int) -> Indices:
-    """Number `count` things so that those which some chain of pairs links have one number."""
-    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
-    links = sparse.csr_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1], np.int64)
 
 
 def groups_per_class(codes: Indices, groups: Indices) -> Indices:

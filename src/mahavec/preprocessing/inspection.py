@@ -1,6 +1,6 @@
 """A first reading of every image, before the long work: whether it is sound, and what it holds."""
 
-from collections import Counter
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,18 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Map
-from mahavec.datasets.dataset import are_of_one_file
+from mahavec.datasets.origins import are_of_one_file
 from mahavec.io.levels import Level, learn_whites
 from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
+from mahavec.preprocessing import terms
 from mahavec.preprocessing.opener import Opener
 from mahavec.preprocessing.preprocessor import Contrast, Preprocessor
 from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.requests import Request, image_tasks, requests_for
 from mahavec.preprocessing.sketches import sketch_of
 from mahavec.preprocessing.tiles import IMAGE_ERRORS, ImageChangedError, NoForegroundError
-from mahavec.preprocessing.zoom import SAME_SIZE
+from mahavec.preprocessing.zoom import NO_PIXEL_SIZE, zoomed
 from mahavec.runtime.cluster import Task
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, some_of
@@ -41,6 +42,7 @@ class ImageInfo(NamedTuple):
     contrast: Contrast | None = None
     remarks: Sequence[str] = ()
     sketch: Array | None = None
+    channel_names: tuple[str, ...] = ()
 
     @property
     def level(self) -> Level | None:
@@ -81,6 +83,7 @@ class _Inspection:
             contrast=self.preprocessor.contrast_of(source),
             remarks=self.preprocessor.remarks_on_file(source) + on_mask,
             sketch=sketch_of(source, self.preprocessor.channels) if self.sketching else None,
+            channel_names=terms.channel_names_of(source),
         )
 
 
@@ -94,6 +97,27 @@ def inspect_images(
         for info, request in zip(tracked, requests, strict=True):
             infos[request.number] = info
     return infos
+
+
+def inspect_for_training(
+    images: Sequence[ImageLike], preprocessor: Preprocessor, executor: Executor, sketching: bool
+) -> tuple[Preprocessor, list[ImageInfo]]:
+    """Also bring the images to one scale and one order of channels. That may take two readings."""
+    infos = inspect_images(images, preprocessor, executor, sketching)
+    names = [info.channel_names for info in infos if preprocessor.match_channels]
+    learned = terms.Terms(channel_names=terms.usual_channels(names))
+    is_mixed = len(set(filter(None, names))) > 1
+    scaled = [(info, info.pixel_size) for info in infos if info.pixel_size and info.boxes]
+    if preprocessor.pixel_size != 0 and terms.are_mixed(sizes := [size for _, size in scaled]):
+        scale = preprocessor.pixel_size or terms.common_pixel_size(sizes)
+        areas = [math.prod(zoomed(info.boxes[0], scale / size)) for info, size in scaled]
+        field = None if preprocessor.tile else terms.common_field(sizes, areas)
+        learned = replace(learned, pixel_size=scale, areas=field)
+        is_mixed |= bool(field) or not preprocessor.pixel_size
+    preprocessor = replace(preprocessor, terms=learned)
+    if is_mixed:
+        infos = inspect_images(images, preprocessor, executor, sketching)
+    return preprocessor, infos
 
 
 def requests_as_seen(images: Sequence[ImageLike], infos: Sequence[ImageInfo]) -> list[Request]:
@@ -169,19 +193,16 @@ def remarks(
         for name, info in named
         if info.boxes and info.contrast
     )
-    if unequal := unequal_pixel_sizes([preprocessor.size_as_read(i.pixel_size) for i in infos]):
-        found.append(
-            f"The images record different pixel sizes: {unequal}. The same structure then looks "
-            "different, and the model may learn the magnification. Bring them to one scale with "
-            "`pixel_size`."
-        )
-    return found
+    return found + _remarks_on_scale(named, preprocessor)
 
 
-def unequal_pixel_sizes(sizes: Sequence[float | None]) -> str:
-    """The sizes and how many images have each, or nothing if they agree."""
-    known = [size for size in sizes if size]
-    if not known or max(known) <= SAME_SIZE * min(known):
-        return ""
-    counts = Counter(f"{size:.3g} µm" for size in known)
-    return some_of(f"{size} ({count})" for size, count in counts.most_common())
+def _remarks_on_scale(named: Sequence[tuple[str, ImageInfo]], reading: Preprocessor) -> list[str]:
+    sizes = [info.pixel_size for _, info in named if info.pixel_size and info.boxes]
+    if reading.pixel_size is not None or all(reading.zoom(size) == 1 for size in sizes):
+        return []
+    unscaled = ((name, [NO_PIXEL_SIZE]) for name, i in named if i.boxes and not i.pixel_size)
+    return [
+        f"The images record pixels of {terms.listed(sizes)}, and were brought to "
+        f"{reading.scale:.3g} µm. `pixel_size` sets another size, and 0 takes them as they are.",
+        *summarised(unscaled),
+    ]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from mahavec.core.arrays import Array, Indices, Singles
-from mahavec.preprocessing.groups import components
+from mahavec.datasets.grouping import components
 from mahavec.preprocessing.sketches import (
     HASH_BYTES,
     SIDE,
@@ -45,6 +45,7 @@ class Pictures(NamedTuple):
     numbers: Indices  # Copies, exact or near, have the same.
     hashes: Array  # For each image, one for each pose; or none if there was no search.
     distinctive: Array  # Whether a hash alone can tell its copies from other images.
+    of_one_scene: Array  # Whether it correlates with the middle of the set as a copy would.
 
     def subset(self, rows: Indices) -> "Pictures":
         return Pictures(*(each[rows] for each in self))
@@ -56,7 +57,7 @@ class Pictures(NamedTuple):
 
 def exact_pictures(fingerprints: Sequence[str]) -> Pictures:
     numbers, n = np.unique(fingerprints, return_inverse=True)[1], len(fingerprints)
-    return Pictures(numbers, np.empty((n, 0, HASH_BYTES), np.uint8), np.zeros(n, bool))
+    return Pictures(numbers, np.empty((n, 0, HASH_BYTES), np.uint8), *np.zeros((2, n), bool))
 
 
 def find_pictures(
@@ -78,7 +79,13 @@ def find_pictures(
         sketch.any() and np.count_nonzero(numbers[alike] != number) <= _FEW
         for sketch, alike, number in zip(sketches, look_alikes, numbers, strict=True)
     ]
-    return Pictures(numbers, hashes, np.array(distinctive)).subset(exact)
+    return Pictures(numbers, hashes, np.array(distinctive), _of_one_scene(sketches)).subset(exact)
+
+
+def _of_one_scene(sketches: Sequence[Array]) -> Array:
+    some = unit_rows(np.array(sketches[:: -(-len(sketches) // _NEIGHBOURS)]))
+    middle = some[(some @ some.T).sum(axis=1).argmax()]
+    return np.array([unit_rows(sketch) @ middle >= _COPY for sketch in sketches])
 
 
 def _judge(sketch: Array, others: Sequence[Array], n_images: int) -> tuple[list[int], list[int]]:

@@ -1,5 +1,6 @@
 """From an image to the pixels that a model sees: planes, channels, levels, tiles and size."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Singles
-from mahavec.core.checks import check_count, check_number, is_count
+from mahavec.core.checks import check_count, check_flag, check_number, is_count
 from mahavec.io.interpretation import AUTOMATIC, FORMAT_1, check_read_as
 from mahavec.io.legacy import MASK_CORRECTED, open_for_format_1
 from mahavec.io.levels import (
@@ -35,14 +36,23 @@ from mahavec.io.regions import Cutout, Region
 from mahavec.io.slides import large_slide, open_file
 from mahavec.io.stacks import StackRule, check_stack_rule
 from mahavec.preprocessing import foreground
-from mahavec.preprocessing.remarks import ANOTHER_UNIT, BLANK
+from mahavec.preprocessing.remarks import ANOTHER_UNIT, BLANK, IN_TILES
+from mahavec.preprocessing.terms import Terms
 from mahavec.preprocessing.tiling import USUAL_TILE, grid, within
-from mahavec.preprocessing.zoom import NO_PIXEL_SIZE, check_zoom, zoom_of, zoomed
+from mahavec.preprocessing.zoom import (
+    MOST_ZOOM,
+    NO_PIXEL_SIZE,
+    SAME_SIZE,
+    check_zoom,
+    zoom_of,
+    zoomed,
+)
 from mahavec.runtime.text import counted
 
 _LEAST_TILE = 16
 _OVERVIEW_SIDE = 1024
 _MOST_OVERLAP = 0.9
+_MOST_FIELDS = 256  # A larger image is a scan, which needs a mask and the threads of `tile`.
 _FAINTEST = 0.5 / 255  # A screen would not show a difference under this share of white.
 
 
@@ -56,13 +66,17 @@ class Contrast(NamedTuple):
 
 @dataclass(frozen=True)
 class Preprocessor:
-    """`ImageEncoder` describes the settings down to `read_as`. `whites` is learned: see `levels`.
+    """`ImageEncoder` describes the settings down to `match_channels`.
+
+    `whites` and `terms` are learned: see the modules `levels` and `terms`.
 
     `format_1_channels` is None, unless the model comes from format 1 (see `legacy`). It then has
     the numbers of channels that the training images may have had, if those are known.
 
     With `trained_on_crops`, the tiles were set after the fit. Each then gets its levels from its
     own pixels, as each training image did.
+
+    `scales_to_one_size` says that the model scales a whole image, whatever field that shows.
     """
 
     max_side: int | None = None
@@ -75,18 +89,22 @@ class Preprocessor:
     channels: Sequence[int] | None = None
     stack: StackRule = None
     read_as: str = AUTOMATIC
+    match_channels: bool = True
     whites: Mapping[str, float] = field(default_factory=dict)
+    terms: Terms = field(default_factory=Terms)
     format_1_channels: Sequence[int] | None = None
     trained_on_crops: bool = False
+    scales_to_one_size: bool = False
 
     def __post_init__(self) -> None:
         if self.max_side is not None:
             check_count("max_side, unless None,", self.max_side)
         check_stack_rule(self.stack)
         check_read_as(self.read_as)
+        check_flag("match_channels", self.match_channels)
         self._check_tiles()
         if self.pixel_size is not None:
-            check_number("pixel_size, in micrometres,", self.pixel_size, positive=True)
+            check_number("pixel_size, in micrometres,", self.pixel_size)
         if self.stretch is not None and not _are_percentiles(self.stretch):
             raise ValueError(
                 f"stretch must be two rising percentiles, such as (1, 99); got {self.stretch!r}."
@@ -128,7 +146,9 @@ class Preprocessor:
             return image.cut_from(self.open(image.scan))
         source = image if isinstance(image, ImageSource) else self._read(image)
         name = str(image) if is_path(image) else "the image"
-        check_zoom(self.pixel_size, source.pixel_size, name)
+        check_zoom(self.scale, source.pixel_size, name)
+        if self.match_channels and (order := self.terms.channel_order(source, self.channels, name)):
+            source = source.with_channels(order)
         if self.channels is not None and max(self.channels) >= (found := source.n_channels):
             raise ValueError(
                 f"{name} has {counted(found, 'channel')}, and "
@@ -156,16 +176,21 @@ class Preprocessor:
                 f"annotated regions are read in tiles. Set `tile`, for example to {USUAL_TILE}."
             )
 
+    @property
+    def scale(self) -> float | None:
+        """The pixel size to which images are brought. A `pixel_size` of 0 asks for none."""
+        return self.terms.pixel_size if self.pixel_size is None else self.pixel_size or None
+
     def zoom(self, recorded: float | None) -> float:
         """How many pixels of a file that records this size go along one of the model's."""
-        return zoom_of(self.pixel_size, recorded, self.tile)
+        return zoom_of(self.scale, recorded, self.tile)
 
     def size_as_read(self, recorded: float | None) -> float | None:
-        return recorded and (self.pixel_size or recorded)
+        return None if self.pixel_size == 0 else recorded and (self.scale or recorded)
 
-    def shape_seen(self, box: Box, recorded: float | None) -> tuple[int, int]:
-        """The height and width of the pixels that the model gets of `box`."""
-        return shrunk_shape(zoomed(box, self.zoom(recorded)), self.max_side)
+    def sides_of(self, box: Box, recorded: float | None) -> tuple[int, int]:
+        """The height and width of `box` at the model's scale, before any limit on its size."""
+        return zoomed(box, self.zoom(recorded))
 
     def _may_have_learned(self, n_channels: int) -> bool:
         if self.channels is not None:
@@ -188,12 +213,21 @@ class Preprocessor:
         return (ANOTHER_UNIT,) if level and is_in_another_unit(level, self.whites) else ()
 
     def remarks_on_file(self, source: ImageSource) -> tuple[str, ...]:
-        unscaled = self.pixel_size is not None and source.pixel_size is None
+        unscaled = self.pixel_size and source.pixel_size is None
         return (*source.remarks, NO_PIXEL_SIZE) if unscaled else source.remarks
+
+    def _remarks_on_scale(self, source: ImageSource) -> tuple[str, ...]:
+        if self.pixel_size is not None or (zoom := self.zoom(source.pixel_size)) == 1:
+            return ()
+        change = "shrunk over four times" if zoom > SAME_SIZE * MOST_ZOOM else "resampled"
+        return (
+            f"the file records another pixel size than the training's {self.scale:.3g} µm, so the "
+            f"image was {change} to that. If the record is wrong, set `pixel_size` to 0.",
+        )
 
     def remarks(self, source: ImageSource) -> tuple[str, ...]:
         on_levels = self.remarks_on_levels(self.contrast_of(source))  # It may find damage.
-        return self.remarks_on_file(source) + on_levels
+        return self.remarks_on_file(source) + self._remarks_on_scale(source) + on_levels
 
     def boxes(self, image: ImageLike, source: ImageSource) -> list[Box]:
         """The tiles with enough foreground, row by row; without tiling, the whole image."""
@@ -202,9 +236,9 @@ class Preprocessor:
     def boxes_and_remarks(
         self, image: ImageLike, source: ImageSource
     ) -> tuple[list[Box], tuple[str, ...]]:
-        """The remarks are on the image's mask."""
+        """The remarks are on the image's mask, or on its field of view."""
         if self.tile is None:
-            return [source.box], ()
+            return self._fields(source)
         zoom = self.zoom(source.pixel_size)
         boxes = grid(source.shape, side := round(self.tile * zoom), round(self.overlap * zoom))
         in_scan = boxes
@@ -218,6 +252,28 @@ class Preprocessor:
         shares = foreground.covered_shares(mask, in_scan, spanned)
         kept = [b for b, s in zip(boxes, shares, strict=True) if s and s >= self.min_foreground]
         return kept, remarks
+
+    def _fields(self, source: ImageSource) -> tuple[list[Box], tuple[str, ...]]:
+        """A model of whole images takes a wider field than its own in tiles."""
+        if not (self.scale and source.pixel_size):
+            return [source.box], ()
+        factor = self.terms.field_factor(math.prod(self.sides_of(source.box, source.pixel_size)))
+        if factor > 1 and self.scales_to_one_size and self.zoom(source.pixel_size) > 1:
+            raise ValueError(
+                f"its pixels of {source.pixel_size:.3g} µm show a field {factor:.2g} times "
+                f"narrower than the training's of {self.scale:.3g} µm, which this model cannot "
+                "make up for. Take it at that magnification, or train with `tile`. To have it "
+                "judged as it is, set `pixel_size` to 0."
+            )
+        if factor**2 < 1 / _MOST_FIELDS:
+            raise ValueError(
+                f"its field of view is {1 / factor:,.0f} times wider than in training. To read it "
+                "as a scan, set `tile`."
+            )
+        if factor >= 1:
+            return [source.box], ()
+        side = round(factor * math.sqrt(source.box.width * source.box.height))
+        return grid(source.shape, max(1, side), overlap=0), (IN_TILES,)
 
     def foreground_of(
         self, image: ImageLike, source: ImageSource
@@ -254,7 +310,7 @@ class Preprocessor:
         of_the_whole = None if self.trained_on_crops else self.converter(source)
 
         def read(crop: ImageSource) -> Singles:
-            shape = self.shape_seen(crop.box, crop.pixel_size)
+            shape = shrunk_shape(self.sides_of(crop.box, crop.pixel_size), self.max_side)
             # Binning is what a camera with larger pixels would give, and what a pyramid holds.
             binning = (zoom := self.zoom(crop.pixel_size)) > 1 and zoom == round(zoom)
             return scaled(crop, of_the_whole or self.converter(crop), *shape, binning)
@@ -272,7 +328,7 @@ class Preprocessor:
     def overview(self, image: ImageLike) -> tuple[Singles, float]:
         """The whole image as a model sees it, or a scan reduced; and its relative size."""
         source = self.open(image)
-        if self.tile is None:
+        if self.tile is None and len(self.boxes(image, source)) == 1:
             pixels = self.tile_reader(source)(source)
         else:
             pixels = shrink(source, self.converter(source), _OVERVIEW_SIDE)

@@ -12,6 +12,7 @@ ANOTHER_UNIT = (
     "the values seem to be in another unit than in training, so the image was scaled by its own. "
     "If their size tells the classes apart, give them in the training's unit."
 )
+IN_TILES = "the field of view is larger than in training, so it was judged in tiles of that size."
 
 
 def summarised(remarks: Iterable[tuple[str, Iterable[str]]]) -> list[str]:

@@ -50,7 +50,7 @@ class Result(NamedTuple):
         return isinstance(self.value, Exception)
 
 
-_Load = Callable[[], Result]  # The part of reading a tile that is left to the threads.
+_Load = Callable[[], Iterator[Result]]  # The part of reading that is left to the threads.
 
 
 @dataclass
@@ -98,7 +98,10 @@ class TileStream:
         ]
 
     def _process(self, loads: Sequence[_Load]) -> list[Result]:
-        loaded = [load() for load in loads]
+        tiles = (tile for load in loads for tile in load())
+        return list(map_batches(self._results, tiles, self.step.batch_size))
+
+    def _results(self, loaded: Sequence[Result]) -> list[Result]:
         done = iter(self._apply([each for each in loaded if not each.failed]))
         return [each if each.failed else Result(each.tile, next(done)) for each in loaded]
 
@@ -114,7 +117,7 @@ class TileStream:
     def _loads(self, request: Request) -> Iterator[_Load]:
         """A scan is opened by the caller's thread, so that only one is in memory at a time."""
         if self.preprocessor.tile is None:
-            yield lambda: next(self._open(request))()
+            yield lambda: (tile for load in self._open(request) for tile in load())
         else:
             yield from self._open(request)
 
@@ -125,7 +128,7 @@ class TileStream:
             read = self.preprocessor.tile_reader(source)
         except IMAGE_ERRORS as error:
             # The frames of its traceback would keep the scan in memory.
-            yield partial(Result, Tile(request.number), error.with_traceback(None))
+            yield partial(iter, [Result(Tile(request.number), error.with_traceback(None))])
             return
         total = request.total or len(request.tiles or ())
         for number, given in request.tiles or ():
@@ -145,11 +148,13 @@ class TileStream:
         return request._replace(tiles=tiles, remarks=remarks)
 
 
-def _read(tile: Tile, crop: ImageSource, read: Callable[[ImageSource], Singles]) -> Result:
+def _read(
+    tile: Tile, crop: ImageSource, read: Callable[[ImageSource], Singles]
+) -> Iterator[Result]:
     try:
-        return Result(tile, read(crop))
+        yield Result(tile, read(crop))
     except IMAGE_ERRORS as error:  # A slide is decoded only now.
-        return Result(tile, error.with_traceback(None))
+        yield Result(tile, error.with_traceback(None))
 
 
 def _open_unchanged(request: Request, opener: Opener) -> ImageSource:

@@ -3,10 +3,10 @@
 from mahavec.io.raster import Box
 
 SAME_SIZE = 1.02  # Pixel sizes within this ratio are one calibration, rounded differently.
-_MOST_ENLARGED = 4
+MOST_ZOOM = 4  # An image is never enlarged further, and one that is shrunk further is named.
 NO_PIXEL_SIZE = (
-    "no pixel size is recorded, so `pixel_size` cannot be applied, and the pixels were taken as "
-    "they are. If they have another size, record it in the file, as Fiji's Set Scale does."
+    "no pixel size is recorded, so the pixels were taken as they are. If they have another size "
+    "than the model's, record it in the file, as Fiji's Set Scale does."
 )
 
 
@@ -19,10 +19,11 @@ def zoom_of(wanted: float | None, recorded: float | None, tile: int | None) -> f
 
 
 def check_zoom(wanted: float | None, recorded: float | None, name: str) -> None:
-    if wanted and recorded and recorded > SAME_SIZE * _MOST_ENLARGED * wanted:
+    if wanted and recorded and recorded > SAME_SIZE * MOST_ZOOM * wanted:
         raise ValueError(
             f"{name} records pixels of {recorded:.3g} µm, and cannot show the detail of "
-            f"{wanted:.3g} µm. Raise `pixel_size`, or correct what the file records."
+            f"{wanted:.3g} µm. Take it at a higher magnification, or train with a larger "
+            "`pixel_size`. If the record is wrong, set that to 0."
         )
 
 

@@ -11,9 +11,11 @@ from mahavec.embedding.estimator import state_of
 from mahavec.embedding.sizes import TOO_SMALL
 from mahavec.models.classifier import flag_warnings
 from mahavec.preprocessing.recognising import Recognising
+from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.tiles import NO_FOREGROUND
 from mahavec.report.anomaly_table import AnomalyTable
 from mahavec.report.prediction_table import Table
+from mahavec.runtime.text import counted, some_of
 
 # An empty scan or a speck of an image is a finding. Any other problem is a failure of its row.
 NO_FAILURE = ("", NO_FOREGROUND, TOO_SMALL)
@@ -42,6 +44,16 @@ def limits_of(model: Any) -> list[str]:
         "this model is not calibrated, so its confidences are only a ranking, and the rate at "
         "which it marks ordinary images as unusual is only rough.",
     ]
+
+
+def warnings_of(images: Sequence[tuple[str, str, Sequence[str]]]) -> list[str]:
+    """From each image's name, problem and remarks."""
+    found = summarised((name, remarks) for name, _, remarks in images)
+    if empty := [name for name, problem, _ in images if problem == NO_FOREGROUND]:
+        found.append(f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
+    if tiny := [name for name, problem, _ in images if problem == TOO_SMALL]:
+        found.append(f"{counted(len(tiny), 'image')} too small for a label: {some_of(tiny)}.")
+    return found
 
 
 def recognising_scorer(

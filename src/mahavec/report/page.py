@@ -69,6 +69,7 @@ def write_report(evaluation: Evaluation, path: PathLike, *, command: str | None 
         record=record,
         tested=tested,
         summary=summary,
+        notes=[note.replace("`", "") for note in record.audit.data.notes],
         name=name,
         best=best,
         curve=curve_of(tested, record.classes),

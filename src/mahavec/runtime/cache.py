@@ -30,10 +30,23 @@ _SUFFIX = ".cached"
 # Trimming lists the whole folder, so it waits until this share of the limit has been written.
 _SHARE_BETWEEN_TRIMS = 0.02
 _CHECK = "crc32"
+_OWNER_ALONE, _OTHERS = 0o700, 0o077
 
 
 def default_folder() -> Path:
     return Path(os.environ.get("MAHAVEC_CACHE") or platformdirs.user_cache_path("mahavec"))
+
+
+def make_private(folder: Path) -> None:
+    """Features tell much of their images. A folder that holds other things too keeps its mode."""
+    folder.mkdir(_OWNER_ALONE, parents=True, exist_ok=True)
+    with suppress(OSError):  # It is another user's, or the file system has no permissions.
+        if folder.stat().st_mode & _OTHERS and all(map(_is_ours, folder.iterdir())):
+            folder.chmod(_OWNER_ALONE)
+
+
+def _is_ours(path: Path) -> bool:
+    return path.suffix == _SUFFIX or path.match(DRAFTS) or path.name == "graphs"
 
 
 def limit_in_bytes() -> float:
@@ -87,7 +100,7 @@ class Cache:
         if setting is not False:
             self.folder = default_folder() if setting is True else Path(setting)
             try:
-                self.folder.mkdir(parents=True, exist_ok=True)
+                make_private(self.folder)
                 check_writable(self.folder / "probe")
                 return
             except OSError:
@@ -133,6 +146,8 @@ class Cache:
         try:
             yield path
             size = path.stat().st_size if path.exists() else 0
+            with suppress(OSError):
+                path.chmod(0o600)
         except OSError as error:
             if not self._full:
                 self._full = True

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
 
 from mahavec._source import source_digest
-from mahavec.exceptions import warn
+from mahavec.exceptions import MahavecWarning, warn
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.shared import SharedContext
 
@@ -126,7 +126,10 @@ class Cluster:
                 "Workers read the images themselves: mount the folder at the same path on all."
             )
         for message, category in reply.warnings:
-            warnings.warn(message, category, stacklevel=2)  # noqa: TID251 - as it was given.
+            if category is MahavecWarning:
+                warn(message)
+            else:
+                warnings.warn(message, category, stacklevel=2)  # noqa: TID251 - as it was given.
         if reply.error is not None:
             raise reply.error
         return reply.value

@@ -15,9 +15,9 @@ from starlette.requests import ClientDisconnect
 from mahavec._version import __version__
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.embedding.resolving import name_of_method
+from mahavec.exceptions import collected_warnings
 from mahavec.features.describing import pinned
 from mahavec.preprocessing.foreground import AUTOMATIC
-from mahavec.preprocessing.remarks import summarised
 from mahavec.report.answering import (
     NO_FAILURE,
     Reword,
@@ -25,6 +25,7 @@ from mahavec.report.answering import (
     recognising_scorer,
     records,
     table_for,
+    warnings_of,
 )
 from mahavec.runtime.cache import NoCache
 from mahavec.runtime.threads import thread_count
@@ -111,16 +112,16 @@ class WarmModel:
         table, executor = table_for(self.model, **columns), self._executor
         if len(images) == 1 and not self._is_tiled:
             executor = replace(executor, n_jobs=1)  # Threads would only take time to start.
-        with self._scoring(images, executor, strict=False) as found:
+        with collected_warnings() as warnings, self._scoring(images, executor, False) as found:
             named = list(zip(names, found, strict=True))
-        remarks = summarised((name, answer.remarks) for name, answer in named)
+        warnings += warnings_of([(name, each.problem, each.remarks) for name, each in named])
         return {
             "predictions": [
                 record
                 for name, answer in named
                 for record in records(table, self.model, [answer], [name], self._reword)
             ],
-            "warnings": [*self.limits, *map(self._reword, remarks)],
+            "warnings": [*self.limits, *map(self._reword, warnings)],
         }
 
 

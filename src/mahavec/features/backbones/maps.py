@@ -1,6 +1,7 @@
 """Images to a backbone's maps: sizing, the cache, and batches."""
 
 import hashlib
+import json
 import math
 import time
 from collections import defaultdict
@@ -13,6 +14,7 @@ from PIL import Image
 
 from mahavec._source import source_digest
 from mahavec.core.arrays import Singles
+from mahavec.exceptions import collected_warnings, warn
 from mahavec.features.backbones.backbone import POOLED, Backbone
 from mahavec.io.pixels import resize
 from mahavec.runtime.cache import Cache, cache_key
@@ -98,12 +100,15 @@ class Mapper:
         found = [self._read(key) for key in keys]
         missing = [index for index, maps in enumerate(found) if len(maps) < len(self.needed)]
         start = time.perf_counter()
-        computed = self._compute([images[index] for index in missing])
+        with collected_warnings() as warnings:
+            computed = self._compute([images[index] for index in missing])
+        warn(*warnings)
+        said = np.frombuffer(json.dumps(warnings).encode(), np.uint8)  # A later run says it again.
         seconds = np.array([(time.perf_counter() - start) / max(len(missing), 1)])
         for index, maps in zip(missing, computed, strict=True):
             found[index] = maps
             for name, values in maps.items():
-                entry = {"map": values, "seconds": seconds}
+                entry = {"map": values, "seconds": seconds, "warnings": said}
                 self._cache.write(cache_key(keys[index], name), "features", entry)
         return found
 
@@ -117,6 +122,7 @@ class Mapper:
         whole = {name: arrays for name, arrays in kept.items() if arrays}
         if whole and len(whole) == len(kept):
             self._cache.count_saving(max(float(each["seconds"][0]) for each in whole.values()))
+            warn(*json.loads(next(iter(whole.values()))["warnings"].tobytes()))
         return {name: arrays["map"] for name, arrays in whole.items()}
 
     def _compute(self, images: Sequence[Singles]) -> list[Maps]:

@@ -107,20 +107,19 @@ def copy_official(official: Official, folder: Path) -> None:
 
 def _download(official: Official) -> Path:
     client = hub()
-    if not client.constants.HF_HUB_OFFLINE:
+    anonymous = {"revision": official.revision, "token": False}  # These weights are public.
+    try:
+        # This fails at once without a network, where a download would try for half a minute.
+        url = client.hf_hub_url(official.repository, CONFIG, revision=official.revision)
+        client.get_hf_file_metadata(url, token=False)
         print(
             f"Downloading the network {official.repository} from {client.constants.ENDPOINT}, "
             f"once: {official.megabytes} MB, by Meta AI, under the Apache License 2.0.\n"
             f"It is kept in {client.constants.HF_HUB_CACHE}. None of your data is sent.",
             file=sys.stderr,
         )
-    try:
-        # This fails at once without a network, where a download would try for half a minute.
-        client.get_hf_file_metadata(
-            client.hf_hub_url(official.repository, CONFIG, revision=official.revision)
-        )
         for name in _FILES:
-            path = client.hf_hub_download(official.repository, name, revision=official.revision)
+            path = client.hf_hub_download(official.repository, name, **anonymous)
     except Exception as error:  # The client and its transports each have their own.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise OSError(

@@ -10,7 +10,7 @@ import platformdirs
 
 from mahavec._source import source_digest
 from mahavec.core.arrays import Array
-from mahavec.runtime.cache import cache_key
+from mahavec.runtime.cache import cache_key, make_private
 from mahavec.runtime.files import atomic_write
 
 MICROSOFT = "com.microsoft"  # The domain of ONNX Runtime's own operators.
@@ -82,7 +82,8 @@ def _kept_outline(graph: Graph) -> bytes:
         return path.read_bytes()
     outline = _outline(graph)
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_private(path.parents[1])
+        make_private(path.parent)
         with atomic_write(path) as stream:
             stream.write(outline)
     return outline

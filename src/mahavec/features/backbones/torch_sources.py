@@ -21,6 +21,7 @@ from mahavec.features.backbones.weight_files import (
     WEIGHTS,
     find_file,
     hub,
+    needs_login,
     offline_first,
     recorded_normalization,
 )
@@ -63,7 +64,7 @@ def from_name(name: str) -> Network:
     except ImportError:
         raise
     except Exception as error:  # The hub's client, timm and transformers each have their own.
-        if _needs_login(error):
+        if needs_login(error):
             raise OSError(
                 f"cannot load the backbone {name}: {' '.join(str(error).split())}\n"
                 "Check the name. If the model is gated or private, ask for access on its page at "
@@ -75,15 +76,6 @@ def from_name(name: str) -> Network:
             "Check the name and the network. To work offline, copy the model's files from "
             "Hugging Face into a folder, and give that as `backbone`."
         ) from error
-
-
-def _needs_login(error: BaseException | None) -> bool:
-    """The hub gives the same answer for a private model as for one that does not exist."""
-    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
-
-    while error is not None and not isinstance(error, GatedRepoError | RepositoryNotFoundError):
-        error = error.__cause__
-    return error is not None
 
 
 def _repository(name: str) -> str:
@@ -108,7 +100,7 @@ def _load(source: str) -> Network:
 def _load_transformers(source: str) -> Network:
     import transformers
 
-    def fetch(local_files_only: bool = False) -> Any:
+    def fetch(local_files_only: bool, token: bool) -> Any:
         bars = transformers.utils.logging
         hidden = local_files_only and bars.is_progress_bar_enabled()  # Only a download is slow.
         if hidden:
@@ -117,6 +109,7 @@ def _load_transformers(source: str) -> Network:
             return transformers.AutoModel.from_pretrained(
                 source,
                 local_files_only=local_files_only,
+                token=token,
                 output_loading_info=True,
                 trust_remote_code=False,
             )

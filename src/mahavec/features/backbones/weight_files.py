@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,11 @@ def find_file(source: str, *names: str) -> Path:
                 return path
         raise FileNotFoundError(f"the folder has no {names[0]}.")
 
-    def fetch(local_files_only: bool = False) -> str:
+    def fetch(**options: Any) -> str:
         errors = []
         for name in names:
             try:
-                return str(hub().hf_hub_download(source, name, local_files_only=local_files_only))
+                return str(hub().hf_hub_download(source, name, **options))
             except OSError as error:
                 errors.append(error)
         raise errors[0]
@@ -44,11 +45,27 @@ def find_file(source: str, *names: str) -> Path:
 
 
 def offline_first(fetch: Callable[..., Any]) -> Any:
-    """What is on disk is used as it is: no waiting for a network, and no silent update."""
+    """What is on disk is used as it is: no waiting for a network, and no silent update.
+
+    The user's token goes only to a repository that refuses a stranger.
+    """
+    with suppress(AttributeError, OSError):  # transformers 4 raises the first for absent weights.
+        return fetch(local_files_only=True, token=False)
     try:
-        return fetch(local_files_only=True)
-    except (AttributeError, OSError):  # transformers 4 raises the first for absent weights.
-        return fetch()
+        return fetch(local_files_only=False, token=False)
+    except Exception as error:  # The hub's client and transformers each have their own.
+        if not needs_login(error) or hub().get_token() is None:
+            raise
+    return fetch(local_files_only=False, token=True)
+
+
+def needs_login(error: BaseException | None) -> bool:
+    """The hub gives the same answer for a private model as for one that does not exist."""
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    while error is not None and not isinstance(error, GatedRepoError | RepositoryNotFoundError):
+        error = error.__cause__
+    return error is not None
 
 
 def recorded_normalization(source: str) -> Normalization | None:

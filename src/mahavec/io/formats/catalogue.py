@@ -8,9 +8,10 @@ from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
-from mahavec.io.naming import has_file
+from mahavec.io.naming import has_file, split_scene
 from mahavec.io.raster import UnusableImageError
 from mahavec.io.scenes import Scene
 from mahavec.runtime.files import version_of
@@ -27,7 +28,7 @@ class Format(NamedTuple):
     name: str
     suffixes: tuple[str, ...]
     library: str
-    reader: str  # The module beside this one, which has `open_scenes`.
+    reader: str  # The module beside this one, which has `open_scenes` and perhaps `origins`.
     signature: bytes | None  # A regular expression for the first bytes.
     has_scenes: bool = True
     in_chunks: bool = False  # Whether a part can be read without the rest.
@@ -38,15 +39,17 @@ class Format(NamedTuple):
 
     def open_scenes(self, file: Path, closing: ExitStack) -> Sequence[Callable[[], Scene]]:
         """The file stays open until `closing` ends."""
+        scenes: Sequence[Callable[[], Scene]] = self.module().open_scenes(file, closing)
+        PAGES.check(len(scenes))
+        return scenes
+
+    def module(self) -> ModuleType:
         try:
-            reader = import_module(f"mahavec.io.formats.{self.reader}")
+            return import_module(f"mahavec.io.formats.{self.reader}")
         except ImportError as error:
             raise UnusableImageError(
                 f"it is in the format {self.name}, which needs {self.library} ({error}).\n{INSTALL}"
             ) from None
-        scenes: Sequence[Callable[[], Scene]] = reader.open_scenes(file, closing)
-        PAGES.check(len(scenes))
-        return scenes
 
 
 DICOM = Format("DICOM", (".dcm", ".dicom"), "pydicom", "dicom", rb".{128}DICM", has_scenes=False)
@@ -103,6 +106,21 @@ def images_in(file: Path) -> list[Path]:
 def _count(kind: Format, file: Path, _version: object) -> int:
     with ExitStack() as closing:
         return len(kind.open_scenes(file, closing))
+
+
+def origin_of(image: Path) -> dict[str, str]:
+    """The patient, the well and so on, as far as the file's header names them."""
+    file, scene = split_scene(image)
+    if kind := by_name(file):
+        with suppress(Exception):  # Whatever is wrong with the file is said when it is read.
+            # A store's own time will do. `version_of` would visit all its chunks for each scene.
+            return _origins(kind, file.absolute(), file.stat().st_mtime_ns)[scene or 0]
+    return {}
+
+
+@lru_cache(maxsize=2**14)
+def _origins(kind: Format, file: Path, _version: object) -> list[dict[str, str]]:
+    return list(getattr(kind.module(), "origins", lambda _: ())(file))
 
 
 @lru_cache

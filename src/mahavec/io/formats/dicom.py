@@ -1,5 +1,6 @@
 """DICOM. The stored values are read, with no window and no rescaling."""
 
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -13,10 +14,11 @@ from pydicom.pixels import apply_color_lut, pixel_array
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import Raster, UnusableImageError
-from mahavec.io.scenes import Recorded, Scene
+from mahavec.io.scenes import PATIENT, SERIES, STUDY, Recorded, Scene
 from mahavec.io.units import in_micrometres
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_NOBODY = re.compile(r"anon(ym(ous|i[sz]ed))?|unknown|none|null|removed|n/?a|[\W_0x]*", re.I)
 _RESCALED = (
     "the stored values were read, without the file's RescaleSlope. If that differs between your "
     "files, save the rescaled values as TIFF."
@@ -26,6 +28,13 @@ _RESCALED = (
 def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
     data = pydicom.dcmread(path)
     return [partial(_scene, data)] if any(name in data for name in _PIXELS) else []
+
+
+def origins(path: Path) -> list[dict[str, str]]:
+    """What an anonymiser puts in place of the patient names nobody."""
+    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[PATIENT, STUDY, SERIES])
+    found = {name: str(header.get(name) or "").strip() for name in (PATIENT, STUDY, SERIES)}
+    return [found | {PATIENT: ""} if _NOBODY.fullmatch(found[PATIENT]) else found]
 
 
 def _scene(data: Any) -> Scene:

@@ -48,5 +48,6 @@ def _scene(image: Any, field: int) -> Scene:
     along = image.coords.get("X", ())
     size = in_micrometres(abs(float(along[1] - along[0])), "m") if len(along) > 1 else None
     shape = (sizes["Y"], sizes["X"], len(channels) * sizes.get("S", 1))
-    recorded = Recorded(size, bits, rgb="S" in sizes)
+    names = tuple(map(str, image.coords.get("C", ())))
+    recorded = Recorded(size, bits, rgb="S" in sizes, channel_names=names)
     return Scene.of_planes(shape, math.prod(stacked.values()), plane, recorded)

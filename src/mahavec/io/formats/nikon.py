@@ -26,7 +26,8 @@ def _scene(file: Any, position: int) -> Scene:
         frame = file.read_frame(frames[number]).reshape(channels, height, width, samples)
         return np.moveaxis(np.asarray(frame), 0, 2)
 
-    recorded = Recorded(_pixel_size(file), file.attributes.bitsPerComponentSignificant, file.is_rgb)
+    bits, names = file.attributes.bitsPerComponentSignificant, _channel_names(file)
+    recorded = Recorded(_pixel_size(file), bits, file.is_rgb, channel_names=names)
     return Scene.of_planes((height, width, channels * samples), len(frames), plane, recorded)
 
 
@@ -36,3 +37,9 @@ def _pixel_size(file: Any) -> float | None:
         if file.metadata.channels[0].volume.axesCalibrated[0]:
             return float(file.voxel_size().x)
     return None
+
+
+def _channel_names(file: Any) -> tuple[str, ...]:
+    with suppress(AttributeError, LookupError, TypeError):
+        return tuple(str(each.channel.name) for each in file.metadata.channels)
+    return ()

@@ -13,34 +13,45 @@ import zarr
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import Box, UnusableImageError
-from mahavec.io.scenes import Grid, Recorded, Scene
+from mahavec.io.scenes import WELL, Grid, Recorded, Scene
 from mahavec.io.units import in_micrometres
 from mahavec.runtime.limits import PIXELS
 
 
 def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
-    if not (scenes := list(_scenes(zarr.open(path, mode="r")))):
+    if not (images := list(_images(zarr.open(path, mode="r")))):
         raise UnusableImageError(
             "it is a Zarr store without OME's multiscales, so its axes are unknown. Save it as "
             "OME-Zarr."
         )
-    return scenes
+    return [partial(_scene, node) for node in images]
 
 
-def _scenes(node: Any) -> Iterator[Callable[[], Scene]]:
-    attributes = node.attrs.get("ome", node.attrs)
-    if "multiscales" in attributes:
-        yield partial(_scene, node, attributes["multiscales"][0])
+def origins(path: Path) -> list[dict[str, str]]:
+    """In a plate, each field lies in the group of its well."""
+    if "plate" not in _attributes(root := zarr.open(path, mode="r")):
+        return []
+    return [{WELL: f"{path.stem}/{node.path.rpartition('/')[0]}"} for node in _images(root)]
+
+
+def _attributes(node: Any) -> Any:
+    return node.attrs.get("ome", node.attrs)
+
+
+def _images(node: Any) -> Iterator[Any]:
+    if "multiscales" in _attributes(node):
+        yield node
     elif isinstance(node, zarr.Group):
         for _, child in sorted(node.groups(), key=lambda pair: _in_numerical_order(pair[0])):
-            yield from _scenes(child)
+            yield from _images(child)
 
 
 def _in_numerical_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
-def _scene(group: Any, image: dict[str, Any]) -> Scene:
+def _scene(group: Any) -> Scene:
+    image = _attributes(group)["multiscales"][0]
     arrays = [group[dataset["path"]] for dataset in image["datasets"]]
     given = image.get("axes", "tczyx"[-arrays[0].ndim :])  # Early versions give names, or nothing.
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in given]
@@ -57,7 +68,12 @@ def _scene(group: Any, image: dict[str, Any]) -> Scene:
     ]
     unit = axes[names.index("x")].get("unit", "")
     size = in_micrometres(math.prod(steps), unit) if steps else None
-    recorded = Recorded(size, rgb=lengths.get("c") == 3 and arrays[0].dtype == np.uint8)
+    channels = _attributes(group).get("omero", {}).get("channels", ())
+    recorded = Recorded(
+        size,
+        rgb=lengths.get("c") == 3 and arrays[0].dtype == np.uint8,
+        channel_names=tuple(str(channel.get("label", "")) for channel in channels),
+    )
     n_planes = math.prod(arrays[0].shape[n] for n in stacked)
     return Scene([_grid(level, names) for level in levels], n_planes, recorded)
 

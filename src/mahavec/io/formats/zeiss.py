@@ -51,14 +51,14 @@ def _scene(file: Any, scene: int | None, rectangle: Any) -> Scene:
 
     shape = (rectangle.h, rectangle.w, sum(3 if each else 1 for each in in_colour.values()))
     metadata = file.metadata["ImageDocument"]["Metadata"]
-    recorded = Recorded(_pixel_size(metadata), _bits(metadata), rgb=all(in_colour.values()))
+    is_rgb, names = all(in_colour.values()), _channel_names(metadata)
+    recorded = Recorded(_pixel_size(metadata), _bits(metadata), is_rgb, channel_names=names)
     return Scene([Grid(shape, _CHUNK, read)], math.prod(lengths), recorded)
 
 
 def _pixel_size(metadata: Any) -> float | None:
     with suppress(LookupError, TypeError, ValueError):
-        distances = metadata["Scaling"]["Items"]["Distance"]
-        for distance in distances if isinstance(distances, list) else [distances]:
+        for distance in _listed(metadata["Scaling"]["Items"]["Distance"]):
             if distance["@Id"] == "X":
                 return in_micrometres(float(distance["Value"]), "m")
     return None
@@ -68,3 +68,15 @@ def _bits(metadata: Any) -> int | None:
     with suppress(LookupError, TypeError, ValueError):
         return int(metadata["Information"]["Image"]["ComponentBitCount"])
     return None
+
+
+def _channel_names(metadata: Any) -> tuple[str, ...]:
+    with suppress(LookupError, TypeError):
+        channels = metadata["Information"]["Image"]["Dimensions"]["Channels"]["Channel"]
+        return tuple(str(channel["@Name"]) for channel in _listed(channels))
+    return ()
+
+
+def _listed(elements: Any) -> list[Any]:
+    """The library gives an element that occurs once by itself."""
+    return elements if isinstance(elements, list) else [elements]

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mahavec as mv
-from mahavec.datasets.dataset import find_images
+from mahavec.datasets.loading import find_images
 from tests.damage import damaged
 
 NAMES = ["é 1.png", "2,b.png", "3.png"]
@@ -74,11 +74,10 @@ def test_synonyms(root, header):
 
 
 def test_a_surer_name_wins_and_a_tie_is_refused(root):
-    rows = [[*HEADER, "file", "class", "patient"], *([*row, "a", "b", "c"] for row in ROWS)]
-    with pytest.warns(UserWarning, match="column group keeps images together, and patient is"):
-        assert read(root, as_csv(rows)) == ROWS
-    rows[0][2] = "Slide"
-    with pytest.raises(ValueError, match=r"could be the group: Slide, patient. Name just one"):
+    rows = [[*HEADER, "file", "class"], *([*row, "a", "b"] for row in ROWS)]
+    assert read(root, as_csv(rows)) == ROWS
+    rows[0][1] = "Category"
+    with pytest.raises(ValueError, match=r"could be the label: Category, class. Name just one"):
         read(root, as_csv(rows))
 
 
@@ -130,7 +129,7 @@ def test_a_fault_is_named(root, content, name, message):
 @pytest.mark.parametrize("text", ["Images\n\nfile;class\nx/3.png;\n", "image\nx/3.png"])
 def test_a_list_for_predicting_needs_no_labels(root, text):
     (root / "t.csv").write_text(text)
-    assert [row.image.name for row in find_images([root / "t.csv"])] == ["3.png"]
+    assert [image.name for image in find_images([root / "t.csv"]).images] == ["3.png"]
 
 
 LABELS = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=6)

@@ -1,7 +1,7 @@
 import pytest
 
 import mahavec as mv
-from mahavec.datasets.dataset import find_images
+from mahavec.datasets.loading import find_images
 
 
 def touch(root, *names):
@@ -89,8 +89,6 @@ def test_a_bad_table_names_its_row(tmp_path, text, message):
     ("names", "message"),
     [
         (["1.png"], "no class folders"),
-        (["train/a/1.png", "test/a/2.png"], "not classes"),
-        (["Train/a/1.png", "val/a/2.png", "unlabelled/3.png"], "not classes"),
         (["seg_train/1.png", "Test set/2.png"], "not classes"),
     ],
 )
@@ -104,7 +102,7 @@ def test_files_folders_and_tables_keep_their_order(tmp_path):
     touch(tmp_path, "z.png", "d/b.png", "d/a/c.png")
     (tmp_path / "list.csv").write_text("image\nd/b.png\n")
     found = find_images(tmp_path / name for name in ("z.png", "d", "list.csv"))
-    assert relative([row.image for row in found], tmp_path) == [
+    assert relative(found.images, tmp_path) == [
         "z.png",
         "d/a/c.png",
         "d/b.png",
@@ -125,10 +123,11 @@ def test_links_and_any_script_in_names_give_one_order(tmp_path):
     assert names == ["one.jpeg", "菌 1.PNG", "f.png", "link.jpg", "e\u0301.png"]
 
 
-def test_labels_and_groups_that_nearly_agree_draw_a_warning(tmp_path):
+def test_labels_that_nearly_agree_are_refused_and_such_groups_are_joined(tmp_path):
     touch(tmp_path, "Rust/p1_a.png", "rust/P1_b.png", "dry rot/p2_a.png", "dryrot/p3_a.png")
-    with (
-        pytest.warns(UserWarning, match="labels.*'Rust' and 'rust', 'dry rot' and 'dryrot'"),
-        pytest.warns(UserWarning, match="groups.*'p1' and 'P1'"),
-    ):
-        assert len(set(mv.load_images(tmp_path, group_pattern="^..").labels)) == 4
+    twins = "labels.*'Rust' and 'rust', 'dry rot' and 'dryrot'"
+    with pytest.raises(ValueError, match=twins):
+        mv.load_images(tmp_path)
+    with pytest.warns(UserWarning, match=twins):
+        data = mv.load_images(tmp_path, group_pattern="^..", label_column="folder1")
+    assert (len(set(data.labels)), data.groups.tolist()) == (4, ["p1", "p2", "p3", "p1"])

@@ -1,6 +1,7 @@
-"""The pixel size that a TIFF file records, in each maker's own way."""
+"""The pixel size and the channels' names that a TIFF file records, in each maker's own way."""
 
 import re
+from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
@@ -30,17 +31,28 @@ def pixel_size(tiff: Any, series: Any) -> float | None:
         return None
 
 
+def channel_names(tiff: Any, series: Any) -> tuple[str, ...]:
+    with suppress(SyntaxError):
+        for pixels in _ome_pixels(tiff, series) if tiff.is_ome else ():
+            return tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
+    return ()
+
+
 def _from_ome(tiff: Any, series: Any) -> float | None:
-    """Each image of an OME file has a size of its own."""
+    for pixels in _ome_pixels(tiff, series):
+        if size := pixels.get("PhysicalSizeX"):
+            return in_micrometres(float(size), pixels.get("PhysicalSizeXUnit", "um"))
+    return None
+
+
+def _ome_pixels(tiff: Any, series: Any) -> list[ElementTree.Element]:
+    """Each image of an OME file has a description of its own."""
     images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image")
     if len(images) == len(tiff.series):
         images = [image for image, each in zip(images, tiff.series, strict=True) if each is series]
     else:  # An image whose file is absent has no series.
         images = [image for image in images if image.get("Name", "") == series.name] or images
-    for pixels in (found for image in images for found in image.findall("{*}Pixels")):
-        if size := pixels.get("PhysicalSizeX"):
-            return in_micrometres(float(size), pixels.get("PhysicalSizeXUnit", "um"))
-    return None
+    return [found for image in images for found in image.findall("{*}Pixels")]
 
 
 def _from_zeiss(metadata: dict[str, Any], width: int) -> float | None:

@@ -9,10 +9,7 @@ import openpyxl
 import pytest
 
 import mahavec as mv
-from mahavec.datasets.dataset import find_images
-from mahavec.preprocessing.audit import audit_images
-from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.runtime.executor import Executor
+from mahavec.datasets.loading import find_images
 from tests.synthetic import textures, write_image
 
 
@@ -80,7 +77,7 @@ def test_a_cell_without_a_value_is_named(row, message):
 def test_an_error_value_is_no_class_in_text_either():
     with pytest.raises(ValueError, match="row 2: the group is the spreadsheet's error #REF!"):
         load("image,label,group\na0.png,x,#REF!\n")
-    assert [row.group for row in find_images(["t.csv"])] == [None]
+    assert find_images(["t.csv"]).table["group"] == [""]
 
 
 def test_formulas_that_are_unused_or_computed_do_no_harm():
@@ -104,8 +101,8 @@ def test_one_number_in_two_formats_is_one_label_and_one_patient():
     ):
         data = mv.load_images(workbook(*rows, B3="0.0", C2="000"))
     assert (data.labels.tolist(), data.groups.tolist()) == (["1", "1", "2"], ["007", "007", "8"])
-    with pytest.warns(UserWarning, match="count as different: '1' and '1.0'"):
-        assert load("image,label\na0.png,1\na1.png,1.0\n").labels.tolist() == ["1", "1.0"]
+    with pytest.raises(ValueError, match=r"or zeros: '1' and '1\.0'"):
+        load("image,label\na0.png,1\na1.png,1.0\n")
 
 
 def test_long_numbers_stay_apart():
@@ -132,9 +129,7 @@ def test_a_refusal_lists_the_columns_and_options_choose_them():
         load(OTHER_NAMES)
     with pytest.raises(ValueError, match=r"(?s)lesion_id, id_code, dx\.\n.* with `label_column`"):
         load(OTHER_NAMES, image_column="id_code")
-    with pytest.raises(
-        ValueError, match=r"(?s)and eye \(as the group\)\..*lesion_id.* with `group_column`"
-    ):
+    with pytest.raises(ValueError, match=r"no column eye.*`group_column` to one of lesion_id"):
         load(OTHER_NAMES, image_column="id_code", label_column="dx", group_column="eye")
     data = load(OTHER_NAMES, image_column="ID code", label_column="dx", group_column="lesion_id")
     assert (data.labels.tolist(), data.groups.tolist()) == (["nv", "mel"], ["L0", "L1"])
@@ -153,34 +148,8 @@ def test_the_images_may_lie_elsewhere_and_options_need_a_table():
     assert mv.load_images("lists/t.csv", image_folder=".").images.tolist() == [Path("a0.png")]
     with pytest.raises(FileNotFoundError, match="absent, which is no folder"):
         mv.load_images("lists/t.csv", image_folder="absent")
-    with pytest.raises(ValueError, match=r"`group_column` applies to a label table"):
-        mv.load_images(".", group_column="patient")
-
-
-@pytest.mark.parametrize(
-    ("heading", "values", "named"),
-    [
-        ("lesion_id", "0123", True),
-        ("participantID", "0011", True),
-        ("tray_id", "0012", True),
-        ("row_id", "0123", False),
-        ("dx_id", "0101", False),
-        ("valid", "0011", False),
-    ],
-)
-def test_a_column_like_a_specimens_id_is_named_in_the_warning_of_groups(heading, values, named):
-    rows = [f"a{n}.png,{'xy'[n % 2]},{value}" for n, value in enumerate(values)]
-    data = load("\n".join([f"image,label,{heading}", *rows]))
-    warning = audit_images(data, Preprocessor(), Executor()).warnings()[-1]
-    assert warning.startswith("No groups")
-    assert (heading in warning) == ("`group_column`" in warning) == named
-
-
-def test_an_id_that_spans_the_groups_is_named_unless_the_group_was_chosen():
-    text = "image,label,group,participant_id\na0.png,x,1,p\na1.png,x,2,p\n"
-    with pytest.warns(UserWarning, match="participant_id is ignored"):
-        load(text)
-    assert load(text, group_column="group").groups.tolist() == ["1", "2"]
+    with pytest.raises(ValueError, match=r"`label_column` applies to a label table"):
+        mv.load_images(".", label_column="grade")
 
 
 def test_a_column_for_each_class():
@@ -188,5 +157,7 @@ def test_a_column_for_each_class():
     assert load(text).labels.tolist() == ["rust", "healthy"]
     with pytest.raises(ValueError, match=r"(?s)row 4 marks no class.*row 5 marks rust and healthy"):
         load(text + "a2.png, 0, 0\na3.png, 1, 1\n")
-    with pytest.warns(UserWarning, match=r"male, female were taken as its classes.*\(dx\)"):
-        load("image,dx,male,female\na0.png,nv,1,0\na1.png,mel,0,1\n")
+    with pytest.raises(
+        ValueError, match="male, female may mark the classes, or the label may be dx"
+    ):
+        load("image,dx,male,female\na0.png,nv,1,0\na1.png,mel,0,1\na2.png,nv,0,1\n")

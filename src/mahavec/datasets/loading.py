@@ -1,0 +1,239 @@
+"""From what the user gives as data, a folder, a table or a scan, to a `Dataset`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from mahavec.datasets import folders, tables
+from mahavec.datasets.class_folders import labelled_folder
+from mahavec.datasets.class_names import with_single_labels, without_non_classes
+from mahavec.datasets.columns import NONE
+from mahavec.datasets.dataset import Dataset, dataset_of
+from mahavec.datasets.inventory import ALL, Inventory
+from mahavec.datasets.layout import SPLIT, Columns
+from mahavec.datasets.table_cells import TableOptions
+from mahavec.datasets.vocabulary import TEST, TRAIN, VALIDATION
+from mahavec.exceptions import warn
+from mahavec.io.formats.catalogue import images_in
+from mahavec.io.naming import annotations_of, file_of, is_folder
+from mahavec.io.pixels import is_path
+from mahavec.runtime.files import PathLike
+from mahavec.runtime.text import some_of
+
+# Unless the user names a split, each purpose takes the first of these that has images.
+FOR_TRAINING, FOR_TESTING, FOR_ANY_USE = (TRAIN,), (TEST, VALIDATION, ALL), (TRAIN, ALL)
+
+
+class DataOptions(NamedTuple):
+    """The options that `load_images` describes."""
+
+    table: TableOptions = TableOptions()
+    group_pattern: str | None = None
+    annotations: str | None = None
+    split: str | None = None
+    allow_missing: bool = False
+
+    @property
+    def for_a_table(self) -> TableOptions:
+        """A column of groups that a pattern overrules may have gaps."""
+        is_overruled = self.group_pattern is not None and self.table.group_column is None
+        return self.table._replace(group_column=NONE) if is_overruled else self.table
+
+
+def load_images(
+    source: PathLike,
+    *,
+    group_pattern: str | None = None,
+    allow_missing: bool = False,
+    encoding: str | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    image_folder: PathLike | None = None,
+    annotations: str | None = None,
+    split: str | None = None,
+) -> Dataset:
+    """List the images of class folders or of a label table, or the regions of annotated scans.
+
+    The groups come from whatever the data says: a column that names specimens, the folders below a
+    class, and the files' names and headers. Masks and thumbnails are left out, with a warning.
+
+    Parameters
+    ----------
+    source : path
+        The folder, or the table. That has the columns `image` and `label`, and optionally `group`.
+        It may also be an annotated scan, or a folder or a table of such scans.
+    group_pattern : str or None, default=None
+        A regular expression that finds the group in each file's name: what its parentheses
+        capture, or without any, all that it matches. `^[^_]+` takes `p07` from `p07_3.png`. If it
+        has a slash, or fits no name, it is searched for in each file's path from `source`.
+    allow_missing : bool, default=False
+        A table's row whose file is absent draws a warning, not an error. The row stays, for
+        `skip_broken` to leave out.
+    encoding : str or None, default=None
+        For a text table that is not Unicode, such as "cp1251".
+    image_column, label_column, group_column : str or None, default=None
+        Columns of other names. The levels of a folder are the columns "folder1", "folder2" and so
+        on. The group's may be any of the `Dataset`'s `metadata`, or "none" for no groups.
+    image_folder : path or None, default=None
+        Where a table's paths count from. None is the table's own folder.
+    annotations : str or None, default=None
+        The path of each scan's GeoJSON or label image, from the scan's folder, such as
+        "{stem}_labels.png". None finds "{stem}.geojson" beside a scan that is `source`, or that
+        lies directly in it.
+    split : {"train", "val", "test", "all"} or None, default=None
+        Which images to take, where a column or the folders divide them so. None takes those for
+        training, with a warning.
+
+    Returns
+    -------
+    Dataset
+        Its labels and groups are text, and its `notes` say where they came from. A file with
+        several scenes gives an image for each. Annotated scans give one for each region, which a
+        model with `tile` takes.
+
+    Examples
+    --------
+    >>> import mahavec as mv
+    >>> mv.load_images("photos/")
+    <Dataset: 18 images, 3 classes, 18 groups>
+    """
+    table = TableOptions(encoding, image_column, label_column, group_column, image_folder)
+    options = DataOptions(table, group_pattern, annotations, split, allow_missing)
+    return _loaded(source, options, FOR_ANY_USE)
+
+
+def as_dataset(
+    data: Dataset | PathLike, allow_missing: bool, splits: Sequence[str], as_classes: bool = True
+) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    if not is_path(data):
+        raise ValueError("data must be a folder, a table, or mahavec.Dataset(images, labels).")
+    return _loaded(data, DataOptions(allow_missing=allow_missing), splits, as_classes)
+
+
+def _loaded(
+    source: PathLike, options: DataOptions, splits: Sequence[str], as_classes: bool = True
+) -> Dataset:
+    found = labelled_inventory(existing(source), options, splits, as_classes)
+    warn(*found.omissions)
+    return with_groups(found, options)
+
+
+def with_groups(found: Inventory, options: DataOptions) -> Dataset:
+    return dataset_of(found, found.grouping(options.table.group_column, options.group_pattern))
+
+
+def labelled_inventory(
+    source: Path, options: DataOptions, splits: Sequence[str], as_classes: bool = True
+) -> Inventory:
+    """Unless `as_classes`, the labels only tell good images from all the rest."""
+    if scans := _annotated_scans(source, options):
+        from mahavec.datasets.annotations import annotated_regions
+
+        found = annotated_regions(scans.of_split(options.split, splits), options.annotations)
+    else:
+        if source.is_dir():
+            found = labelled_folder(source, options.for_a_table, options.allow_missing)
+            found = _in_class_folders(source, found)
+        else:
+            found = tables.read_table(source, options.for_a_table, True, options.allow_missing)
+        found = of_split(found, options.split, splits)
+    is_chosen = options.table.label_column is not None
+    return with_single_labels(found, is_chosen) if as_classes else found
+
+
+def of_split(found: Inventory, wanted: str | None, defaults: Sequence[str]) -> Inventory:
+    """What the user has asked for is no omission."""
+    found = without_non_classes(found)
+    some = found.of_split(wanted, defaults)
+    return replace(some, omissions=found.omissions) if wanted else some
+
+
+def _in_class_folders(root: Path, found: Inventory) -> Inventory:
+    if not any(found.labels) and SPLIT in found.folders:
+        raise ValueError(
+            f"the folders in {root} are splits, not classes. Put a folder for each class in each."
+        )
+    if not any(found.labels):
+        raise ValueError(
+            f"{root} has no class folders with images. Put each class's images in a folder of its "
+            f"own, such as {root / 'healthy'} and {root / 'damaged'}, or give a label table. "
+            "To make the labels, run 'mahavec label'. To train on good images alone, use "
+            "`AnomalyDetector`. For scans with label images, set `annotations`."
+        )
+    rows = range(len(found.labels))
+    if loose := [found.paths[row].as_posix() for row in rows if not found.labels[row]]:
+        warn(f"these images lie in no class folder, and are left out: {some_of(loose)}.")
+    return found.take(row for row in rows if found.labels[row])
+
+
+def _annotated_scans(source: Path, options: DataOptions) -> Inventory | None:
+    """There are none if the labels come from class folders or from a table."""
+    if (pattern := options.annotations) is not None:
+        if not isinstance(pattern, str) or not pattern:
+            raise ValueError(
+                f'annotations must be a pattern such as "{{stem}}_labels.png"; got {pattern!r}.'
+            )
+        return find_images([source], options.for_a_table, keep_masks=True)
+    if folders.is_image(file_of(source)):
+        scans = find_images([source], options.table)
+        if not any(annotations_of(scan, None).is_file() for scan in scans.images):
+            raise ValueError(
+                f"{source} is one image. Give a folder of class folders, or a table. To train on "
+                f"its regions, put {annotations_of(source, None).name} beside it, or set "
+                "`annotations`."
+            )
+        return scans
+    if not source.is_dir() or not folders.has_annotated_scans(source):
+        return None
+    options.table.refuse_without_a_table()
+    return folders.inventory_under(source, folders.loose_images(source))
+
+
+def find_images(
+    sources: Iterable[PathLike], options: TableOptions = TableOptions(), keep_masks: bool = False
+) -> Inventory:
+    """The images that files, folders and tables name, in the order given, without labels."""
+    paths, parts = list(map(existing, sources)), []
+    if not any(map(tables.is_table, paths)):
+        options.refuse_without_a_table()
+    for source in paths:
+        if is_folder(source):
+            parts.append(folders.read_folder(source, keep_masks))
+            if not parts[-1].images:
+                raise ValueError(f"there are no images in {source}. Check the path.")
+        elif tables.is_table(source):
+            parts.append(tables.read_table(source, options, need_labels=False, allow_missing=True))
+        else:
+            scenes = images_in(source)
+            parts.append(Inventory(list(scenes), [""] * len(scenes), scenes))
+    return parts[0] if len(parts) == 1 else _concatenated(parts)
+
+
+def _concatenated(parts: Sequence[Inventory]) -> Inventory:
+    def stacked(columns: Sequence[Columns]) -> Columns:
+        pairs = list(zip(columns, parts, strict=True))
+        return {
+            name: [cell for own, part in pairs for cell in own.get(name, part.labels)]
+            for name in dict.fromkeys(chain(*columns))
+        }
+
+    return Inventory(
+        [image for part in parts for image in part.images],
+        [label for part in parts for label in part.labels],
+        [path for part in parts for path in part.paths],
+        stacked([part.table for part in parts]),
+        stacked([part.folders for part in parts]),
+        tuple(note for part in parts for note in part.notes),
+        tuple(note for part in parts for note in part.omissions),
+    )
+
+
+def existing(source: PathLike) -> Path:
+    if not file_of(path := Path(source)).exists():
+        raise FileNotFoundError(f"there is no file or folder {path}. Check the path.")
+    return path
