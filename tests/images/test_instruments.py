@@ -246,6 +246,8 @@ def test_the_fields_of_a_zarr_plate_are_scenes(tmp_path):
         zarr.open_group(plate, mode="a", zarr_format=2).require_group(well)
         write_zarr(plate / well / "0", [field], "yx")
     assert np.array_equal([read_raster(name).values for name in scenes_of(plate)], fields)
+    write_zarr(plate / "B/1/1", [fields[0]], "yx")  # The microscope is still at work.
+    assert np.array_equal(read_raster(scenes_of(plate)[3]).values, fields[0])
     zarr.save_array(tmp_path / "plain.zarr", fields)
     with pytest.raises(ValueError, match="without OME's multiscales"):
         mv.read_image(tmp_path / "plain.zarr")

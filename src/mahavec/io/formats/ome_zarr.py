@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +19,30 @@ from mahavec.runtime.limits import PIXELS
 
 
 def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
-    if not (images := list(_images(zarr.open(path, mode="r")))):
+    if not (places := _places(path)):
         raise UnusableImageError(
             "it is a Zarr store without OME's multiscales, so its axes are unknown. Save it as "
             "OME-Zarr."
         )
-    return [partial(_scene, node) for node in images]
+    return [partial(_scene, path, place) for place in places]
 
 
 def origins(path: Path) -> list[dict[str, str]]:
     """In a plate, each field lies in the group of its well."""
-    if "plate" not in _attributes(root := zarr.open(path, mode="r")):
+    if "plate" not in _attributes(zarr.open(path, mode="r")):
         return []
-    return [{WELL: f"{path.stem}/{node.path.rpartition('/')[0]}"} for node in _images(root)]
+    return [{WELL: f"{path.stem}/{place.rpartition('/')[0]}"} for place in _places(path)]
+
+
+def _places(path: Path) -> list[str]:
+    """Where the images lie. A plate is searched again only if a well or a row has changed."""
+    folders = [path, *path.glob("*/"), *path.glob("*/*/")]
+    return _search(path.absolute(), sum(folder.stat().st_mtime_ns for folder in folders))
+
+
+@lru_cache
+def _search(path: Path, _version: int) -> list[str]:
+    return [node.path for node in _images(zarr.open(path, mode="r"))]
 
 
 def _attributes(node: Any) -> Any:
@@ -50,7 +61,8 @@ def _in_numerical_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
-def _scene(group: Any) -> Scene:
+def _scene(path: Path, place: str) -> Scene:
+    group: Any = zarr.open(path, path=place, mode="r")
     image = _attributes(group)["multiscales"][0]
     arrays = [group[dataset["path"]] for dataset in image["datasets"]]
     given = image.get("axes", "tczyx"[-arrays[0].ndim :])  # Early versions give names, or nothing.
