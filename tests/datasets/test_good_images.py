@@ -85,3 +85,30 @@ def test_mvtec_is_read_as_it_comes(data):
     with pytest.warns(mv.MahavecWarning, match="63 masks left out"):
         test = mv.load_images(data / "bottles", split="test")
     assert (len(test), int(np.sum(test.labels == "good"))) == (83, 20)
+
+
+def test_a_table_of_any_name_may_know_of_defects():
+    write_files(Path("d"), "1.png", "2.png", "3.png")
+    Path("d/notes.txt").write_text("Taken on Monday.")
+    assert len(good("d")) == 3
+    Path("d/inspection.csv").write_text("image,result\n1.png,OK\n2.png,OK\n3.png,NG\n")
+    with pytest.raises(ValueError, match=r"inspection\.csv may say which images are good"):
+        good("d")
+    assert len(good("d", label_column="none")) == 3
+
+
+def test_so_may_masks_unless_all_mark_something():
+    write_files(Path("d"), "1.png", "2.png")
+    for name in ("1_GT.png", "2_GT.png"):
+        write_image(Path("d", name), np.tri(16))
+    assert good("d") == ["1.png", "2.png"]
+    write_image(Path("d/1_GT.png"), np.zeros((16, 16)))
+    with pytest.raises(ValueError, match=r"seem to mark defects: d/2_GT\.png"):
+        good("d")
+
+
+def test_rejects_inside_the_good_class_are_refused():
+    write_files(Path("d"), "good/1.png", "good/rejected/1.png", "bad/1.png")
+    with pytest.raises(ValueError, match="hold defects: good/rejected"):
+        good("d")
+    assert len(good("d", label_column="folder1")) == 2

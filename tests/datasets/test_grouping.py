@@ -45,6 +45,7 @@ def table(header, row, **options):
         ("{label}/P1_B0{n}_s{k}_w1.png", "the plate's wells"),
         ("{label}/r01c0{n}f0{k}p01.png", "the plate's wells"),
         ("{label}/mouse{n}_{k}.png", "the specimen in each file's name"),
+        ("{label}/TCGA-A0-000{n}-01Z_tile_{k}.png", "the specimen in each file's name"),
         ("{label}/x{n}.lif - Series00{k}.png", "a part or an export of"),
         ("{label}/x{n} [x={k},y=0,w=9,h=9].png", "a part or an export of"),
     ],

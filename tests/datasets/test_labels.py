@@ -194,3 +194,75 @@ def test_a_folder_without_classes_is_read_by_its_table():
     write_files(Path("d"), "1.png", "2.png")
     write_labels(["1.png,x,p", "2.png,y,q"])
     assert mv.load_images("d").labels.tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("training", "others"),
+    [
+        ("seg_train/seg_train", ["seg_test/seg_test/a", "seg_pred/seg_pred"]),
+        ("train", ["test1"]),
+        ("train", ["test1/a", "test1/b", "test2/a", "test2/b"]),
+        ("Trainingsdaten", ["Testdaten/a", "Testdaten/b"]),
+        ("学習", ["テスト/a", "テスト/b"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:these images lie in no class folder")
+def test_splits_under_other_names_are_no_classes(training, others):
+    kept = [f"d/{training}/{label}/1.png" for label in "ab"]
+    write_files(Path(), *kept, *(f"d/{folder}/1.png" for folder in others))
+    data = mv.load_images("d", split="train")
+    assert (names(data), data.labels.tolist()) == (kept, ["a", "b"])
+
+
+def test_a_training_folder_beside_an_unknown_one_is_asked_about():
+    write_files(Path("d"), "train/a/1.png", "train/b/1.png", "submit/1.png")
+    with pytest.raises(ValueError, match=r"is train a class beside submit.*classes \(a, b\)"):
+        mv.load_images("d")
+    assert set(mv.load_images("d", label_column="folder1").labels) == {"train", "submit"}
+
+
+def test_numbered_tests_are_specimens_where_nothing_is_for_training():
+    assert set(mv.load_images(tree("ab", ["test1", "test2", "test3"])).groups) == {
+        f"test{n}" for n in "123"
+    }
+
+
+@pytest.mark.parametrize("tops", [["patient1", "patient2"], ["fold_0", "fold_1", "fold_2"]])
+def test_a_containers_name_beside_a_class_is_a_class(tops):
+    data = mv.load_images(tree(tops, ["ALL", "hem"]))
+    assert (set(data.labels), set(data.groups)) == ({"ALL", "hem"}, set(tops))
+
+
+def test_a_split_in_a_tables_paths():
+    files = ["train/a/1.png", "train/b/1.png", "test/a/1.png"]
+    write_files(Path(), *files)
+    Path("t.csv").write_text("image,label\n" + "".join(f"{f},{f[-7]}\n" for f in files))
+    with pytest.warns(mv.MahavecWarning, match="Only the split train"):
+        assert names(mv.load_images("t.csv")) == files[:2]
+    assert names(mv.load_images("t.csv", split="test")) == files[2:]
+
+
+@pytest.mark.parametrize(
+    ("heading", "training", "other"),
+    [
+        ("Usage", "Training", "PublicTest"),
+        ("split", "train", "test_a"),
+        ("split", "train", "external"),
+        ("is_valid", "False", "True"),
+    ],
+)
+def test_only_rows_for_training_train(heading, training, other):
+    rows = (f"a,{training}", f"b,{training}", f"a,{other}")
+    assert names(table(f"label,{heading}", *rows, split="train")) == ["0.png", "1.png"]
+
+
+def test_a_column_that_calls_most_images_valid_is_no_split():
+    assert len(table("label,is_valid", "a,True", "b,True", "a,False")) == 3
+
+
+@pytest.mark.parametrize("mask", ["7.png", "7_mask_1.png"])
+def test_masks_with_other_names(mask):
+    write_files(Path("d"), "a/7.jpg", "b/8.jpg", "b/8.png")
+    write_image(Path("d/a", mask), np.tri(32))
+    with pytest.warns(mv.MahavecWarning, match=f"1 mask left out: d/a/{mask}"):
+        assert names(mv.load_images("d")) == ["d/a/7.jpg", "d/b/8.jpg", "d/b/8.png"]

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from mahavec.datasets.layout import Columns
 from mahavec.datasets.sheets import Rows, Sheets
-from mahavec.datasets.vocabulary import SPECIMENS, TEST, TRAIN, heading_key, split_named
+from mahavec.datasets.vocabulary import (
+    SPECIMENS,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    heading_key,
+    splits_among,
+)
 from mahavec.runtime.text import some_of
 
 NONE = "none"  # In place of a column's name, it means that there is no such column.
@@ -160,19 +167,28 @@ def categories_among(columns: Columns, labels: Sequence[str]) -> list[str]:
 
 
 def split_column(columns: Columns) -> tuple[str, list[str]] | None:
-    """Its heading, and each row's split. A row of any other name has empty text, and trains."""
+    """Its heading, and each row's split. An unknown name stays, and an empty cell trains."""
     for heading, cells in columns.items():
         key, values = heading_key(heading), set(cells) - {""}
-        if flag := re.fullmatch("is(train|test)(ing)?(image|set)?", key):
-            sides = (TEST, TRAIN) if flag[1] == "train" else (TRAIN, TEST)
+        if sides := _sides_of_a_flag(key, cells):
             splits = {v: sides[_FLAGS[v.lower()]] if v.lower() in _FLAGS else "" for v in values}
         elif len(values) <= _MOST_SPLITS:
-            splits = {value: split_named(value) for value in values}
+            splits = splits_among(values)
         else:
             continue
         found = set(splits.values())
-        if any(found) and (flag or _SPLIT.fullmatch(key) or (found > {TRAIN} and all(found))):
-            return heading, [splits.get(cell, "") for cell in cells]
+        if any(found) and (sides or _SPLIT.fullmatch(key) or (found > {TRAIN} and all(found))):
+            return heading, [splits.get(cell) or cell for cell in cells]
+    return None
+
+
+def _sides_of_a_flag(key: str, cells: Sequence[str]) -> tuple[str, str] | None:
+    """The splits that false and true stand for, in a column such as `is_train`."""
+    if flag := re.fullmatch("is(train|test)(ing)?(image|set)?", key):
+        return (TEST, TRAIN) if flag[1] == "train" else (TRAIN, TEST)
+    if re.fullmatch("isval(id(ation)?)?", key):  # If most are valid, it is about their quality.
+        is_rare = 2 * sum(_FLAGS.get(cell.lower(), False) for cell in cells) <= len(cells)
+        return (TRAIN, VALIDATION) if is_rare else None
     return None
 
 

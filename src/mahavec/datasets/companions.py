@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mahavec.core.arrays import Array
 from mahavec.io.interpretation import LABELS
 from mahavec.io.naming import file_of
 from mahavec.io.slides import open_file
@@ -20,9 +21,11 @@ _WORDS = {
 }
 _FOLDERS = {kind: re.compile(rf"(.*[ _-])?({words})", re.I) for kind, words in _WORDS.items()}
 _MARKS = {
-    kind: re.compile(rf"[ ._-]({words})$|^({words})[ _-]", re.I) for kind, words in _WORDS.items()
+    kind: re.compile(rf"[ ._-]({words})(_\d)?$|^({words})[ _-]", re.I)
+    for kind, words in _WORDS.items()
 }
 _OF_A_PLATE_IMAGER = re.compile(r"_thumb[\da-f-]{8,}$", re.I)
+_JPEG = (".jpg", ".jpeg")  # `7.png` beside `7.jpg` may be its mask.
 _FILES_TRIED = 3
 # In a mask, at least this share of the pixels equal their neighbour. A camera's noise forbids it.
 _FLAT = 0.85
@@ -36,8 +39,10 @@ def companions_among(files: Sequence[Path], paths: Sequence[Path]) -> dict[Path,
     """
     found, suspects, others = {}, defaultdict(list), defaultdict(list)
     beside = {(file.parent, file.stem) for file in files}
+    photographs = {file.with_suffix("") for file in files if file.suffix.lower() in _JPEG}
     for file, path in zip(files, paths, strict=True):
-        if (named := _kind_by_name(path)) is None:
+        is_twin = file.suffix.lower() not in _JPEG and file.with_suffix("") in photographs
+        if (named := _kind_by_name(path) or ((MASK, file.stem) if is_twin else None)) is None:
             others[file.stem].append(file)
             continue
         kind, stem = named
@@ -77,12 +82,21 @@ def _kind_by_name(file: Path) -> tuple[str, str] | None:
     return None
 
 
+def is_blank(mask: Path) -> bool:
+    return (values := _values(mask)) is not None and not values.any()
+
+
 def _is_flat(file: Path) -> bool:
-    try:
-        values = open_file(file, read_as=LABELS).overview.thumbnail().values
-    except (OSError, ValueError):
+    if (values := _values(file)) is None:
         return False  # It stays among the images, where its fault is reported.
     return values.shape[1] > 1 and bool(np.mean(values[:, 1:] == values[:, :-1]) >= _FLAT)
+
+
+def _values(file: Path) -> Array | None:
+    try:
+        return open_file(file, read_as=LABELS).overview.thumbnail().values
+    except (OSError, ValueError):
+        return None
 
 
 def _is_smaller(file: Path, namesakes: Sequence[Path]) -> bool:

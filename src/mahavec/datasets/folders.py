@@ -1,11 +1,12 @@
 """The images that lie in a folder, at any depth."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from mahavec.datasets.companions import companions_among, omissions_of
+from mahavec.datasets.companions import MASK, companions_among, omissions_of
 from mahavec.datasets.exports import exports_of
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import columns_of_a_tree, folders_of
@@ -42,7 +43,8 @@ def read_folder(root: Path, keep_masks: bool = False) -> Inventory:
     images = _images(list(_walk(root)))
     companions = {} if keep_masks else companions_among(images, _paths_from(root, images))
     found = inventory_under(root, [image for image in images if image not in companions])
-    return found.omitting(*omissions_of(companions))
+    masks = tuple(file for file, kind in companions.items() if kind == MASK)
+    return replace(found, masks=masks).omitting(*omissions_of(companions))
 
 
 def inventory_under(root: Path, images: list[Path]) -> Inventory:

@@ -8,6 +8,7 @@ from typing import Any
 from mahavec.datasets import tables
 from mahavec.datasets.class_folders import labelled_folder, table_in
 from mahavec.datasets.columns import NONE, categories_among
+from mahavec.datasets.companions import is_blank
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.loading import (
@@ -18,7 +19,8 @@ from mahavec.datasets.loading import (
     of_split,
     with_groups,
 )
-from mahavec.datasets.vocabulary import means_good, mentions_defect
+from mahavec.datasets.table_cells import Cells, TableOptions
+from mahavec.datasets.vocabulary import TEST, VALIDATION, means_good, mentions_defect, split_named
 from mahavec.io.naming import is_folder
 from mahavec.runtime.text import some_of
 
@@ -53,6 +55,7 @@ def load_good_images(source: Path, good_label: str | None, options: DataOptions)
     if not any(found.labels):
         if options.table.label_column != NONE:
             _refuse_hidden_labels(source, found, good_label)
+            _refuse_labels_beside(source, found)
         return with_groups(replace(found, labels=[GOOD] * len(found.images)), options)
     labels = [label or source.resolve().name for label in found.labels]
     good = good_label_among(labels, good_label, _IF_ALL_ARE_GOOD)
@@ -60,6 +63,8 @@ def load_good_images(source: Path, good_label: str | None, options: DataOptions)
     if others := sorted(set(labels) - {good}):
         omission = f"Only the label {good} is used, and not {some_of(others)}."
         found = found.only((label == good for label in labels), omission)
+    if options.table.label_column is None and is_folder(source):
+        _refuse_defects_inside(found)
     return with_groups(found, options)
 
 
@@ -91,7 +96,8 @@ def _refuse_hidden_labels(source: Path, found: Inventory, good_label: str | None
     if columns := categories_among({h: found.table[h] for h in found.other_headings}, found.labels):
         raise ValueError(
             f"{source} has no label column, but {' or '.join(columns)} may say which images are "
-            f"good. Name that with `label_column`. {_IF_ALL_ARE_GOOD}"
+            f"good. Name that with `label_column`, and write good in any of its cells that are "
+            f"empty for good images. {_IF_ALL_ARE_GOOD}"
         )
     marked = [str(image) for image in found.images if mentions_defect(image.stem)]
     if 0 < len(marked) < len(found.images):
@@ -103,4 +109,37 @@ def _refuse_hidden_labels(source: Path, found: Inventory, good_label: str | None
         raise ValueError(
             f"{source} has no labels. Name their column with `label_column`, or leave out "
             "`good_label`."
+        )
+
+
+def _refuse_labels_beside(source: Path, found: Inventory) -> None:
+    """So may a table of any name in the folder, or masks of which only some mark anything."""
+    for path in filter(tables.is_table, sorted(source.glob("[!.]*"))):
+        if path != table_in(source) and tables.lists_images(path, TableOptions()):
+            columns = Cells(path, TableOptions(), need_labels=False).other_columns()
+            if categories_among(columns, found.labels):
+                raise ValueError(
+                    f"{path} may say which images are good. If so, give that table itself. "
+                    f"{_IF_ALL_ARE_GOOD}"
+                )
+    masks = [
+        mask
+        for mask in found.masks
+        if {TEST, VALIDATION}.isdisjoint(map(split_named, mask.relative_to(source).parts))
+    ]
+    if 0 < len(marked := [str(mask) for mask in masks if not is_blank(mask)]) < len(masks):
+        raise ValueError(
+            f"some masks are blank, and others seem to mark defects: {some_of(marked, 3)}. Move "
+            f"their images out of {source}. {_IF_ALL_ARE_GOOD}"
+        )
+
+
+def _refuse_defects_inside(found: Inventory) -> None:
+    """Such as `good/rejected`."""
+    folders = dict.fromkeys(path.parent for path in found.paths)
+    marked = [folder.as_posix() for folder in folders if any(map(mentions_defect, folder.parts))]
+    if 0 < len(marked) < len(folders):
+        raise ValueError(
+            f"by their names, some folders of good images hold defects: {some_of(marked, 3)}. Move "
+            "them out, or confirm the labels by setting `label_column` to folder1."
         )

@@ -15,6 +15,7 @@ from mahavec.datasets.layout import (
     is_level,
     levels_of,
     paths_from_common_folder,
+    split_of,
 )
 from mahavec.datasets.origins import origins_of, path_of
 from mahavec.datasets.provenance import HOW
@@ -35,12 +36,14 @@ class Inventory:
     folders: Columns = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # How it was read.
     omissions: tuple[str, ...] = ()  # Those of the notes that say what was left out.
+    masks: tuple[Path, ...] = ()  # Those that lay among a folder's images.
 
     @classmethod
     def of(cls, images: Sequence[Any], labels: Sequence[str], **more: Any) -> "Inventory":
         """For images that come as a list, from any folders."""
         paths = paths_from_common_folder(list(map(path_of, images)))
-        folders = levels_of(list(map(folders_of, paths)), labels)
+        above = list(map(folders_of, paths))
+        folders = levels_of(above, labels) | split_of(above, labels)
         return cls(list(images), list(labels), paths, folders=folders, **more)
 
     @cached_property

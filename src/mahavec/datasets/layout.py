@@ -6,7 +6,7 @@ The levels that are left once the containers are taken away are the columns fold
 import os
 import re
 from collections.abc import Mapping, Sequence
-from itertools import takewhile, zip_longest
+from itertools import chain, takewhile, zip_longest
 from pathlib import Path
 from unicodedata import normalize
 
@@ -17,12 +17,12 @@ from mahavec.datasets.vocabulary import (
     non_classes,
     specimen_in,
     split_named,
+    splits_among,
 )
 from mahavec.runtime.text import some_of
 
-Columns = dict[
-    str, list[str]
-]  # Each has a cell for each image, which is empty if nothing is known.
+# Each has a cell for each image, which is empty if nothing is known.
+Columns = dict[str, list[str]]
 Folders = tuple[str, ...]  # Those between a set's root and one image.
 SPLIT = "split"
 _LEVEL = re.compile(r"folder\d+")
@@ -45,14 +45,28 @@ def paths_from_common_folder(paths: Sequence[Path | None]) -> list[Path]:
 
 
 def levels_of(folders: Sequence[Folders], classes: Sequence[str]) -> Columns:
-    """A folder with the name of its image's class is no container, whatever that name is."""
+    """Whatever its name, a class's folder is no container, and nor is `ALL` beside `normal`."""
+    places = {own[: depth + 1] for own in set(folders) for depth in range(len(own))}
+    telling = {place for place in places if not is_container(place[-1])}
+    parents = {place[:-1] for place in telling}
+    telling |= {place for place in places if place[:-1] in parents and not split_named(place[-1])}
     kept = (
-        [name for name in own if name == label or not is_container(name)]
+        [name for depth, name in enumerate(own) if name == label or own[: depth + 1] in telling]
         for own, label in zip(folders, classes, strict=True)
     )
     return {
         f"folder{n}": list(cells) for n, cells in enumerate(zip_longest(*kept, fillvalue=""), 1)
     }
+
+
+def split_of(folders: Sequence[Folders], classes: Sequence[str]) -> Columns:
+    """The column `SPLIT`, if folders other than the classes' divide the set."""
+    others = [
+        [name for name in own if name != label] for own, label in zip(folders, classes, strict=True)
+    ]
+    named = splits_among(chain(*others))
+    splits = [next(filter(None, map(named.get, own)), "") for own in others]
+    return {SPLIT: splits} if TRAIN in splits and len(set(splits) - {""}) > 1 else {}
 
 
 def columns_of_a_tree(folders: Sequence[Folders]) -> Columns:
@@ -67,10 +81,7 @@ def columns_of_a_tree(folders: Sequence[Folders]) -> Columns:
     below = [
         (top, *own[depth + 1 :]) if top else () for own, top in zip(folders, tops, strict=True)
     ]
-    others = (own[:depth] + own[depth + 1 :] for own in folders)
-    splits = [next(filter(None, map(split_named, own)), "") for own in others]
-    is_split = TRAIN in splits and len(set(splits) - {""}) > 1
-    return levels_of(below, tops) | ({SPLIT: splits} if is_split else {})
+    return levels_of(below, tops) | split_of(folders, tops)
 
 
 def _depth_of_containers(folders: Sequence[Folders]) -> int:
@@ -79,8 +90,11 @@ def _depth_of_containers(folders: Sequence[Folders]) -> int:
     while names := {own[depth] for own in folders if len(own) > depth}:
         names -= non_classes(names)
         has_more = any(len(own) > depth + 1 for own in folders)
-        are_splits = all(map(split_named, names)) and len(names) > 1
-        if not names or not all(map(is_container, names)) or not (has_more or are_splits):
+        splits = splits_among(names)
+        are_containers = all(splits[name] or is_container(name) for name in names)
+        if not (
+            names and are_containers and (has_more or (all(splits.values()) and len(names) > 1))
+        ):
             break
         depth += 1
     return depth
@@ -92,6 +106,13 @@ def class_level(levels: Mapping[str, Sequence[str]], root: Path) -> str:
         return "folder1"
     pairs = {pair for pair in zip(levels["folder1"], levels["folder2"], strict=True) if pair[0]}
     upper, lower = (sorted(set(names)) for names in zip(*pairs, strict=True))
+    for name in (name for name in upper if split_named(name) == TRAIN):
+        if inside := sorted(below for above, below in pairs if above == name and below):
+            raise ValueError(
+                f"in {root}, is {name} a class beside {some_of(n for n in upper if n != name)}, or "
+                f"does it hold the classes ({some_of(inside)})?\nIf it holds them, give that "
+                "folder itself. If it is a class, set `label_column` to folder1."
+            )
     if _name_specimens(upper) and all(lower) and not _name_specimens(lower):
         return "folder2"
     names_repeat = len(pairs) >= 1.5 * len(lower)
@@ -102,7 +123,8 @@ def class_level(levels: Mapping[str, Sequence[str]], root: Path) -> str:
     raise ValueError(
         f"the folders in {root} ({some_of(upper)}) hold the same subfolders ({some_of(lower)}). "
         "Which are the classes?\nSet `label_column` to folder1 for the folders, or to folder2 for "
-        "the subfolders. The others are then the groups."
+        "the subfolders. The others are then the groups. If one folder is for training and "
+        "another for testing, give only the first."
     )
 
 

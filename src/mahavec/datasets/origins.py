@@ -25,6 +25,7 @@ ORIGINS = {
 }
 # As ImageXpress, Yokogawa, Cellomics and Opera name a well's fields.
 _WELL = re.compile(r"((?:.*_)?[A-P]\d\d)(?=_[sT]\d|f\d\d)|(r\d\dc\d\d)(?=f\d\d)")
+_TCGA_PATIENT = re.compile(r"TCGA-\w\w-\w{4}")
 # What Roboflow, Augmentor and people's own scripts add to the name of the source.
 _AUGMENTED = re.compile(
     r"(_(jpe?g|png|bmp|tiff?))?\.rf\.\w+$|^.*?_original_(?=.*\.\w+_[\da-f-]{36}$)|\.\w+_[\da-f-]{36}$"
@@ -88,5 +89,5 @@ def _sources(stems: Sequence[str]) -> list[str]:
 
 def _specimen_before_more(stem: str) -> str:
     """`mouse3_field2` is one of several images of its specimen, and `sample3` only a number."""
-    found = specimen_in(stem)
+    found = specimen_in(stem) or _TCGA_PATIENT.match(stem)
     return stem[: found.end()] if found and re.match(r"[\W_]+\w", stem[found.end() :]) else ""

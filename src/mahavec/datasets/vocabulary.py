@@ -1,22 +1,27 @@
 """What people call specimens, splits, good parts and mere containers, in folders and tables."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from unicodedata import normalize
 
 TRAIN, VALIDATION, TEST = "train", "val", "test"
 SPECIMENS = (
     "specimen|patient|subject|sample|slide|case|donor|animal|mouse|rat|lesion|participant|person"
-    "|individual|volunteer|biopsy|isolate|embryo|organoid|wafer|well"
+    "|individual|volunteer|biopsy|isolate|embryo|organoid|wafer|well|probe|proband|患者"
 )
 _SPLITS = {
-    split: re.compile(rf"(.*[\W_])?({words})([\W_]*(set|data|images))?", re.I)
+    split: rf"(.*[\W_])?({words})([\W_]*(set|data|s?daten|images))?"
     for split, words in {
-        TRAIN: "train(ing)?",
-        VALIDATION: "val(id(ation)?)?|eval|dev",
-        TEST: "test(ing)?|hold[ _-]?out",
+        TRAIN: "train(ing)?|学習|訓練|训练集?",
+        VALIDATION: "val(id(ation)?)?|eval|dev|検証|验证集?",
+        TEST: "(public|private)?test(ing)?|hold[ _-]?out|テスト|测试集?",
     }.items()
 }
+# Elsewhere, `test1` and `test_b` may be experiments, and so specimens.
+_BESIDE_TRAINING = {
+    split: rf"{pattern}([\W_]?\d+|[\W_][a-z])?" for split, pattern in _SPLITS.items()
+}
+_BESIDE_TRAINING[TEST] += r"|(.*[\W_])?(pred(ict(ions?)?)?|inference)"
 _CONTAINER = re.compile(
     r"(raw|all|orig(inal)?|jpe?g|png|tiff?)?[ _-]?"
     r"(images?|imgs?|pictures|pics|photos|scans|files|data(set)?|originals|exports?|dicom|dcim)?",
@@ -36,9 +41,16 @@ _DEFECT = re.compile(
 _NO_CLASS = re.compile(r"_*(un(label+ed|sorted|classified)|to[ _-]?(do|label|sort)|inbox)", re.I)
 
 
-def split_named(name: str) -> str:
+def split_named(name: str, patterns: Mapping[str, str] = _SPLITS) -> str:
     """`TRAIN`, `VALIDATION` or `TEST`; or empty text for any other name."""
-    return next((split for split, pattern in _SPLITS.items() if pattern.fullmatch(name)), "")
+    return next((split for split, each in patterns.items() if re.fullmatch(each, name, re.I)), "")
+
+
+def splits_among(names: Iterable[str]) -> dict[str, str]:
+    """The same for each name, in the light of the others."""
+    names = set(names)
+    patterns = _BESIDE_TRAINING if TRAIN in map(split_named, names) else _SPLITS
+    return {name: split_named(name, patterns) for name in names}
 
 
 def is_container(folder: str) -> bool:
