@@ -82,17 +82,18 @@ def main(folder, method):
     run(results, "`train`, 32 million pixels", "train", training, "-o", model, "--method", method)
     for side in (2_300, 4_600):
         scan, million = write_slide(folder / "new.ome.tif", layout(side), 1), 6 * side**2 / 1e6
-        options = (model, scan, "--mask", "auto", "-o")
         if side == 2_300:
+            options = (model, scan, "--mask", "auto", "-o")
             work = f"`predict`, {million:.0f} million pixels"
             run(results, work, "predict", *options, folder / "tiles.csv", "--per", "tile")
         run(
             results,
             f"`map`, {million:.0f} million pixels",
             "map",
-            *options,
+            model,
+            scan,
+            "-o",
             folder / "map",
-            "--trim",
         )
         with (folder / "map" / "areas.csv").open() as file:
             error = max(abs(int(row["area_px"]) - 2 * side**2) for row in csv.DictReader(file))

@@ -66,6 +66,26 @@ def test_without_weights_or_a_network_it_is_fast_and_says_so_first(new_machine, 
             assert method_of(model.fit(*given), tmp_path) == "fast"
 
 
+@pytest.mark.parametrize("name", [CONFIG, "preprocessor_config.json", "model.safetensors"])
+def test_a_network_that_is_cut_short_is_named(tmp_path, name):
+    for file in official_folder(SMALL).iterdir():
+        if file.name == name:
+            (tmp_path / name).write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+        else:
+            (tmp_path / file.name).symlink_to(file.resolve())
+    with pytest.raises(ValueError, match=rf"{name} is cut short.*Copy it again"):
+        mv.ImageClassifier(backbone=str(tmp_path)).fit(IMAGES, LABELS)
+
+
+def test_a_disk_that_cannot_be_written_is_not_blamed_on_the_network(new_machine, tmp_path):
+    with hub(official_folder(SMALL), commit=SMALL.revision) as address:
+        new_machine(address)
+        (tmp_path / "hub").touch()  # No folder can be made there, not even by root.
+        with pytest.raises(OSError, match=r"hub cannot be written.*\n.*HF_HUB_CACHE") as raised:
+            official_folder(SMALL)
+    assert "with a network" not in str(raised.value)
+
+
 def test_no_token_goes_with_public_weights(new_machine):
     tokens, weights = [], official_folder(SMALL)
     with hub(weights, commit=SMALL.revision, tokens=tokens) as address:

@@ -12,7 +12,7 @@ from mahavec.io import slides
 from tests.mosaics import NAMES, damage_tile, mosaic, patches, texture, write_annotated, write_slide
 from tests.synthetic import write_image
 
-FILES = ["areas.csv", "classes.ome.tif", "map.png", "regions.geojson"]
+FILES = ["areas.csv", "classes.ome.tif", "left-out.csv", "map.png", "regions.geojson"]
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +49,33 @@ def test_map_writes_its_files_and_prints_the_areas(run, tiled, new, tmp_path):
         result = run(
             "map", tiled, new, "-o", tmp_path / "a" / "map", "--mask", "auto", "--overlap", 32
         )
-    assert sorted(each.name for each in (tmp_path / "a" / "map").iterdir()) == FILES
-    assert all(word in result.stdout for word in (*NAMES, "µm²", "map.png"))
+    assert sorted(each.name for each in (tmp_path / "a" / "map").glob("[!.]*")) == FILES
+    assert all(word in result.stdout for word in (*NAMES, "µm²", "map.png", "in no share"))
     assert "read at 0.5 µm" in run("inspect", tiled).stdout
+
+
+def test_several_scans_get_one_table(run, tiled, new, tmp_path):
+    for name in ("a/scan.tif", "b/scan.tif", "b/scan.ome.tif"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(new, tmp_path / name)
+    (tmp_path / "b" / "cut.tif").write_bytes(new.read_bytes()[:200])
+    result = run("map", tiled, tmp_path, "-o", maps := tmp_path / "maps", status=1)
+    assert "1 of 4 scans could not be mapped" in result.stderr
+    assert sorted(each.name for each in maps.glob("[!.]*/")) == ["a_scan", "b_scan", "b_scan-2"]
+    with (maps / "areas.csv").open() as whole, (maps / "a_scan" / "areas.csv").open() as one:
+        rows, own = list(csv.reader(whole)), list(csv.reader(one))
+    assert (rows[0][0], rows[1][0], len(rows)) == ("image", str(tmp_path / "a" / "scan.tif"), 10)
+    assert [row[1:] for row in rows[:4]] == own
+    assert (maps / "left-out.csv").read_text().count("background") == 3
+
+    shutil.rmtree(tmp_path / "b")
+    assert "are kept" not in run("map", tiled, tmp_path, "-o", maps).stderr
+    assert sorted(each.name for each in maps.glob("[!.]*")) == ["areas.csv", "left-out.csv", "scan"]
+
+
+def test_the_background_is_mapped_on_request(run, tiled, new, tmp_path):
+    for option in (["--whole"], ["--mask", "none"]):
+        assert "in no share" not in run("map", tiled, new, "-o", tmp_path, *option).stdout
 
 
 def test_map_refuses_before_the_work(run, tiled, new, tmp_path):
@@ -59,11 +83,11 @@ def test_map_refuses_before_the_work(run, tiled, new, tmp_path):
     assert "raise --overlap" in " ".join(
         run("map", tiled, new, "-o", out, "--tile", 32, status=1).stderr.split()
     )
-    assert "no image file" in run("map", tiled, tmp_path, "-o", out, status=1).stderr
+    assert "no images in" in run("map", tiled, tmp_path, "-o", out, status=1).stderr
     (tmp_path / "bad.tif").write_text("no image")
     assert "damaged" in run("map", tiled, tmp_path / "bad.tif", "-o", out, status=1).stderr
     assert not out.exists()
-    assert "needs a folder" in run("map", tiled, new, "-o", new, status=1).stderr
+    assert "need a folder" in run("map", tiled, new, "-o", new, status=1).stderr
     shutil.copy(new, own := tmp_path / "classes.ome.tif")
     assert "is an input" in run("map", tiled, own, "-o", tmp_path, status=1).stderr
 
@@ -73,7 +97,7 @@ def test_a_damaged_slide_gets_its_map_and_an_error(run, tiled, new, tmp_path, mo
     damage_tile(path := shutil.copy(new, tmp_path / "a.tif"), column=2, row=0)
     result = run("map", tiled, path, "-o", tmp_path / "map", "--mark-unusual", status=1)
     assert "x=256, y=0" in result.stderr
-    assert sorted(each.name for each in (tmp_path / "map").iterdir()) == FILES
+    assert sorted(each.name for each in (tmp_path / "map").glob("[!.]*")) == FILES
     assert "x=256, y=0" in run("predict", tiled, path, status=1).stdout
 
 

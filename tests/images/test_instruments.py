@@ -11,8 +11,10 @@ import tifffile
 
 import mahavec as mv
 from mahavec.datasets.loading import find_images
+from mahavec.datasets.table_cells import TableOptions
 from mahavec.io.decoding import read_raster
 from mahavec.io.formats import catalogue
+from tests.instruments import dicom_sample
 from tests.mosaics import write_zarr
 from tests.synthetic import write_image
 
@@ -126,14 +128,8 @@ def test_dicom_that_poses_as_tiff(vendor):
     import pydicom
 
     expected = pydicom.dcmread(path := vendor / SAMPLES["DICOM"])
-    assert_reads_as(path, expected.pixel_array[None, ..., None])
+    assert_reads_as(path, expected.pixel_array[None, ..., None] + int(expected.RescaleIntercept))
     assert read_raster(path).pixel_size == pytest.approx(1000 * expected.PixelSpacing[1])
-
-
-def dicom_sample(name):
-    import pydicom
-
-    return Path(pydicom.__file__).parent / "data" / "test_files" / name
 
 
 @pytest.mark.parametrize(
@@ -157,7 +153,7 @@ def test_dicom_shows_its_palette_and_its_inverted_scale(tmp_path):
     file.PhotometricInterpretation = "MONOCHROME1"
     file.save_as(tmp_path / "IM0001")
     assert scenes_of(tmp_path) == [tmp_path / "IM0001"]
-    assert np.allclose(mv.read_image(tmp_path / "IM0001"), 1 - mv.read_image(path))
+    assert np.array_equal(read_raster(tmp_path / "IM0001").values, -1 - read_raster(path).values)
 
 
 def test_dicom_without_pixels():
@@ -169,11 +165,11 @@ def test_mrc(vendor, tmp_path):
     import mrcfile
 
     with mrcfile.open(path := vendor / SAMPLES["MRC"]) as file:
-        assert_reads_as(path, file.data.reshape(1, 16, 16, 1))
+        assert_reads_as(path, file.data.reshape(1, 16, 16, 1)[:, ::-1])
         assert read_raster(path).pixel_size == pytest.approx(1e-4 * file.voxel_size.x)
     volume = RNG.normal(size=(4, 20, 30)).astype(">f4")
     mrcfile.write(tmp_path / "a.mrc", volume, voxel_size=5)
-    assert_reads_as(tmp_path / "a.mrc", volume[..., None])
+    assert_reads_as(tmp_path / "a.mrc", volume[:, ::-1, :, None])
     mrcfile.write(tmp_path / "b.mrc", volume.astype(np.complex64))
     with pytest.raises(ValueError, match="complex numbers"):
         mv.read_image(tmp_path / "b.mrc", stack=0)
@@ -328,6 +324,22 @@ def test_a_raw_file_beside_its_export_counts_once(tmp_path, export):
     write_image(tmp_path / "oak" / export, np.eye(20))
     with pytest.warns(mv.MahavecWarning, match=r"1 raw file left out.*well 3.czi"):
         assert mv.load_images(tmp_path).images.tolist() == [tmp_path / "oak" / export]
+
+
+def test_the_raw_file_is_used_unless_its_exports_show_all_of_it(tmp_path):
+    write_czi(tmp_path / "a" / "plate.czi", np.ones((3, 1, 20, 20, 1), np.uint8))
+    write_czi(tmp_path / "b" / "slide.czi", np.ones((1, 1, 200, 200, 1), np.uint8))
+    for name in ("a/plate_s3c1.tif", "a/plate_s3c2.tif", "a/plate_s3c3.tif", "b/slide.jpg"):
+        write_image(tmp_path / name, np.eye(20))
+    with pytest.warns(mv.MahavecWarning, match=r"4 exports left out.*slide.jpg \(slide.czi\)"):
+        names = [image.name for image in mv.load_images(tmp_path).images]
+    assert names == ["plate.czi#0", "plate.czi#1", "plate.czi#2", "slide.czi"]
+    (tmp_path / "table.csv").write_text("image,label\nb/slide,b\n")
+    assert mv.load_images(tmp_path / "table.csv").images[0].name == "slide.czi"
+    for name in ("a/plate_s1c1.tif", "a/plate_s2c1.tif"):
+        write_image(tmp_path / name, np.eye(20))
+    with pytest.warns(mv.MahavecWarning, match=r"1 raw file left out.*plate.czi"):
+        find_images([tmp_path / "a"], TableOptions(channel_pattern="none"))
 
 
 def test_names_that_only_begin_alike_are_no_export(tmp_path):

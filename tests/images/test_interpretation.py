@@ -9,7 +9,8 @@ from PIL import Image
 
 import mahavec as mv
 from mahavec.io.decoding import read_raster
-from mahavec.preprocessing.foreground import read_mask
+from mahavec.io.raster import Raster
+from mahavec.preprocessing.masks import read_mask
 from mahavec.preprocessing.preprocessor import Preprocessor
 from tests.synthetic import quick, stripes, textures, write_image
 
@@ -131,9 +132,9 @@ def paletted(path, palette, **options):
 def test_a_mask_is_its_stored_labels(path, write):
     write(path.with_name("mask"))
     path.touch()
-    mask, remarks = read_mask("mask", path, QUARTER.shape)
+    mask, _, file = read_mask("mask", path, Raster.of(QUARTER))
     assert_array_equal(mask, QUARTER)
-    assert not remarks
+    assert not file.remarks
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,7 @@ def test_a_png_with_long_notes(tmp_path):
     assert_allclose(mv.read_image(tmp_path / "a.png"), RGB / 255, atol=1e-7)
 
 
-@pytest.mark.parametrize("suffix", [".qptiff", ".SCN", ".stk", ".arw", ".cr3"])
+@pytest.mark.parametrize("suffix", [".mrxs", ".SCN", ".stk", ".arw", ".cr3"])
 def test_an_image_that_is_passed_over_is_mentioned(tmp_path, suffix):
     (tmp_path / "a").mkdir()
     for name in ("1.png", f"2{suffix}"):

@@ -102,13 +102,6 @@ def test_the_smaller_region_wins_an_overlap(scan):
     assert drawn(scan, features([("a", crossed)])) == [("a", 2500), ("a", 2500)]
 
 
-@pytest.mark.parametrize("text", ["", "{", "[1]", '{"type": "Feature"}', "[" * 100_000])
-def test_what_is_no_geojson_is_refused(scan, text):
-    scan.with_suffix(".geojson").write_text(text)
-    with pytest.raises(ValueError, match=r"a.geojson is damaged, or is not GeoJSON"):
-        mv.load_images(scan)
-
-
 def test_tiles_lie_within_their_region(scan):
     ring = shapely.Point(350, 120).buffer(110).difference(shapely.Point(350, 120).buffer(30))
     write_geojson(scan.with_suffix(".geojson"), [("a", ring)])

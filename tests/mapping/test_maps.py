@@ -3,17 +3,21 @@
 import csv
 import json
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import shapely
 import tifffile
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import ndimage
 from shapely.geometry import shape
 
 import mahavec as mv
+from mahavec.embedding.estimator import set_state, state_of
 from mahavec.io import slides
 from mahavec.io.decoding import read_raster
 from mahavec.io.interpretation import LABELS
@@ -131,32 +135,51 @@ def test_a_large_map_is_reduced_and_keeps_its_scale(model, scan, saved, tmp_path
 
 def test_background_is_left_out_or_set_apart(model):
     values, truth = mosaic([("gravel", shapely.box(128, 128, 384, 320))], (448, 512), half=1)
-    masked = mv.map_scan(copy(model).set_params(mask="auto"), values)
-    assert np.array_equal(masked.label_image, truth)
-    assert masked.areas_um2 is None
-    with pytest.warns(mv.MahavecWarning, match=r"unlike every class.*`mask`"):
-        mv.map_scan(model, values)
-    marked = mv.map_scan(model, values, mark_unusual=True)
+    for mask in (None, "auto"):
+        found = mv.map_scan(copy(model).set_params(mask=mask), values)
+        assert np.array_equal(found.label_image, truth)
+        assert found.left_out == {"background": np.sum(truth == 0)}
+    assert found.areas_um2 is None
+    with pytest.warns(mv.MahavecWarning, match="unlike every class"):
+        assert mv.map_scan(model, values, whole=True).areas.sum() == truth.size
+    marked = mv.map_scan(model, values, mark_unusual=True, whole=True)
     assert marked.labels == [*NAMES, "unusual"]
     assert (marked.label_image[truth == 0] == 4).all()
     with pytest.raises(ValueError, match="no foreground to map"):
-        mv.map_scan(copy(model).set_params(mask="auto"), values[:100])
+        mv.map_scan(model, values[:100])
 
 
-@pytest.mark.parametrize("mask", ["auto", "{stem}_mask.png"])
+@pytest.mark.parametrize("mask", [None, "auto", "{stem}_mask.png"])
 def test_trimming_gives_the_area_of_the_specimen(model, tmp_path, mask):
     values, truth = mosaic([("gravel", shapely.Point(250, 220).buffer(170))], (450, 500), half=1)
     path = write_slide(tmp_path / "a.tif", values)
     Image.fromarray(truth.repeat(3, 0).repeat(3, 1)).save(tmp_path / "a_mask.png")
     masked, true_area = copy(model).set_params(mask=mask), np.count_nonzero(truth)
-    with pytest.warns(mv.MahavecWarning, match=r"is background.*`trim`"):
-        assert mv.map_scan(masked, path).areas.sum() > 1.2 * true_area
-    found = mv.map_scan(masked, path, trim=True)
+    assert mv.map_scan(masked, path, trim=False).areas.sum() > 1.2 * true_area
+    found = mv.map_scan(masked, path)
     assert found.areas.sum() == np.count_nonzero(found.label_image)
-    # The automatic mask has cells of 16 pixels, of which those on the outline count whole.
-    assert np.mean((found.label_image > 0) != (truth > 0)) < (0.06 if mask == "auto" else 0.01)
-    with pytest.raises(ValueError, match="Set `mask` too"):
-        mv.map_scan(model, path, trim=True)
+    assert found.areas.sum() + found.left_out["background"] == truth.size
+    assert np.mean((found.label_image > 0) != (truth > 0)) < 0.01
+
+
+def test_oblong_pixels_count_with_both_their_sides(model, scan, saved, tmp_path):
+    sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 1.0}
+    tifffile.imwrite(tmp_path / "a.tif", read_raster(scan[0]).values, ome=True, metadata=sizes)
+    (found := mv.map_scan(model, tmp_path / "a.tif")).save(tmp_path / "map")
+    assert np.array_equal(found.areas_um2, saved[0].areas / 2)
+    assert f",{found.areas[0] / 2:.10g}," in (tmp_path / "map" / "areas.csv").read_text()
+    assert 'PhysicalSizeY="1.0"' in tifffile.tiffcomment(tmp_path / "map" / "classes.ome.tif")
+
+
+def test_a_corrected_file_outlasts_the_next_map(saved, tmp_path):
+    saved[0].save(tmp_path)
+    (tmp_path / "regions.geojson").write_text("corrected")
+    with pytest.warns(mv.MahavecWarning, match="regions.geojson as regions-kept-1.geojson"):
+        saved[0].save(tmp_path)
+    assert (tmp_path / "regions-kept-1.geojson").read_text() == "corrected"
+    assert (tmp_path / "regions.geojson").read_bytes() == (
+        saved[1] / "regions.geojson"
+    ).read_bytes()
 
 
 def test_unsure_places_lie_on_the_borders(model, scan):
@@ -176,6 +199,7 @@ def test_a_damaged_tile_is_named_and_left_out(model, tmp_path, monkeypatch):
     assert len(found.problems) == 1
     assert found.areas.sum() == 256 * 384 - 128**2
     assert not found.label_image[:128, 256:].any()
+    assert found.left_out == {"damaged": 128**2}
 
 
 def test_a_model_of_crops_maps_at_their_size(scan, tmp_path):
@@ -219,12 +243,63 @@ def test_a_model_of_good_images_maps_novelty(tmp_path):
         mv.map_scan(detector, values, unsure_below=0.5)
 
 
-def test_labels_stay_text(tmp_path):
-    names = {"brick": "=1+1", "grass": "$\\frac$ <b>&", "gravel": "unsure"}
+@pytest.fixture(scope="module")
+def called():
+    """Gives a map of three classes with these names."""
     images, labels = crops()
     model = mv.ImageClassifier(n_words=8, random_state=0)
-    model.fit(images[::3], [names[each] for each in labels[::3]], near_copies=False)
-    (found := mv.map_scan(model, np.hstack(images[::20]), unsure_below=0.1)).save(tmp_path)
-    assert found.labels[-2:] == ["unsure", "unsure*"]
+    model.fit(images[::3], labels[::3], near_copies=False)
+
+    def map_with(names, **options):
+        set_state(other := copy(model), replace(state_of(model), classes=np.array(names)))
+        return mv.map_scan(other, np.hstack(images[::20]), **options)
+
+    return map_with
+
+
+def test_labels_stay_text(called, tmp_path):
+    (found := called(["=1+1\uffff", "$\\frac$ <b>&\ud800", "unsure"], unsure_below=0.1)).save(
+        tmp_path
+    )
+    assert found.labels[-2:] == ["unsure", "unsure+"]
     assert "'=1+1" in (tmp_path / "areas.csv").read_text()
-    assert "&lt;b&gt;&amp;" in tifffile.tiffcomment(tmp_path / "classes.ome.tif")
+    described = ElementTree.fromstring(tifffile.tiffcomment(tmp_path / "classes.ome.tif"))
+    assert "1 = =1+1\\uffff; 2 = $\\frac$ <b>&\\ud800" in "".join(described.itertext())
+
+
+def test_a_class_that_ends_in_a_star_is_in_no_share(called, tmp_path):
+    (found := called(["brick", "Ignore*", "gravel"])).save(tmp_path)
+    assert found.shares.tolist() == [0.5, 0, 0.5]
+    assert found.left_out == {"Ignore*": TILE**2}
+    assert (tmp_path / "left-out.csv").read_text().splitlines()[1] == "Ignore*,4096,,0.333333"
+
+
+def test_a_class_that_is_a_colour_is_drawn_in_it(called, tmp_path):
+    called(["#00ff00", "#010000", "#ff0000"]).save(tmp_path)
+    written = json.loads((tmp_path / "regions.geojson").read_text())["features"]
+    colours = [each["properties"]["classification"]["color"] for each in written]
+    assert colours[::2] == [[0, 255, 0], [255, 0, 0]]
+    assert max(colours[1]) > 100
+
+
+@pytest.mark.parametrize(
+    "names", [["肿瘤", "간질", "間質"], ["very long " * 40, "x" * 300, "肿瘤" * 90]]
+)
+def test_the_legend_is_legible_and_clear_of_the_scan(called, tmp_path, monkeypatch, names):
+    figures, savefig = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda f, *a, **k: (figures.append(f), savefig(f, *a, **k))
+    )
+    called(names).save(tmp_path)  # matplotlib would warn of any glyph that it lacks.
+    (figure,), (legend,) = figures, figures[0].legends
+    box = legend.get_window_extent()
+    assert figure.bbox.contains(*box.p0)
+    assert figure.bbox.contains(*box.p1)
+    assert not any(box.overlaps(axes.bbox) for axes in figure.axes)
+    assert figure.axes[0].bbox.width > 0.4 * figure.bbox.width
+    assert all(t.get_text()[:2] == n[:2] for t, n in zip(legend.get_texts(), names, strict=True))
+
+
+def test_a_name_that_no_font_has_is_said(called, tmp_path):
+    with pytest.warns(mv.MahavecWarning, match="no font on this machine has \U00105000"):
+        called(["a", "b", "\U00105000"]).save(tmp_path)

@@ -2,7 +2,10 @@
 
 import csv
 import io
+import select
+import signal
 import socket
+import time
 from contextlib import ExitStack
 
 import psutil
@@ -131,13 +134,48 @@ def test_bad_requests_get_a_reason_and_the_server_goes_on(server, files):
 
 def test_too_many_requests_are_turned_away_and_silent_ones_dropped(server, files):
     with ExitStack() as stack:
-        head = "Content-Length: 99"
+        head, address = "Content-Length: 99", ("127.0.0.1", int(server.root.rpartition(":")[2]))
+        unfinished, unused = (
+            stack.enter_context(socket.create_connection(address, 30)) for _ in "ab"
+        )
+        unfinished.sendall(b"POST /predict HTTP/1.1\r\nHost: local")
         silent = [stack.enter_context(connection(server, head)) for _ in range(MOST_AT_ONCE)]
         assert server.get("/health").ok
         refusal = server.post("/predict", data=files[0].read_bytes())
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
-        assert all(b" 408 " in each.recv(99) for each in silent)
+        assert "64 requests are waiting" in refusal.json()["detail"]
+        assert all(b" 408 " in each.recv(99) for each in [*silent, unfinished])
+        assert unused.recv(99) == b""
     assert server.post("/predict", data=files[0].read_bytes()).ok
+
+
+def test_too_many_large_bodies_are_turned_away(server, files):
+    with ExitStack() as stack:
+        waiting = [
+            stack.enter_context(connection(server, "Content-Length: 999999")) for _ in range(9)
+        ]
+        for each in waiting:
+            each.sendall(bytes(950_000))
+        (first, *_), _, _ = select.select(waiting, [], [], 5)
+        assert b" 503 " in first.recv(99)
+    assert server.post("/predict", data=files[0].read_bytes()).ok
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
+def test_accepted_requests_are_answered_when_it_is_stopped(place, files, number, status):
+    content = files[0].read_bytes()
+    with running("serve", place / "model.safetensors") as server, ExitStack() as stack:
+        head = f"Content-Length: {len(content)}"
+        accepted = [stack.enter_context(connection(server, head)) for _ in range(16)]
+        assert server.get("/health").ok
+        server.process.send_signal(number)
+        time.sleep(1.5)  # Any other command has ended by now.
+        with pytest.raises(ConnectionRefusedError):
+            connection(server, head)
+        for each in accepted:
+            each.sendall(content)
+        assert all(b" 200 " in each.recv(99) for each in accepted)
+        assert server.process.wait(30) == status
 
 
 def test_another_address_needs_a_token(place):

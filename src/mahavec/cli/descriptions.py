@@ -152,7 +152,7 @@ def show_data(
     data, shapes = found.data, [info.shape for info in found.infos]
     classes, codes, counts = np.unique(data.labels, return_inverse=True, return_counts=True)
     sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in shapes)
-    kinds = Counter(_kind(shape) for shape in shapes)
+    kinds = Counter(_kind(info) for info in found.infos)
     sides = [side for shape in shapes for side in shape[:2]]
     scales = [info.pixel_size for info in found.infos if info.pixel_size]
     names = Counter(", ".join(info.channel_names) for info in found.infos if info.channel_names)
@@ -199,8 +199,10 @@ def _of_mixed_scales(infos: Sequence[ImageInfo]) -> list[str]:
     return [f"The images record different pixel sizes. A training brings them to {common:.3g} µm."]
 
 
-def _kind(shape: tuple[int, ...]) -> str:
-    return "grey" if len(shape) == 2 else "colour" if shape[2] == 3 else f"{shape[2]} channels"
+def _kind(info: ImageInfo) -> str:
+    return (
+        "grey" if len(info.shape) == 2 else "colour" if info.is_rgb else f"{info.shape[2]} channels"
+    )
 
 
 def _show_facts(facts: Sequence[tuple[str, object]]) -> None:

@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-from mahavec.cli.terminal import tell
 from mahavec.evaluation.results import Evaluation
 from mahavec.io.spreadsheet import write_csv
 from mahavec.runtime.files import atomic_write, check_writable, explained
-from mahavec.runtime.text import some_of
+from mahavec.runtime.results import results_folder
 
 _OURS = re.compile(r"(confusion(-\d+)?|roc|calibration|learning-curve)\.(svg|csv)")
 
@@ -28,14 +27,11 @@ def prepare_folder(folder: Path, others: list[Path]) -> None:
 def write_figures(evaluation: Evaluation, folder: Path) -> None:
     from mahavec.report.charts import charts_of
 
-    written = set()
-    for name, chart in charts_of(evaluation):
-        with atomic_write(folder / f"{name}.svg") as stream:
-            stream.write(chart.svg)
-        write_csv(chart.rows, folder / f"{name}.csv")
-        written.add(name)
-    if earlier := [file.name for file in _figures_in(folder) if file.stem not in written]:
-        tell("warning", f"{folder} also has figures of an earlier run: {some_of(earlier)}.")
+    with results_folder(folder, [file.name for file in _figures_in(folder)]) as draft:
+        for name, chart in charts_of(evaluation):
+            with atomic_write(draft / f"{name}.svg") as stream:
+                stream.write(chart.svg)
+            write_csv(chart.rows, draft / f"{name}.csv")
 
 
 def _figures_in(folder: Path) -> list[Path]:

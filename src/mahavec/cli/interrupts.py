@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from types import FrameType
 
 INTERRUPTED = 130  # A shell gives Ctrl-C the same status.
@@ -32,6 +33,26 @@ def hear_interrupts() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # A shell may ignore it.
         signal.signal(signal.SIGINT, _interrupt)
         _end_soon_after_interrupt()
+
+
+def finish_on_signal(finish: Callable[[], None]) -> list[int]:
+    """Ctrl-C or SIGTERM then calls `finish`, and a second one ends the program.
+
+    The list gets the signal that came.
+    """
+    heard = list[int]()
+
+    def hear(number: int, _frame: FrameType | None) -> None:
+        if heard:
+            os._exit(128 + number)
+        heard.append(number)
+        finish()
+
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, hear)
+    return heard
 
 
 def _interrupt(_signal: int, frame: FrameType | None) -> None:

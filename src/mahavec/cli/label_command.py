@@ -51,7 +51,7 @@ def label(
     with command(quiet):
         from mahavec.labelling.opening import open_session
         from mahavec.web.label_page import label_app
-        from mahavec.web.listening import address_of, listen, serve_in_background
+        from mahavec.web.listening import BackgroundServer, address_of, listen
 
         reading, of_data = parameters(settings), data_options(table, group_pattern)
         with (
@@ -59,7 +59,7 @@ def label(
             open_session(folder, output, of_data, reading, seed) as session,
         ):
             token = secrets.token_urlsafe(24)
-            serve_in_background(label_app(session, host, token, with_flags), listener)
+            BackgroundServer(label_app(session, host, token, with_flags), listener)
             say(f"The page is at {(address := f'{address_of(listener)}/?token={token}')}")
             say(f"Each label is saved at once in {session.file.path}", "Ctrl-C stops the page.")
             if browser:

@@ -1,22 +1,30 @@
 """`mahavec map`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from mahavec.cli import options
-from mahavec.cli.options import LOADING, Group, with_groups
-from mahavec.cli.paths import load_model
+from mahavec.cli.options import LABEL_TABLE, LOADING, Group, with_groups, without
+from mahavec.cli.paths import images_for, load_model
 from mahavec.cli.terminal import command, say, show_table, tell
 from mahavec.runtime.files import check_writable
-from mahavec.runtime.text import counted
+from mahavec.runtime.text import counted, first_lines, joined
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from mahavec.mapping.scan_map import ScanMap
 
 
-@with_groups(loading=LOADING)
+@with_groups(loading=LOADING, table=without(without(LABEL_TABLE, "label_column"), "group_column"))
 def map_command(
     model: options.Model,
-    scan: Annotated[Path, Argument(metavar="SCAN", help="One image, of any size.")],
+    sources: Annotated[
+        list[Path], Argument(metavar="SCANS...", help="Images of any size, folders or tables.")
+    ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="FOLDER", help="The folder for the map's files.")
     ],
@@ -28,56 +36,113 @@ def map_command(
         bool, Option("--mark-unusual", help="Make a class of what is unlike every class.")
     ] = False,
     trim: Annotated[
-        bool, Option("--trim", help="Cut the map back to the outline of --mask.")
+        bool, Option(help="Cut the map back to the specimen's outline, and not to whole tiles.")
+    ] = True,
+    whole: Annotated[
+        bool, Option("--whole", help="Map the background, unscanned areas and pen marks too.")
     ] = False,
     false_alarms: options.FalseAlarms = None,
     *,
     loading: Group,
+    table: Group,
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Draw where each class lies in a scan, for Fiji, napari and QuPath, and measure its area.
 
+    Several scans get a folder each, and one table of areas.
     A model that was trained on whole images uses tiles of their size.
     A model of good images gives a map of novelty.
     """
     with command(quiet, scheduler):
         from mahavec import map_scan
-        from mahavec.io.naming import has_file
-        from mahavec.mapping.scan_map import AREAS, CLASSES, NOVELTY, PICTURE, REGIONS, make_folder
+        from mahavec.datasets.tables import is_table
+        from mahavec.io.naming import files_of, is_folder
+        from mahavec.mapping.scan_map import FILES
 
         estimator = load_model(model, loading, false_alarms)
-        if not has_file(scan):
-            raise FileNotFoundError(f"there is no image file {scan}. Give one scan.")
-        is_new = not output.exists()
-        make_folder(output)
-        try:
-            for name in (CLASSES, REGIONS, PICTURE, AREAS, NOVELTY):
-                check_writable(output / name, [model, scan])
-            found = map_scan(
-                estimator, scan, unsure_below=unsure_below, mark_unusual=mark_unusual, trim=trim
-            )
-        except BaseException:
-            if is_new:
-                output.rmdir()
-            raise
-        found.save(output)
+        scans = images_for(estimator, sources, table).images
+        if output.is_dir():
+            inputs = [model, *(file for each in sources for file in files_of(each))]
+            for name in FILES:
+                check_writable(output / name, inputs)
+        if not (scans := [s for s in scans if s in sources or not _is_a_map(s, output)]):
+            raise ValueError("there are only maps and masks to map. Give the scans themselves.")
+        map_one = partial(
+            map_scan,
+            estimator,
+            unsure_below=unsure_below,
+            mark_unusual=mark_unusual,
+            trim=trim,
+            whole=whole or (loading["mask"] or "").lower() == "none",
+        )
+        if len(scans) == 1 and not any(is_folder(each) or is_table(each) for each in sources):
+            _map_one(scans[0], map_one, output)
+        else:
+            _map_several(scans, map_one, output)
 
-        columns: dict[str, list[str]] = {
-            "class": found.labels,
-            "value": [str(n + 1) for n in range(len(found.labels))],
-            "share": [f"{share:.1%}" for share in found.shares],
-            "pixels": [f"{area:,}" for area in found.areas],
-        }
-        if (um2 := found.areas_um2) is not None:
-            unit, size = ("mm²", 1e6) if um2.sum() >= 1e6 else ("µm²", 1)
-            columns[unit] = [f"{area / size:,.6g}" for area in um2]
-        show_table(list(columns), zip(*columns.values(), strict=True))
-        say(f"The map is in {output}. Look at {output / PICTURE} first.")
-        if um2 is None:
-            tell("note", f"{scan} records no pixel size, so the areas are in pixels alone.")
-        if found.step > 1:
-            tell("note", f"a pixel of {CLASSES} stands for {found.step}×{found.step} of the scan.")
+
+def _is_a_map(image: Path, output: Path) -> bool:
+    """The folder of scans may hold the results of an earlier run."""
+    from mahavec.mapping.scan_map import FILES
+    from mahavec.runtime.results import name_as_written
+
+    return name_as_written(image) in FILES and image.resolve().is_relative_to(output.resolve())
+
+
+def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> None:
+    from mahavec.mapping.scan_map import CLASSES, PICTURE, scan_area
+    from mahavec.runtime.results import check_folder
+
+    check_folder(output)
+    (found := map_one(scan)).save(output)
+    columns: dict[str, list[str]] = {
+        "class": found.labels,
+        "value": [str(n + 1) for n in range(len(found.labels))],
+        "share": _shares_of(found),
+        "pixels": [f"{area:,}" for area in found.areas],
+    }
+    if (um2 := found.areas_um2) is not None:
+        unit, size = ("mm²", 1e6) if um2.sum() >= 1e6 else ("µm²", 1)
+        columns[unit] = [f"{area / size:,.6g}" for area in um2]
+    show_table(list(columns), zip(*columns.values(), strict=True))
+    if shares := {reason: area / scan_area(found) for reason, area in found.left_out.items()}:
+        each = joined(f"{reason} {share:.1%}" for reason, share in shares.items())
+        reasons = each if len(shares) > 1 else next(iter(shares))
+        say(f"{sum(shares.values()):.1%} of the scan is in no share: {reasons}.")
+    say(f"The map is in {output}. Look at {output / PICTURE} first.")
+    if um2 is None:
+        tell("note", f"{scan} records no pixel size, so the areas are in pixels alone.")
+    if found.step > 1:
+        tell("note", f"a pixel of {CLASSES} stands for {found.step}×{found.step} of the scan.")
+    if found.problems:
+        damage = counted(len(found.problems), "part")
+        raise ValueError(f"{damage} of the scan could not be read, and the areas lack that.")
+
+
+def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output: Path) -> None:
+    from mahavec.mapping.many_scans import map_each
+    from mahavec.mapping.scan_map import AREAS, PICTURE, scan_area
+
+    labels, rows, damaged = list[str](), list[list[object]](), list[str]()
+
+    def report(scan: Path, found: "ScanMap") -> None:
+        labels[:] = found.labels
+        left_out = sum(found.left_out.values()) / scan_area(found)
+        rows.append([scan, *_shares_of(found), f"{left_out:.1%}"])
         if found.problems:
-            damage = counted(len(found.problems), "part")
-            raise ValueError(f"{damage} of the scan could not be read, and the areas lack that.")
+            damaged.append(f"{scan} has parts that could not be read, and its areas lack those.")
+
+    errors = map_each(scans, map_one, output, report)
+    show_table(["scan", *labels, "left out"], rows)
+    say(f"The areas are in {output / AREAS}. Look at the {PICTURE} in each scan's folder first.")
+    if failures := errors + damaged:
+        heading = f"{len(failures):,} of {counted(len(scans), 'scan')} could not be mapped whole:"
+        raise ValueError("\n".join([heading, *first_lines(failures)]))
+
+
+def _shares_of(found: "ScanMap") -> list[str]:
+    from mahavec.mapping.specimen import is_ignored
+
+    pairs = zip(found.labels, found.shares, strict=True)
+    return ["–" if is_ignored(label) else f"{share:.1%}" for label, share in pairs]

@@ -13,6 +13,7 @@ from mahavec.cli.paths import (
     check_outputs,
     data_options,
     files_read,
+    images_for,
     load_data,
     load_model,
     tell_notes,
@@ -71,7 +72,7 @@ def predict(
                 f"the predictions are CSV, which Excel opens too. Call the file {output.stem}.csv."
             )
         classifier = load_model(model, loading, false_alarms)
-        found = _find(classifier, images, table, group_pattern)
+        found = images_for(classifier, images, table, group_pattern)
         files, groups = found.images, None
         if per == "group":
             groups = _groups_of(found, images[0], table["group_column"], group_pattern)
@@ -222,7 +223,7 @@ def encode(
         from mahavec.cli.findings import report_findings
 
         encoder = load_model(model, loading, for_vectors=True)
-        files = _find(encoder, images, table).images
+        files = images_for(encoder, images, table).images
         check_outputs({"a NumPy array": output}, [model, *images, *_read_by(encoder, files)])
         findings = write_vectors(encoder, model, files, output)
         say(*(str(each.file) for each in findings if not each.problem))
@@ -254,22 +255,6 @@ def _read_by(model: "ImageEstimator[Any]", images: Sequence[Path]) -> list[Path]
     return list(
         {file for preprocessor in preprocessors for file in files_read(preprocessor, images)}
     )
-
-
-def _find(
-    model: "ImageEstimator[Any]",
-    sources: list[Path],
-    table: Group,
-    group_pattern: str | None = None,
-) -> "Inventory":
-    """The images, less those files that are the others' masks."""
-    from mahavec.datasets.loading import find_images
-    from mahavec.embedding.estimator import state_of
-
-    found = find_images(sources, data_options(table, group_pattern).for_a_table)
-    tell_notes(found.omissions)
-    masks = state_of(model).preprocessor.masks_among(found.images)
-    return found.take(row for row, is_mask in enumerate(masks) if not is_mask)
 
 
 def _groups_of(

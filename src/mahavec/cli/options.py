@@ -53,8 +53,8 @@ Annotations = Annotated[
     str | None,
     Option(
         metavar="PATTERN",
-        help="Take the labels from each scan's GeoJSON or label image: '{stem}_labels.png'.",
-        show_default="'{stem}.geojson', for scans that lie in no class folders",
+        help="Take the labels from each scan's outlines or label image: '{stem}_labels.png'.",
+        show_default="the outlines called after each scan, if it lies in no class folder",
         rich_help_panel=IMAGES_PANEL,
     ),
 ]
@@ -217,6 +217,13 @@ LABEL_TABLE: Group = {
         "NAME",
         "For text that is not Unicode, such as cp1251.",
         "--table-encoding",
+    ),
+    "channel_pattern": optional(
+        str,
+        IMAGES_PANEL,
+        "REGEX|none",
+        "Join the files whose names differ only in what this captures: '_(nuclei|actin)'.",
+        show_default="the channels as plate imagers name them",
     ),
 }
 

@@ -53,10 +53,11 @@ def inspect(
         from mahavec.datasets.folders import is_image
         from mahavec.datasets.inventory import ALL
         from mahavec.datasets.loading import find_images
-        from mahavec.io.naming import annotations_of, file_of
+        from mahavec.datasets.outline_files import annotations_of
+        from mahavec.io.naming import file_of
 
         is_scan = is_image(file_of(path))
-        if path.is_file() and not is_scan and not tables.is_table(path):
+        if not is_scan and path.is_file() and not tables.is_table(path):
             check_outputs({"JSON": json}, [path])
             show_model(path, json)
             return

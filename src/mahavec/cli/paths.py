@@ -10,6 +10,7 @@ from mahavec.runtime.files import check_writable
 
 if TYPE_CHECKING:
     from mahavec.datasets.dataset import Dataset
+    from mahavec.datasets.inventory import Inventory
     from mahavec.datasets.loading import DataOptions
     from mahavec.preprocessing.preprocessor import Preprocessor
 
@@ -91,6 +92,18 @@ def load_model(
             "--tile. For a finer map, raise --overlap."
         )
     return model.set_params(**tiles, n_jobs=loading["jobs"], **reading(loading))
+
+
+def images_for(
+    model: Any, sources: list[Path], table: Group, group_pattern: str | None = None
+) -> "Inventory":
+    """The images, less those files that are the others' masks."""
+    from mahavec.datasets.loading import find_images
+    from mahavec.preprocessing.masks import masks_among
+
+    found = find_images(sources, data_options(table, group_pattern).for_a_table)
+    tell_notes(found.omissions)
+    return found.only(~masks_among(found.images, model.mask))
 
 
 def files_read(preprocessor: "Preprocessor", images: Iterable[Path]) -> list[Path]:

@@ -1,12 +1,14 @@
 """The command that keeps a model warm for other programs."""
 
 import os
+import signal
 from typing import Annotated
 
 from typer import Option
 
 from mahavec.cli import options
 from mahavec.cli.flags import with_flags
+from mahavec.cli.interrupts import finish_on_signal
 from mahavec.cli.options import LOADING, Group, with_groups
 from mahavec.cli.paths import load_model
 from mahavec.cli.terminal import command, say, tell
@@ -45,7 +47,7 @@ def serve(
             )
         from mahavec.embedding.estimator import state_of
         from mahavec.runtime.limits import PIXELS
-        from mahavec.web.listening import address_of, listen, serve_in_background
+        from mahavec.web.listening import BackgroundServer, address_of, listen
         from mahavec.web.prediction_server import WarmModel, prediction_app
 
         warm = WarmModel(load_model(model, loading, false_alarms), near_copies, with_flags)
@@ -54,9 +56,12 @@ def serve(
         for warning in warm.limits:
             tell("warning", warning)
         with listen(host, port) as listener:
-            server = serve_in_background(prediction_app(warm, host, token or None), listener)
+            server = BackgroundServer(prediction_app(warm, host, token or None), listener)
+            heard = finish_on_signal(server.finish)
             say(f"Serving {model} at {address_of(listener)}")
             if not quiet:
                 say("POST images to /predict. /openapi.json describes it, and Ctrl-C stops it.")
             while server.is_alive():  # On Windows, one long wait would not hear Ctrl-C.
                 server.join(0.5)
+        if signal.SIGINT in heard:
+            raise KeyboardInterrupt

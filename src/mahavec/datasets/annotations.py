@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import shapely
-
-from mahavec.datasets import geojson
-from mahavec.datasets.geojson import Outline
+from mahavec.datasets import geojson, imagej_rois, xml_outlines
+from mahavec.datasets.drawings import outlines_of
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.label_images import traced
+from mahavec.datasets.outline_files import GEOJSON, IMAGEJ, XML, annotations_of, form_of
 from mahavec.exceptions import warn
-from mahavec.io.naming import annotations_of
 from mahavec.io.regions import Region
+from mahavec.runtime.limits import TABLE_BYTES
 from mahavec.runtime.text import counted, some_of
+
+_READERS = {
+    GEOJSON: geojson.read_drawings,
+    XML: xml_outlines.read_drawings,
+    IMAGEJ: imagej_rois.read_drawings,
+}
 
 
 def annotated_regions(scans: Inventory, pattern: str | None) -> Inventory:
@@ -44,26 +49,11 @@ def annotated_regions(scans: Inventory, pattern: str | None) -> Inventory:
 
 
 def _regions(scan: Path, file: Path) -> Iterator[tuple[Region, str]]:
-    if file.suffix.lower() in geojson.SUFFIXES:
-        found, frame = _without_overlaps(geojson.read_outlines(file), file), None
+    frame, depth = None, 0
+    if form := form_of(file):
+        TABLE_BYTES.check(file.stat().st_size, file)
+        found, depth = outlines_of(_READERS[form](file), file)
     else:
         found, frame = traced(file)
     for number, (label, polygon) in enumerate(found, 1):
-        yield Region(scan, number, file, polygon, frame), label
-
-
-def _without_overlaps(found: list[Outline], file: Path) -> list[Outline]:
-    """Where two overlap, the smaller wins: a gland is drawn on top of the stroma around it."""
-    tree, kept = shapely.STRtree([each.polygon for each in found]), []
-    for index, (label, polygon) in enumerate(found):
-        meeting = tree.query(polygon, "intersects").tolist()
-        for other in (found[n] for n in meeting):
-            if other.label != label and other.polygon.equals(polygon):
-                raise ValueError(
-                    f"{file} gives one outline two classes, {label} and {other.label}. Remove one."
-                )
-        smaller = [n for n in meeting if (found[n].polygon.area, n) < (polygon.area, index)]
-        rest = polygon.difference(shapely.union_all([found[n].polygon for n in smaller]))
-        if rest.area:
-            kept.append(Outline(label, rest))
-    return kept
+        yield Region(scan, number, file, polygon, frame, depth), label

@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mahavec.datasets import folders, tables
+from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.columns import NONE
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import class_level, is_level
 from mahavec.datasets.table_cells import TableOptions
+from mahavec.io.naming import channel_files
 from mahavec.runtime.text import counted, some_of
 
 _TABLES = ("labels.csv", "metadata.csv")
@@ -27,6 +29,7 @@ def labelled_folder(root: Path, options: TableOptions, allow_missing: bool) -> I
     found = folders.read_folder(root)
     if table is not None and "folder1" not in found.folders:
         return tables.read_table(table, options, tables.has_labels(table, options), allow_missing)
+    found = with_channels_joined(found, options.channel_pattern)
     found = with_folders_as_labels(found, root, options.label_column)
     if any(found.labels):
         folders.warn_of_unused(root, found.images)
@@ -49,7 +52,10 @@ def with_folders_as_labels(found: Inventory, root: Path, level: str | None) -> I
 
 def _with_columns_of(path: Path, found: Inventory, options: TableOptions) -> Inventory:
     """The table adds what it knows. Where it tells another story, the user must choose."""
-    is_chosen, options = options.labels_by_folders, options._replace(label_column=None)
+    is_chosen, options = (
+        options.labels_by_folders,
+        options._replace(label_column=None, channel_pattern=NONE),
+    )
     remedy = (
         f"To use the table, give {path} itself. To take the folders as the classes, set "
         "`label_column` to folder1."
@@ -64,7 +70,8 @@ def _with_columns_of(path: Path, found: Inventory, options: TableOptions) -> Inv
             return found.noting(f"{path} is ignored, since some of its rows have faults.")
         raise ValueError(f"{error}\n{remedy}") from None
     places = {os.path.normpath(image): row for row, image in enumerate(listed.images)}
-    rows = [places.get(os.path.normpath(image)) for image in found.images]
+    names = (map(os.path.normpath, [each, *channel_files(each).values()]) for each in found.images)
+    rows = [next((places[name] for name in own if name in places), None) for own in names]
     pairs = {
         (label, listed.labels[row])
         for label, row in zip(found.labels, rows, strict=True)

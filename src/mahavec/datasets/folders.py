@@ -7,13 +7,15 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from mahavec.datasets.companions import MASK, companions_among, omissions_of
-from mahavec.datasets.exports import exports_of
+from mahavec.datasets.exports import twins_among
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import columns_of_a_tree, folders_of
+from mahavec.datasets.outline_files import annotations_of, holds_outlines
 from mahavec.exceptions import warn
 from mahavec.io import decoding
-from mahavec.io.formats.catalogue import INSTALL, by_name, images_in
-from mahavec.io.naming import annotations_of, is_folder
+from mahavec.io.formats.catalogue import INSTALL, by_name, images_in, origin_of
+from mahavec.io.naming import is_folder
+from mahavec.io.scenes import SIDE_PICTURE
 from mahavec.runtime.text import counted, some_of
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
@@ -22,7 +24,7 @@ _OTHER_FORMATS = {
     "pictures": ".apng .avif .exr .j2k .jp2 .jpf .jpx .jxl .jxr .pcx .pfm .psd .tga",
     "cameras": ".3fr .arw .cr2 .cr3 .crw .dng .iiq .nef .nrw .orf .pef .raf .raw .rw2 .srw .x3f",
     "microscopes": ".flex .ics .ims .lof .lsm .oib .oif .oir .stk .tf2 .zvi",
-    "slide scanners": ".bif .isyntax .mrxs .qptiff .scn .svslide .vms .vmu .vsi",
+    "slide scanners": ".bif .isyntax .mrxs .scn .svslide .vms .vmu .vsi",
     "other instruments": ".emd .fits .nii .nrrd .ser",
 }
 _OTHER_SUFFIXES = frozenset(" ".join(_OTHER_FORMATS.values()).split())
@@ -59,20 +61,21 @@ def _paths_from(root: Path, images: list[Path]) -> list[Path]:
 
 def files_under(folder: Path) -> tuple[list[Path], dict[Path, str]]:
     """The images that mahavec can read, and for each of the other images why it is left out."""
-    images, unknown, lacking, exported = _sorted(list(_walk(folder)))
+    images, unknown, lacking, twins, side_pictures = _sorted(list(_walk(folder)))
     companions = companions_among(images, _paths_from(folder, images))
     return [image for image in images if image not in companions], {
         **dict.fromkeys(unknown, "its format cannot be read. Export it as TIFF or PNG."),
         **{file: f"it is in the format {name}. {INSTALL}" for file, name in lacking.items()},
-        **{raw: f"its export {export.name} is used." for raw, export in exported.items()},
+        **{file: f"{used.name} shows the same, and is used." for file, used in twins.items()},
+        **dict.fromkeys(side_pictures, "it is a slide's label, overview or thumbnail."),
         **{file: f"it is a {kind}." for file, kind in companions.items()},
     }
 
 
 def has_annotated_scans(root: Path) -> bool:
-    """Whether its scans lie in it with GeoJSON beside them, and not in class folders."""
+    """Whether its scans lie in it with outlines beside them, and not in class folders."""
     entries = _entries(root)
-    if not any(entry.suffix.lower() == ".geojson" for entry in entries):
+    if not any(map(holds_outlines, entries)):
         return False
     scans = (scan for entry in entries if is_image(entry) for scan in images_in(entry))
     return any(annotations_of(scan, None).is_file() for scan in scans)
@@ -90,10 +93,10 @@ def warn_of_unused(root: Path, images: Sequence[Path]) -> None:
         files = list(_walk(folder))
         if folder.name not in filled and not any(map(is_image, files)):
             empty.append(folder.name)
-        elif drawn := [file for file in files if file.suffix.lower() == ".geojson"]:
+        elif drawn := next(filter(holds_outlines, files), None):
             warn(
-                f"the folders are taken as the classes, and annotations such as {drawn[0]} are "
-                "not used. To train on those, set `annotations` to '{stem}.geojson'."
+                f"the folders are taken as the classes, and annotations such as {drawn} are "
+                f"not used. To train on those, set `annotations` to '{{stem}}{drawn.suffix}'."
             )
     if empty:
         warn(
@@ -105,21 +108,24 @@ class _Sorted(NamedTuple):
     images: list[Path]  # A file with several scenes has a name for each.
     unknown: list[Path]
     lacking: dict[Path, str]  # The format of each file whose reader is not installed.
-    exported: dict[Path, Path]  # Each raw file's export, which is used in its place.
+    twins: dict[Path, Path]  # For a raw file or an export, the one that is used in its place.
+    side_pictures: list[Path]  # Each slide in DICOM has files for its label and its overview.
 
 
 def _sorted(files: list[Path]) -> _Sorted:
-    known = list(filter(is_image, files))
-    raw = {file: kind for file in known if (kind := by_name(file))}
-    exported = exports_of(list(raw), [file for file in known if file not in raw])
-    lacking = {f: kind.name for f, kind in raw.items() if not (kind.is_installed or f in exported)}
-    used = (file for file in known if file not in lacking and file not in exported)
-    images = [image for file in used for image in images_in(file)]
-    return _Sorted(images, list(filter(_is_other_image, files)), lacking, exported)
+    twins = twins_among(known := list(filter(is_image, files)))
+    raw = {file: kind for file in known if file not in twins and (kind := by_name(file))}
+    lacking = {file: kind.name for file, kind in raw.items() if not kind.is_installed}
+    side_pictures = [
+        f for f, k in raw.items() if not k.has_scenes and origin_of(f).get(SIDE_PICTURE)
+    ]
+    unused = {*twins, *lacking, *side_pictures}
+    images = [image for file in known if file not in unused for image in images_in(file)]
+    return _Sorted(images, list(filter(_is_other_image, files)), lacking, twins, side_pictures)
 
 
 def _images(files: list[Path]) -> list[Path]:
-    images, unknown, lacking, exported = _sorted(files)
+    images, unknown, lacking, twins, side_pictures = _sorted(files)
     if unknown:
         warn(
             f"{counted(len(unknown), 'image')} in a format that mahavec cannot read left out: "
@@ -130,11 +136,20 @@ def _images(files: list[Path]) -> list[Path]:
             f"{counted(len(lacking), 'image')} in {', '.join(dict.fromkeys(lacking.values()))} "
             f"left out, for lack of a reader: {some_of(map(str, lacking))}. {INSTALL}"
         )
-    if exported:
-        pairs = some_of(f"{raw} ({export.name})" for raw, export in exported.items())
+    if exported := [f"{raw} ({export.name})" for raw, export in twins.items() if by_name(raw)]:
         warn(
             f"{counted(len(exported), 'raw file')} left out, since each lies beside its export and "
-            f"would count twice: {pairs}. To use the raw files, move the exports away."
+            f"would count twice: {some_of(exported)}. To use the raw files, move the exports away."
+        )
+    if partial := [f"{export} ({raw.name})" for export, raw in twins.items() if by_name(raw)]:
+        warn(
+            f"{counted(len(partial), 'export')} left out, since the raw file has more scenes or "
+            f"more pixels, and is used: {some_of(partial)}."
+        )
+    if side_pictures:
+        warn(
+            f"{counted(len(side_pictures), 'picture')} of a slide's label or overview left out: "
+            f"{some_of(map(str, side_pictures))}."
         )
     return images
 

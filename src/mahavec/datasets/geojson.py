@@ -3,87 +3,78 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-from unicodedata import normalize
+from typing import Any
 
+import numpy as np
 import shapely
 from shapely.geometry import mapping, shape
 
-from mahavec.exceptions import warn
-from mahavec.runtime.limits import TABLE_BYTES
-from mahavec.runtime.text import counted
+from mahavec.datasets.drawings import Drawing, Outline
+from mahavec.datasets.outline_files import FROM_QUPATH
+from mahavec.runtime.limits import NESTING, LimitError
 
-SUFFIXES = (".geojson", ".json")
-_OF_SINGLE_CELLS = ("cell", "detection", "tile")
-_ONLY_A_FRAME = "Region*"  # QuPath's class for the part of a scan that is being worked on.
-_EXPORT = "In QuPath, choose File, Export objects as GeoJSON."
-
-
-class Outline(NamedTuple):
-    label: str
-    polygon: Any
+# Before version 0.3, QuPath gave an object's kind as its id.
+_OF_SINGLE_CELLS = (
+    *("cell", "detection", "tile"),
+    *("PathCellObject", "PathDetectionObject", "PathTileObject"),
+)
+_OF_OTHER_PROGRAMS = {"shapes": "LabelMe's", "categories": "COCO's", "_via_settings": "VIA's"}
 
 
-def read_outlines(path: Path) -> list[Outline]:
-    """The areas that have a class. Each part of a multipolygon is one."""
-    TABLE_BYTES.check(path.stat().st_size, path)
+def read_drawings(path: Path) -> list[Drawing]:
+    if not (text := path.read_bytes()).strip():
+        raise ValueError(f"{path} is empty. {FROM_QUPATH}")
     try:
-        found = [
-            (_class_of(properties), _polygons(feature["geometry"]))
-            for feature in _features(json.loads(path.read_bytes()))
-            for properties in [feature.get("properties") or {}]
-            if properties.get("objectType", properties.get("object_type")) not in _OF_SINGLE_CELLS
-        ]
-    except (
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise ValueError(f"{path} is damaged, or is not GeoJSON ({error}). {_EXPORT}") from None
-    if unnamed := sum(not label for label, _ in found):
-        warn(
-            f"{path}: {counted(unnamed, 'annotation')} without a class left out. Set the class of "
-            "each in QuPath; a name is not enough."
-        )
-    if flat := sum(bool(label) and not polygons for label, polygons in found):
-        warn(
-            f"{path}: {counted(flat, 'annotation')} left out, since points and lines have no area."
-        )
-    return [
-        Outline(label, polygon)
-        for label, polygons in found
-        if label and label != _ONLY_A_FRAME
-        for polygon in polygons
-    ]
+        content = json.loads(text)
+    except RecursionError:
+        raise LimitError(f"{path} is nested too deeply to be GeoJSON. {FROM_QUPATH}") from None
+    except ValueError as error:
+        raise ValueError(f"{path} is cut short, or is not JSON ({error}). {FROM_QUPATH}") from None
+    try:
+        with np.errstate(invalid="ignore"):  # A vertex that is no number is refused later.
+            return [_drawing(each) for each in _features(content, path) if not _is_a_cell(each)]
+    except LimitError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError) as e:
+        keys = content if isinstance(content, dict) else ()
+        if kind := next((name for key, name in _OF_OTHER_PROGRAMS.items() if key in keys), None):
+            cause = f"is {kind} JSON, which mahavec does not read. Convert it to a label image."
+        elif b"NaN" in text:
+            cause = "has a vertex that is NaN. Remove that outline."
+        else:
+            cause = f"is JSON, but not GeoJSON with features ({e!r}). {FROM_QUPATH}"
+        raise ValueError(f"{path} {cause}") from None
 
 
-def _features(content: Any) -> Iterator[dict[str, Any]]:
+def _features(content: Any, path: Path, level: int = 0) -> Iterator[dict[str, Any]]:
     """QuPath writes a collection, a list or a single feature, and may nest one in another."""
+    NESTING.check(level, path)
     if isinstance(content, list) or content["type"] == "FeatureCollection":
-        for each in content if isinstance(content, list) else content["features"]:
-            yield from _features(each)
-        return
-    properties = content.get("properties") or {}
-    if properties.get("objectType") != "root":
-        yield content
-    yield from _features(properties.get("childObjects", []))
+        children = content if isinstance(content, list) else content["features"]
+    else:
+        properties = content.get("properties") or {}
+        if properties.get("objectType") != "root":
+            yield content
+        children = properties.get("childObjects", [])
+    for each in children:
+        yield from _features(each, path, level + 1)
 
 
-def _class_of(properties: dict[str, Any]) -> str:
-    given = properties.get("classification") or {}
+def _is_a_cell(feature: dict[str, Any]) -> bool:
+    properties = feature.get("properties") or {}
+    kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+    return kind in _OF_SINGLE_CELLS
+
+
+def _drawing(feature: dict[str, Any]) -> Drawing:
+    given = (feature.get("properties") or {}).get("classification") or {}
     name = (
         given if isinstance(given, str) else given.get("name") or ": ".join(given.get("names", ()))
     )
-    return normalize("NFC", str(name).strip())
-
-
-def _polygons(geometry: Any) -> list[Any]:
-    """A line that was drawn by hand may cross itself."""
-    mended = shapely.make_valid(shape(geometry)) if geometry else None
-    return [part for part in shapely.get_parts(shapely.get_parts(mended)) if part.area]
+    if not (geometry := feature["geometry"]):
+        return Drawing(str(name), None)
+    plane = geometry.get("plane") or {}
+    return Drawing(str(name), shape(geometry), int(plane.get("z", 0)), int(plane.get("t", 0)))
 
 
 def feature(outline: Outline, colour: Sequence[int]) -> dict[str, Any]:

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from mahavec.datasets import folders, tables
+from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.class_folders import labelled_folder
 from mahavec.datasets.class_names import with_single_labels, without_non_classes
 from mahavec.datasets.columns import NONE
 from mahavec.datasets.dataset import Dataset, dataset_of
 from mahavec.datasets.inventory import ALL, Inventory
 from mahavec.datasets.layout import SPLIT, Columns
+from mahavec.datasets.outline_files import annotations_of
 from mahavec.datasets.table_cells import TableOptions
 from mahavec.datasets.vocabulary import TEST, TRAIN, VALIDATION
 from mahavec.exceptions import warn
 from mahavec.io.formats.catalogue import images_in
-from mahavec.io.naming import annotations_of, file_of, is_folder
+from mahavec.io.naming import file_of, has_file, is_folder
 from mahavec.io.pixels import is_path
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import some_of
@@ -54,6 +56,7 @@ def load_images(
     image_folder: PathLike | None = None,
     annotations: str | None = None,
     split: str | None = None,
+    channel_pattern: str | None = None,
 ) -> Dataset:
     """List the images of class folders or of a label table, or the regions of annotated scans.
 
@@ -80,12 +83,16 @@ def load_images(
     image_folder : path or None, default=None
         Where a table's paths count from. None is the table's own folder.
     annotations : str or None, default=None
-        The path of each scan's GeoJSON or label image, from the scan's folder, such as
-        "{stem}_labels.png". None finds "{stem}.geojson" beside a scan that is `source`, or that
-        lies directly in it.
+        The path of each scan's outlines or label image, from the scan's folder, such as
+        "{stem}_labels.png". None finds the GeoJSON, XML or ROI set that is called after a scan
+        that is `source`, or that lies directly in it.
     split : {"train", "val", "test", "all"} or None, default=None
         Which images to take, where a column or the folders divide them so. None takes those for
         training, with a warning.
+    channel_pattern : str or None, default=None
+        A regular expression whose parentheses capture the channel in a file's name, such as
+        "_(nuclei|actin)". Files that differ only in that are one image. None knows the names that
+        plate imagers give, and "none" joins nothing.
 
     Returns
     -------
@@ -100,7 +107,9 @@ def load_images(
     >>> mv.load_images("photos/")
     <Dataset: 18 images, 3 classes, 18 groups>
     """
-    table = TableOptions(encoding, image_column, label_column, group_column, image_folder)
+    table = TableOptions(
+        encoding, image_column, label_column, group_column, image_folder, channel_pattern
+    )
     options = DataOptions(table, group_pattern, annotations, split, allow_missing)
     return _loaded(source, options, FOR_ANY_USE)
 
@@ -191,7 +200,8 @@ def _annotated_scans(source: Path, options: DataOptions) -> Inventory | None:
     if not source.is_dir() or not folders.has_annotated_scans(source):
         return None
     options.table.refuse_without_a_table()
-    return folders.inventory_under(source, folders.loose_images(source))
+    scans = folders.inventory_under(source, folders.loose_images(source))
+    return with_channels_joined(scans, options.table.channel_pattern)
 
 
 def find_images(
@@ -201,17 +211,22 @@ def find_images(
     paths, parts = list(map(existing, sources)), []
     if not any(map(tables.is_table, paths)):
         options.refuse_without_a_table()
-    for source in paths:
-        if is_folder(source):
-            parts.append(folders.read_folder(source, keep_masks))
-            if not parts[-1].images:
-                raise ValueError(f"there are no images in {source}. Check the path.")
-        elif tables.is_table(source):
-            parts.append(tables.read_table(source, options, need_labels=False, allow_missing=True))
+    for are_files, some in groupby(paths, lambda p: not (is_folder(p) or tables.is_table(p))):
+        if are_files:
+            images = [image for source in some for image in images_in(source)]
+            found = Inventory(list(images), [""] * len(images), images)
+            parts.append(with_channels_joined(found, options.channel_pattern))
         else:
-            scenes = images_in(source)
-            parts.append(Inventory(list(scenes), [""] * len(scenes), scenes))
+            parts += [_listed(source, options, keep_masks) for source in some]
     return parts[0] if len(parts) == 1 else _concatenated(parts)
+
+
+def _listed(source: Path, options: TableOptions, keep_masks: bool) -> Inventory:
+    if tables.is_table(source):
+        return tables.read_table(source, options, need_labels=False, allow_missing=True)
+    if not (found := folders.read_folder(source, keep_masks)).images:
+        raise ValueError(f"there are no images in {source}. Check the path.")
+    return with_channels_joined(found, options.channel_pattern)
 
 
 def _concatenated(parts: Sequence[Inventory]) -> Inventory:
@@ -234,6 +249,6 @@ def _concatenated(parts: Sequence[Inventory]) -> Inventory:
 
 
 def existing(source: PathLike) -> Path:
-    if not file_of(path := Path(source)).exists():
+    if not has_file(path := Path(source)) and not file_of(path).exists():
         raise FileNotFoundError(f"there is no file or folder {path}. Check the path.")
     return path

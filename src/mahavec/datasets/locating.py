@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
 
+from mahavec.datasets.exports import twins_among
 from mahavec.io.decoding import SUFFIXES
 from mahavec.io.formats.catalogue import by_name
 from mahavec.io.naming import has_file
@@ -25,7 +26,7 @@ class Locator:
     def find(self, cell: str) -> list[Path]:
         """The file of that name; or else every image that has it, less the extension.
 
-        An export goes before the raw file beside it.
+        Of a raw file and its export, it is the one that their folder would give.
         """
         # macOS stores é as two characters, and other systems as one.
         paths = [
@@ -46,7 +47,8 @@ class Locator:
                     if file.suffix.lower() in SUFFIXES or by_name(file):
                         by_stem[file.stem].append(file)
         found = self._listings[path.parent].get(path.name, [])
-        return [file for file in found if file.suffix.lower() in SUFFIXES] or found
+        twins = twins_among(found) if len(found) > 1 else {}
+        return [file for file in found if file not in twins]
 
 
 def folder_of_predictions(table: Path, cells: Sequence[str]) -> Path:

@@ -18,6 +18,10 @@ from mahavec.runtime.limits import ROWS, TABLE_BYTES, LimitError
 Rows = Iterator[tuple[int, list[str]]]
 _DELIMITERS = ",;\t"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_MOST_NULS = 0.1  # With a greater share of them, a file is no text.
+# Formatting a whole row or column leaves up to millions of these, and openpyxl visits each.
+_EMPTY_CELL = re.compile(rb'<c r="\w+"[^<>]*(/>|></c>)')
+_EMPTY_ROW = re.compile(rb'<row r="\d+"[^<>]*(/>|></row>)')
 _END = "\ue000"  # A private character, as a last line. A quote left open swallows it.
 UNCOMPUTED = "\ue001"  # Stands for a formula that a program wrote and no spreadsheet has computed.
 
@@ -47,6 +51,10 @@ class Sheets:
             self._text = self._decoded(content, encoding)
             ROWS.check(max(self._text.count("\n"), self._text.count("\r")), path)
 
+    @property
+    def is_workbook(self) -> bool:
+        return bool(self._workbook)
+
     def readings(self) -> Iterator[Rows]:
         """Each way to read the file: under each separator, or each of a workbook's sheets.
 
@@ -73,6 +81,12 @@ class Sheets:
                     f"cannot read {self._path} as {encoding} ({error}). Correct the table's "
                     "`encoding`, or save the table as 'CSV UTF-8'."
                 ) from None
+        if 0 < text.count("\0") < _MOST_NULS * len(text) and "\n" in text.partition("\0")[0]:
+            line = text.partition("\0")[0].count("\n") + 1
+            raise ValueError(
+                f"{self._path}, line {line}: there is a NUL character, which a table cannot hold. "
+                "Delete it in a text editor, or export the table again."
+            )
         if "\0" in text:
             raise ValueError(
                 f"{self._path} is not a table in text or xlsx. Save it as 'CSV UTF-8' or xlsx, "
@@ -105,8 +119,7 @@ def _sheets(content: bytes, path: Path) -> list[list[list[str]]]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            TABLE_BYTES.check(sum(entry.file_size for entry in archive.infolist()), path)
+        content = _without_empty_cells(content, path)
         # openpyxl warns of the styles and extensions that it skips.
         with warnings.catch_warnings(action="ignore"):
             # One reading has the formulas' values, and only the other says that they are formulas.
@@ -125,6 +138,18 @@ def _sheets(content: bytes, path: Path) -> list[list[list[str]]]:
         ) from error
 
 
+def _without_empty_cells(content: bytes, path: Path) -> bytes:
+    slim = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(slim, "w") as copy:
+        TABLE_BYTES.check(sum(entry.file_size for entry in archive.infolist()), path)
+        for name in dict.fromkeys(archive.namelist()):
+            part = archive.read(name)
+            if "worksheets/" in name:
+                part = _EMPTY_ROW.sub(b"", _EMPTY_CELL.sub(b"", part))
+            copy.writestr(name, part)
+    return slim.getvalue()
+
+
 def _sheet_rows(values: Any, formulas: Any, path: Path) -> list[list[str]]:
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # Some programs record a wrong size.
@@ -135,7 +160,8 @@ def _sheet_rows(values: Any, formulas: Any, path: Path) -> list[list[str]]:
         if len(rows) > most_rows or 8 * n_cells > most_bytes:
             break
     ROWS.check(len(rows), path)
-    TABLE_BYTES.check(8 * n_cells, path)  # One far cell brings all the empty ones before it.
+    # One far cell brings all the empty ones before it.
+    TABLE_BYTES.check(8 * n_cells, f"{path}, which has {max(map(len, rows), default=0):,} columns,")
     return rows
 
 

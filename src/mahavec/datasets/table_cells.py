@@ -20,13 +20,14 @@ _MARKED, _UNMARKED = re.compile(r"1(\.0*)?|true", re.I), re.compile(r"(0(\.0*)?|
 
 
 class TableOptions(NamedTuple):
-    """The options for a table, which `load_images` describes."""
+    """The options for a table or a folder, which `load_images` describes."""
 
     encoding: str | None = None
     image_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
     image_folder: PathLike | None = None
+    channel_pattern: str | None = None
 
     @property
     def headings(self) -> dict[str, str]:
@@ -41,7 +42,8 @@ class TableOptions(NamedTuple):
     def refuse_without_a_table(self) -> None:
         """The folders and the files' origins are columns too."""
         by_folders = self.label_column is None or self.labels_by_folders
-        options = self._replace(group_column=None, label_column=None if by_folders else "")
+        options = self._replace(group_column=None, channel_pattern=None)
+        options = options._replace(label_column=None if by_folders else "")
         if given := [name for name, value in options._asdict().items() if value is not None]:
             name = "the table's `encoding`" if given[0] == "encoding" else f"`{given[0]}`"
             raise ValueError(f"{name} applies to a label table. Give one, or leave it out.")
@@ -191,7 +193,12 @@ class Cells:
             if is_spreadsheet_error(text):
                 return f"{row}: the {role} is the spreadsheet's error {text}. Mend or remove it."
             if "\n" in text:
-                return f"{row}: the {role} runs over several lines. Look for a stray quote."
+                remedy = (
+                    "Take the line break out of its cell"
+                    if self._sheets.is_workbook
+                    else "Look for a stray quote"
+                )
+                return f"{row}: the {role} runs over several lines. {remedy}."
         if self._classes and len(marked) != 1 and (marked or not self._unfinished):
             return f"{row} marks {' and '.join(marked) or 'no class'}. Mark exactly one with 1."
         return None

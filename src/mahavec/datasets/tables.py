@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
+from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.columns import NONE, rival_labels
 from mahavec.datasets.companions import companions_among, omissions_of
 from mahavec.datasets.inventory import Inventory
@@ -15,10 +16,9 @@ from mahavec.datasets.provenance import ACCEPTED, HOW
 from mahavec.datasets.table_cells import Cells, TableOptions
 from mahavec.exceptions import warn
 from mahavec.io.formats.catalogue import images_in
-from mahavec.runtime.text import some_of
+from mahavec.runtime.text import first_lines, some_of
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"})
-_FAULTS_NAMED = 20
 
 
 class Row(NamedTuple):
@@ -91,6 +91,8 @@ def read_table(
         companions = companions_among(found.images, found.paths)
         found = found.only((i not in companions for i in found.images), *omissions_of(companions))
     found = replace(found, paths=[_from(folder, image) for image in found.images])
+    if not table.is_of_the_page or options.channel_pattern:  # There each row was seen as an image.
+        found = with_channels_joined(found, options.channel_pattern)
     # A row that names a file of several scenes stands for them all.
     scenes = [(row, each) for row, image in enumerate(found.images) for each in images_in(image)]
     return replace(found.take(row for row, _ in scenes), images=[each for _, each in scenes])
@@ -166,7 +168,4 @@ def _image_folder(table: Cells, options: TableOptions, cells: Sequence[str]) -> 
 
 
 def _listed(path: Path, faults: dict[int, str]) -> str:
-    lines = [f"{path}, {text}" for text in faults.values()]
-    if len(lines) > _FAULTS_NAMED:
-        lines[_FAULTS_NAMED:] = [f"… and {len(lines) - _FAULTS_NAMED:,} more rows."]
-    return "\n".join(lines)
+    return "\n".join(first_lines([f"{path}, {text}" for text in faults.values()], "more rows"))

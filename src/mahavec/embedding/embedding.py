@@ -17,7 +17,7 @@ from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.preprocessing.remarks import summarised
+from mahavec.preprocessing.remarks import MISREAD_FILES, summarised
 from mahavec.preprocessing.requests import Request, requests_for
 from mahavec.preprocessing.tiles import Result
 from mahavec.runtime import memory
@@ -135,6 +135,8 @@ def summary_of(images: Sequence[ImageLike], remarks: Sequence[Sequence[str]]) ->
 
 def _answer(request: Request, results: Sequence[Result], strict: bool) -> Answer:
     if errors := [result.value for result in results if result.failed]:
+        if MISREAD_FILES in results[0].tile.remarks:  # That is the likely cause.
+            errors[0] = ValueError(f"{errors[0]} Note that {MISREAD_FILES}")
         if strict:
             raise refusal(errors[0], request.image, request.number)
         return Answer(problem=str(errors[0]).replace("\n", " "))

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import Box, Raster, UnusableImageError
-from mahavec.io.scenes import Scene
+from mahavec.io.scenes import Grid, Scene
 from mahavec.io.stacks import StackRule, check_size
 from mahavec.runtime.limits import SLIDE_PIXELS
 
 _BYTES_KEPT = 2**26  # Of decoded chunks, since neighbouring tiles share them.
 _PLACES_TRIED = 8
+_SCENES_SEARCHED, _VALUES_SEARCHED = 16, 2**28
 
 
 class DamagedChunkError(UnusableImageError):
@@ -88,9 +89,41 @@ def _decode(scene: Scene, level: int, plane: int, row: int, column: int) -> Arra
 
 def _some_chunk(scene: Scene) -> Array:
     """A sound chunk from the middle, where the specimen usually lies."""
-    grid = scene.grids[0]
-    rows, columns = (-(-side // step) for side, step in zip(grid.shape, grid.chunk, strict=False))
+    rows, columns = _chunks_along(scene.grids[0])
     for offset in range(_PLACES_TRIED):
         with suppress(DamagedChunkError):
             return _decode(scene, 0, 0, (rows // 2 - offset) % rows, columns // 2)
     return _decode(scene, 0, 0, 0, 0)
+
+
+def exceeds_depth(scenes: Sequence[Callable[[], Scene]]) -> bool:
+    """Whether a file holds values above its declared white, as summed frames or binned pixels do.
+
+    A large file is judged by chunks from all over it.
+    """
+    chosen = []
+    for number in _spread(len(scenes), _SCENES_SEARCHED):
+        with suppress(ValueError):  # That scene is refused when it is read.
+            chosen.append(scenes[number]())
+    for scene in chosen:
+        grid = scene.grids[0]
+        check_size(piece := (*map(min, grid.chunk, grid.shape[:2]), grid.shape[2]))
+        counts = (scene.n_planes, *_chunks_along(grid))
+        affordable = _VALUES_SEARCHED // (len(chosen) * math.prod(piece))
+        for index in _spread(math.prod(counts), max(1, affordable)):
+            with suppress(DamagedChunkError):
+                values = _decode(scene, 0, *map(int, np.unravel_index(index, counts)))
+                white = scene.interpret(values).white
+                if white == Raster.of(values).white:  # The type allows no more.
+                    break
+                if values.max() > white:
+                    return True
+    return False
+
+
+def _spread(count: int, most: int) -> range:
+    return range(0, count, -(-count // most))
+
+
+def _chunks_along(grid: Grid) -> tuple[int, int]:
+    return -(-grid.shape[0] // grid.chunk[0]), -(-grid.shape[1] // grid.chunk[1])

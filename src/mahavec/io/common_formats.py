@@ -14,7 +14,7 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 from mahavec.io.interpretation import Interpreter
 from mahavec.io.raster import Raster
 from mahavec.io.stacks import StackRule, check_size, flatten
-from mahavec.io.units import from_dots_per_inch
+from mahavec.io.units import Spacing
 from mahavec.runtime.limits import PAGES
 
 NETPBM_HEADER = re.compile(rb"P([56])" + 3 * rb"(?:\s|#[^\n]*\n)+(\d+)" + rb"\s")
@@ -154,8 +154,8 @@ def _grey_if_equal(raster: Raster) -> Raster:
 
 def _described(raster: Raster, image: Image.Image) -> Raster:
     """Apply the pixel size and the orientation that Pillow has found."""
-    size = from_dots_per_inch(float(image.info.get("dpi", (0,))[0]))
-    return replace(raster, pixel_size=size).upright(orientation_of(image))
+    spacing = Spacing.of_dots_per_inch(*map(float, image.info.get("dpi", (0, 0))))
+    return replace(raster, **spacing._asdict()).upright(orientation_of(image))
 
 
 def _png_without_notes(content: bytes) -> Iterator[bytes]:

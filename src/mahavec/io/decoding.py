@@ -2,6 +2,8 @@
 
 import io
 import re
+import sys
+import warnings
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +18,11 @@ from mahavec.exceptions import warn
 from mahavec.io import common_formats
 from mahavec.io.failures import decoding
 from mahavec.io.formats.catalogue import START, by_content, format_of
-from mahavec.io.interpretation import AUTOMATIC, FORMAT_1, Interpreter, check_read_as
+from mahavec.io.interpretation import AUTOMATIC, Interpreter, check_read_as
+from mahavec.io.joining import join_channels
 from mahavec.io.levels import Level, judged_alone, own_white
-from mahavec.io.naming import has_file, split_scene
-from mahavec.io.raster import Raster, finite
+from mahavec.io.naming import channel_files, has_file, split_scene
+from mahavec.io.raster import FORMAT_1, Raster, finite
 from mahavec.io.scenes import one_of
 from mahavec.io.stacks import StackRule, check_stack_rule
 from mahavec.runtime.files import PathLike
@@ -27,7 +30,7 @@ from mahavec.runtime.files import PathLike
 EncodedImage: TypeAlias = bytes | bytearray | memoryview | BinaryIO
 SUFFIXES = frozenset(
     {".bmp", ".gif", ".jpe", ".jpeg", ".jfif", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm"}
-    | {".btf", ".ndpi", ".svs", ".tf8", ".tif", ".tiff", ".webp"}
+    | {".btf", ".ndpi", ".qptiff", ".svs", ".tf8", ".tif", ".tiff", ".webp"}
 )
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Pillow drops some of what these hold: bits beyond 8, channels, or what the values stand for.
@@ -51,7 +54,8 @@ def read_image(
     Parameters
     ----------
     path : path, bytes or a file that is open in binary mode
-        The file, or its content. One of a file's several scenes is named as in "plate.czi#2".
+        The file, or its content. One of a file's several scenes is named as in "plate.czi#2",
+        and a field with a file for each channel as in "B02_w{1,2,3}.tif".
     stack : {"max", "min", "mean", "channels"}, int or None, default=None
         What to make of a file with several planes. "max", "min" and "mean" project them,
         "channels" takes them as channels, and a number takes that plane, counting from 0.
@@ -128,6 +132,10 @@ def read_raster(file: Any, stack: StackRule = None, read_as: str = AUTOMATIC) ->
             if kind := by_content(content[:START]):  # These libraries take only paths.
                 folder = closing.enter_context(TemporaryDirectory(prefix="mahavec-"))
                 (path := Path(folder, f"image{kind.suffixes[0]}")).write_bytes(content)
+        elif files := channel_files(file):
+            channels = {part: read_raster(each, stack, read_as) for part, each in files.items()}
+            with decoding(str(Path(file))):
+                return join_channels(channels)
         elif has_file(file):
             (path, scene), name = split_scene(file), str(Path(file))
             if not (kind := format_of(path)):
@@ -136,18 +144,34 @@ def read_raster(file: Any, stack: StackRule = None, read_as: str = AUTOMATIC) ->
             raise FileNotFoundError(f"there is no image file {Path(file)}. Check the path.")
         with decoding(name, kind, interpreter.remarks):
             if kind:
-                return finite(one_of(kind.open_scenes(path, closing), scene)().whole(stack))
+                return finite(kind.open_scene(path, scene, closing).whole(stack))
             return finite(interpreter.finished(_decode(stream, stack, interpreter, scene)))
+
+
+def size_of(file: Path) -> int:
+    """The pixels that the header of a file in a common format claims; 0 if it is broken."""
+    import tifffile
+
+    try:
+        with suppress(tifffile.TiffFileError), tifffile.TiffFile(file) as tiff:
+            return max(each.keyframe.imagelength * each.keyframe.imagewidth for each in tiff.series)
+        with warnings.catch_warnings(action="ignore"), Image.open(file) as image:
+            return image.height * image.width
+    except Image.DecompressionBombError:
+        return sys.maxsize
+    except Exception:  # The decoders raise every kind of error on damaged files.
+        return 0
 
 
 def from_pillow(image: Image.Image, stack: StackRule = None, read_as: str = AUTOMATIC) -> Raster:
     """What the image's file would give. Without a `stack` rule, a stack is its current frame."""
     interpreter, (current, n_frames) = Interpreter(read_as), common_formats.frames_of(image)
-    if read_as == FORMAT_1:
-        return finite(common_formats.values_of(image, interpreter))
     if current == 0 and (path := _richer_file(image)):
         with suppress(ValueError):  # A stack without a rule, or what only Pillow can read.
-            return replace(read_raster(path, stack, read_as), reinterpreted=True)
+            raster = read_raster(path, stack, read_as)
+            if np.array_equal(raster.values, np.asarray(image)):
+                return raster
+            return replace(raster, misread_until=max(raster.misread_until, FORMAT_1))
     if stack is not None and n_frames > 1:
         try:
             raster = common_formats.read_frames(image, stack, interpreter)

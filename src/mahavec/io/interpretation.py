@@ -12,11 +12,10 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.core.checks import check_choice
-from mahavec.io.raster import Raster
+from mahavec.io.raster import FORMAT_1, Raster
 
 AUTOMATIC, PICTURE, DATA = "auto", "picture", "data"
-# Two more, which users cannot choose: for masks, and for models from format 1 (see `legacy`).
-LABELS, FORMAT_1 = "labels", "format 1"
+LABELS = "labels"  # For masks and label images. Users cannot choose it.
 
 # Nobody saves a picture whose visible parts are mostly under this share of full opacity.
 _DIM = 0.25
@@ -71,7 +70,9 @@ class Interpreter:
         return self.read_as in (DATA, LABELS)
 
     def finished(self, raster: Raster) -> Raster:
-        return replace(raster, remarks=tuple(self.remarks), reinterpreted=self.reinterpreted)
+        """The release of model format 1 took every tag at its word."""
+        misread_until = max(raster.misread_until, FORMAT_1 if self.reinterpreted else 0)
+        return replace(raster, remarks=tuple(self.remarks), misread_until=misread_until)
 
     def with_alpha_channel(
         self, values: Array, bits: int | None = None, by_default: bool = False
@@ -124,6 +125,7 @@ class Interpreter:
         """
         if self.read_as != LABELS or not colours[:1].any() or labels.all():
             return
+        self.reinterpreted = True
         if np.isin(labels, np.flatnonzero(~colours.any(axis=1))).any():
             self.remarks[_ZERO_IN_COLOUR] = None
 
@@ -133,7 +135,7 @@ class Interpreter:
         tifffile calls an axis without a name Q or I, but in an OME file C.
         """
         *sides, last = lengths
-        if self.read_as in (PICTURE, FORMAT_1) or last >= min(sides):
+        if self.read_as == PICTURE or last >= min(sides):
             return False
         unnamed = axes in ("QYX", "IYX")
         if not unnamed and not (axes == "CYX" and sides[0] > _MOST_CHANNELS >= last):

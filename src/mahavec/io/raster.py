@@ -18,6 +18,7 @@ from mahavec.core.arrays import Array, Doubles, Singles
 _STRIP_VALUES = 2**22
 _HOT_PIXELS = 1e-4  # This share of the brightest values says nothing of the depth.
 THUMBNAIL_PIXELS = 2**21  # Enough for percentiles.
+FORMAT_1, FORMAT_2 = 1, 2  # Of model files. They stand for the releases that wrote them.
 
 
 class UnusableImageError(ValueError):
@@ -42,8 +43,16 @@ class ImageSource(ABC):
     rgb: bool = False
     inverted: bool = False
     pixel_size: float | None = None
+    aspect: float = 1.0
+    bar_height: int = 0
     channel_names: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
+    misread_until: int = 0
+
+    def _describe_as(self, other: "ImageSource") -> None:
+        """Take all those attributes from a source that shows the same file."""
+        for name in ImageSource.__annotations__:
+            setattr(self, name, getattr(other, name))
 
     @property
     @abstractmethod
@@ -137,10 +146,12 @@ class Raster(ImageSource):
     inverted: bool = False
     alpha: Array | None = None  # H×W, from 0 to `white`
     premultiplied: bool = False
-    pixel_size: float | None = None  # In micrometres, where the file records one.
-    channel_names: tuple[str, ...] = ()  # Likewise.
+    pixel_size: float | None = None  # A pixel's width in micrometres, where the file records it.
+    aspect: float = 1.0  # A pixel's height over its width.
+    bar_height: int = 0  # The rows of a data bar, which were cut off below these.
+    channel_names: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()  # What was assumed in reading it, for the user.
-    reinterpreted: bool = False  # Whether it was read otherwise than the file's tags say.
+    misread_until: int = 0  # Models up to this format were trained on another reading of it.
 
     @classmethod
     def of(cls, values: Array, bits: int | None = None, has_alpha: bool = False) -> "Raster":
@@ -209,7 +220,10 @@ class Raster(ImageSource):
             return array[::-1] if orientation in (3, 4, 7, 8) else array
 
         alpha = None if self.alpha is None else turn(self.alpha)
-        return replace(self, values=turn(self.values), alpha=alpha)
+        turned = replace(self, values=turn(self.values), alpha=alpha)
+        if orientation in (5, 6, 7, 8) and self.pixel_size:
+            return replace(turned, pixel_size=self.pixel_size * self.aspect, aspect=1 / self.aspect)
+        return turned
 
 
 def finite(raster: Raster) -> Raster:

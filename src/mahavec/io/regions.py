@@ -14,6 +14,8 @@ from mahavec.core.arrays import Doubles
 from mahavec.io.raster import THUMBNAIL_PIXELS, Box, ImageSource, Raster
 
 _SHAPE_TOLERANCE = 0.03
+_OFF_THE_SCAN = 0.1  # An outline that was drawn around the scan's edge may lose this share.
+_IN_FULL = "must count the pixels of the scan at full resolution, from its top left corner."
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Region:
     outline: Any = field(repr=False)  # A polygon of Shapely's.
     # The height and width of the label image that it was traced in. None is the scan's own.
     frame: tuple[int, int] | None = None
+    depth: int = 0  # The plane of a stack on which it was drawn. Files leave out a 0.
 
     def __str__(self) -> str:
         return f"{self.scan}, region {self.number}"
@@ -35,30 +38,47 @@ class Region:
 
         outline, (height, width) = self.outline, scan.shape[:2]
         if self.frame is not None:
-            check_proportions("label image", self.annotations, self.frame, self.scan, scan.shape)
-            factors = (width / self.frame[1], height / self.frame[0])
+            spanned = spanned_by("label image", self.annotations, self.frame, self.scan, scan)
+            factors = np.divide(spanned, self.frame)[::-1]
             outline = shapely.transform(outline, lambda points: points * factors)
+        share = outline.intersection(shapely.box(0, 0, width, height + scan.bar_height)).area
+        share /= outline.area
         if not (outline := outline.intersection(shapely.box(0, 0, width, height))).area:
             raise ValueError(
-                f"{self} lies outside the scan, which is {width}×{height}. {self.annotations} must "
-                "count the pixels of this scan at full resolution, from its top left corner."
+                f"{self} lies outside the scan, which is {width}×{height}. {self.annotations} "
+                + _IN_FULL
             )
         left, top, right, bottom = outline.bounds
         left, top = math.floor(left), math.floor(top)
         window = Box(left, top, math.ceil(right) - left, math.ceil(bottom) - top)
-        return Cutout(scan, window, outline)
+        cutout = Cutout(scan, window, outline)
+        if share < 1 - _OFF_THE_SCAN:
+            amount = "most" if share < 0.5 else "over a tenth"
+            cutout.remarks += (
+                f"{amount} of the outline lies off the scan, and was cut away. Annotations "
+                + _IN_FULL,
+            )
+        return cutout
 
 
-def check_proportions(
-    noun: str, path: Path, found: Sequence[int], image: object, shape: Sequence[int]
-) -> None:
-    """A mask or a label image may be smaller than its scan, but must show all of it."""
-    expected = found[1] * shape[0] / shape[1]
-    if abs(found[0] - expected) > 1 + _SHAPE_TOLERANCE * expected:
+def spanned_by(
+    noun: str, path: Path, found: Sequence[int], image: object, source: ImageSource
+) -> tuple[int, int]:
+    """The height and width of the scan that a mask or a label image of the shape `found` shows.
+
+    It may be smaller than the scan, but must show all of it, with or without its data bar.
+    """
+    height, width = source.shape[:2]
+    errors = {
+        rows: abs(found[0] - found[1] * rows / width)
+        for rows in (height, height + source.bar_height)
+    }
+    if min(errors.values()) > 1 + _SHAPE_TOLERANCE * found[1] * height / width:
         raise ValueError(
             f"the {noun} {path} is {found[1]}×{found[0]}, which has other proportions "
-            f"than {image}, {shape[1]}×{shape[0]}. Give a {noun} of the whole scan."
+            f"than {image}, {width}×{height}. Give a {noun} of the whole scan."
         )
+    return min(errors, key=errors.__getitem__), width
 
 
 @dataclass(eq=False)
@@ -70,10 +90,7 @@ class Cutout(ImageSource):
     outline: Any  # In the scan's pixels.
 
     def __post_init__(self) -> None:
-        scan = self.scan
-        self.white, self.rgb, self.inverted = scan.white, scan.rgb, scan.inverted
-        self.pixel_size, self.remarks = scan.pixel_size, scan.remarks
-        self.channel_names = scan.channel_names
+        self._describe_as(self.scan)
 
     @property
     def shape(self) -> tuple[int, ...]:

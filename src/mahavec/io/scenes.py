@@ -1,5 +1,6 @@
 """One field of view in a file, as every reader of an instrument's format gives it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -7,11 +8,16 @@ from typing import NamedTuple, TypeVar
 from mahavec.core.arrays import Array
 from mahavec.io.raster import Box, Raster, UnusableImageError
 from mahavec.io.stacks import StackRule, flatten
+from mahavec.io.units import Spacing
 from mahavec.runtime.limits import PAGES
 
 Item = TypeVar("Item")
 # What a reader's `origins` may say of a scene.
 PATIENT, STUDY, SERIES, WELL = "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "well"
+NAME, SIDE_PICTURE = "name", "side picture"  # The latter is a slide's label, overview or the like.
+# What slide scanners keep beside the scan. Converters add "image", and the source file's name.
+_KINDS = "(macro|label|thumbnail|overview|(slide ?)?preview)"
+SIDE_PICTURE_NAME = re.compile(rf"(.* - )?{_KINDS}|(.* )?{_KINDS}[ _-]?image( ?\d+)?", re.I)
 
 
 class Grid(NamedTuple):
@@ -59,11 +65,11 @@ class Scene(NamedTuple):
 class Recorded:
     """What a file says of its values. Calling it makes a raster of them."""
 
-    pixel_size: float | None = None
+    spacing: Spacing = Spacing()
     bits: int | None = None  # The camera's depth. None is that of the stored type.
     rgb: bool = False
-    inverted: bool = False
     channel_names: tuple[str, ...] = ()
+    misread_until: int = 0
 
     def __call__(self, values: Array) -> Raster:
         if values.dtype.kind == "c":
@@ -72,15 +78,12 @@ class Recorded:
             )
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
         raster = Raster.of(values, min(self.bits or 64, 8 * values.dtype.itemsize))
-        if values.max() > raster.white:  # Frames were summed, or pixels binned.
-            raster = Raster.of(values)
-        rgb = raster.rgb and self.rgb
         return replace(
             raster,
-            pixel_size=self.pixel_size,
-            rgb=rgb,
-            inverted=self.inverted,
+            **self.spacing._asdict(),
+            rgb=raster.rgb and self.rgb,
             channel_names=self.channel_names,
+            misread_until=self.misread_until,
         )
 
 

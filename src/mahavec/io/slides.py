@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,10 +19,10 @@ from mahavec.io.formats.catalogue import format_of
 from mahavec.io.interpretation import AUTOMATIC, LABELS
 from mahavec.io.naming import file_of, has_file, split_scene
 from mahavec.io.raster import THUMBNAIL_PIXELS, Box, ImageSource, Raster, finite
-from mahavec.io.scenes import Scene, one_of
+from mahavec.io.scenes import Scene
 from mahavec.io.stacks import StackRule
 from mahavec.runtime.files import PathLike, version_of
-from mahavec.runtime.limits import PIXELS
+from mahavec.runtime.limits import PIXELS, LimitError
 
 WHOLE_BYTES = 2**27  # An image that is no larger is quicker to read in one piece.
 # An overview has at least the lesser of these, and at most four times as much.
@@ -46,9 +46,7 @@ class Slide(ImageSource):
     def __post_init__(self) -> None:
         example = self._ordered(self.chunks.example[:1, :1])
         self._channel_axis = example.shape[2:]
-        self.channel_names = example.channel_names
-        self.white, self.rgb, self.inverted = example.white, example.rgb, example.inverted
-        self.pixel_size, self.remarks = example.pixel_size, example.remarks
+        self._describe_as(example)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -179,10 +177,7 @@ def open_file(image: PathLike, stack: StackRule = None, read_as: str = AUTOMATIC
         raise
 
 
-def large_slide(
-    image: PathLike, stack: StackRule, read_as: str, whole: bool = False
-) -> Slide | None:
-    """With `whole`, it is a slide only if the limit on pixels forbids reading it in one piece."""
+def large_slide(image: PathLike, stack: StackRule, read_as: str) -> Slide | None:
     with ExitStack() as closing:
         if (scene := _chunked_scene(image, read_as, closing)) is None:
             return None
@@ -190,7 +185,7 @@ def large_slide(
         if stack == "channels":
             channels *= scene.n_planes
         must = height * width * -(-channels // 4) > PIXELS.value
-        if not must and (whole or height * width * channels < WHOLE_BYTES // 8):
+        if not must and height * width * channels < WHOLE_BYTES // 8:
             return None
         slide = _slide(image, scene, stack, read_as, closing)
     return slide if must or height * width * slide.pixel_bytes > WHOLE_BYTES else None
@@ -215,13 +210,17 @@ def _chunked_scene(image: PathLike, read_as: str, closing: ExitStack) -> Scene |
     if not has_file(image):
         return None
     file, number = split_scene(image)
-    with suppress(Exception):
+    try:
         if kind := format_of(file):
-            return one_of(kind.open_scenes(file, closing), number)() if kind.in_chunks else None
+            return kind.open_scene(file, number, closing) if kind.in_chunks else None
         with file.open("rb") as stream:
             if not stream.read(4).startswith(TIFF_SIGNATURES):
                 return None
         from mahavec.io.tiff_tiles import tiled_scene
 
         return tiled_scene(file, number, read_as, closing)
-    return None
+    except LimitError:
+        with decoding(str(Path(image))):
+            raise
+    except Exception:
+        return None

@@ -2,12 +2,16 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mahavec.runtime.files import atomic_write
 from mahavec.runtime.text import guarded, printable
+
+# The other surrogates stand for the bytes of a file's name, which are written as they were.
+_HALF_A_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
 def csv_bytes(rows: Iterable[Sequence[object]], path: Path | None) -> bytes:
@@ -17,7 +21,8 @@ def csv_bytes(rows: Iterable[Sequence[object]], path: Path | None) -> bytes:
     writer = csv.writer(text, lineterminator="\r\n" if path else "\n")
     for row in rows:
         writer.writerow(printable(cell) if on_screen else guarded(str(cell)) for cell in row)
-    return text.getvalue().encode(errors="surrogateescape")
+    whole = _HALF_A_CHARACTER.sub(lambda found: printable(found[0]), text.getvalue())
+    return whole.encode(errors="surrogateescape")
 
 
 def write_csv(rows: Iterable[Sequence[object]], path: Path) -> None:

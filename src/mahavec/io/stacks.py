@@ -8,7 +8,7 @@ import numpy as np
 
 from mahavec.core.checks import is_count
 from mahavec.io.raster import Raster, UnusableImageError
-from mahavec.runtime.limits import PAGES, PIXELS
+from mahavec.runtime.limits import CHANNELS, PAGES, PIXELS, SPARSITY
 from mahavec.runtime.text import some_of
 
 StackRule: TypeAlias = str | int | None
@@ -27,7 +27,14 @@ def check_stack_rule(rule: object) -> None:
 def check_size(shape: Sequence[int]) -> None:
     """The limit is on width × height. An image with 5 to 8 channels counts twice, and so on."""
     height, width, channels = (*map(int, shape), 1)[:3]
+    CHANNELS.check(channels)
     PIXELS.check(height * width * -(-channels // _CHANNELS_A_PIXEL))
+
+
+def check_sparsity(n_claimed: int, n_stored: int) -> None:
+    """A nearly empty file may claim so many pixels that visiting them would take hours."""
+    if n_claimed > PIXELS.default:
+        SPARSITY.check(n_claimed // max(n_stored, 1))
 
 
 def flatten(

@@ -12,11 +12,12 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from mahavec.core.arrays import Array
-from mahavec.io.interpretation import Interpreter
-from mahavec.io.raster import Raster, UnusableImageError
+from mahavec.io.data_bars import without_data_bar
+from mahavec.io.interpretation import LABELS, Interpreter
+from mahavec.io.raster import FORMAT_2, Raster, UnusableImageError
 from mahavec.io.scenes import one_of
 from mahavec.io.stacks import StackRule, flatten
-from mahavec.io.tiff_metadata import channel_names, pixel_size
+from mahavec.io.tiff_metadata import recorded_in
 from mahavec.io.tiff_planes import Picture, all_pictures, own_pictures
 from mahavec.runtime.limits import PAGES
 
@@ -39,8 +40,7 @@ def read_tiff(
         places = [(picture, n) for picture in pictures for n in range(picture.n_planes)]
         if len(places) == 1 and rule == _place_among(everything, pictures[0]):
             rule = 0  # A lone scan is also known by its number among the side pictures.
-        scale_of = cache(lambda picture: pixel_size(tiff, picture.series))
-        names_of = cache(lambda picture: channel_names(tiff, picture.series))
+        recorded = cache(lambda picture: recorded_in(tiff, picture.series))
 
         def plane(index: int) -> Raster:
             picture, number = places[index]
@@ -48,10 +48,11 @@ def read_tiff(
             if number == picture.n_planes - 1:
                 picture.release()
             raster = interpret(values, page, len(places) > 1, interpreter)
-            raster = replace(raster, pixel_size=scale_of(picture), channel_names=names_of(picture))
+            raster = replace(raster, **recorded(picture))
             return raster.upright(int(page.tags.valueof("Orientation", 1)))
 
-        return flatten([picture.shape for picture, _ in places], plane, rule)
+        whole = flatten([picture.shape for picture, _ in places], plane, rule)
+        return without_data_bar(whole, tiff)
 
 
 def pictures_of(
@@ -89,6 +90,8 @@ def interpret(values: Array, page: Any, in_stack: bool, interpreter: Interpreter
     kind, tiff = page.photometric, page.parent
     if values.dtype.kind == "c":
         raise UnusableImageError("it holds complex numbers. Save their magnitude or their phase.")
+    if kind == PHOTOMETRIC.PALETTE and tiff.is_sem:  # Its few colours are for annotations.
+        return replace(Raster.of(values), misread_until=FORMAT_2)
     if kind == PHOTOMETRIC.PALETTE and values.shape[2] == 1:
         colours = _palette(page)
         shares = colours / np.iinfo(colours.dtype).max
@@ -101,6 +104,7 @@ def interpret(values: Array, page: Any, in_stack: bool, interpreter: Interpreter
     from_array = page.is_shaped or page.software.startswith("tifffile")
     if kind == PHOTOMETRIC.MINISWHITE and not (from_array or tiff.is_imagej):
         interpreter.check_mask(np.array([[1], [0]]), values.astype(bool))
+    interpreter.reinterpreted |= kind == PHOTOMETRIC.MINISWHITE and interpreter.read_as == LABELS
     is_plain = page.compression == COMPRESSION.NONE and values.dtype == np.uint8
     if kind == PHOTOMETRIC.YCBCR and is_plain:  # Before version 13, Pillow cannot open these.
         picture = Image.frombytes("YCbCr", values.shape[1::-1], values.tobytes())

@@ -10,15 +10,13 @@ import numpy as np
 from tifffile import COMPRESSION
 
 from mahavec.core.arrays import Array, Indices
-from mahavec.io.interpretation import FORMAT_1, Interpreter
+from mahavec.io.interpretation import Interpreter
 from mahavec.io.raster import UnusableImageError
+from mahavec.io.scenes import SIDE_PICTURE_NAME
 from mahavec.io.stacks import check_size
 from mahavec.runtime.limits import PIXELS
 
-# What slide scanners keep beside the scan. Converters add "image", and the source file's name.
-_KINDS = "(macro|label|thumbnail|overview|(slide ?)?preview)"
-_SIDE_PICTURE = re.compile(rf"(.* - )?{_KINDS}|(.* )?{_KINDS}[ _-]?image( ?\d+)?", re.IGNORECASE)
-_SIDE_PICTURES_OF_FORMAT_1 = ("Thumbnail", "Label", "Macro")
+_OF_TIFFFILE = ("Thumbnail", "Label", "Macro")  # Its names for a scanner's side pictures.
 _ENCODED_BYTES_AT_ONCE = 2**25
 
 
@@ -45,7 +43,7 @@ class Picture:
     @property
     def is_side_picture(self) -> bool:
         names = (self.series.name, self.page.description, self.page.tags.valueof("PageName"))
-        return any(isinstance(name, str) and _SIDE_PICTURE.fullmatch(name) for name in names)
+        return any(isinstance(name, str) and SIDE_PICTURE_NAME.fullmatch(name) for name in names)
 
     def keep_pages_of(self, tiff: Any) -> bool:
         """Leave out the planes and channels that other files hold. Says whether there were any."""
@@ -118,10 +116,9 @@ def all_pictures(tiff: Any, interpreter: Interpreter) -> list[Picture]:
     """Less the levels of pyramids, and the pictures that the file itself marks as no planes."""
 
     def is_pyramid(series: Any) -> bool:
-        is_tiled = series.keyframe.is_tiled and interpreter.read_as != FORMAT_1
-        return bool(tiff.is_svs or tiff.is_ome or tiff.is_ndpi or is_tiled)
+        return bool(tiff.is_svs or tiff.is_ome or tiff.is_ndpi or series.keyframe.is_tiled)
 
-    beside = (*_SIDE_PICTURES_OF_FORMAT_1, *["Map"] * tiff.is_ndpi)
+    beside = (*_OF_TIFFFILE, *["Map"] * tiff.is_ndpi)
     levels = [
         level
         for series in tiff.series
@@ -136,8 +133,6 @@ def all_pictures(tiff: Any, interpreter: Interpreter) -> list[Picture]:
 
 def own_pictures(pictures: list[Picture], tiff: Any, interpreter: Interpreter) -> list[Picture]:
     """Less a scanner's photographs of the slide, and all that lies in the other files of a set."""
-    if interpreter.read_as == FORMAT_1:
-        return pictures
     if _is_one_of_a_set(tiff):
         for picture in pictures:
             interpreter.reinterpreted |= picture.keep_pages_of(tiff)

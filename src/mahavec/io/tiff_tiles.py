@@ -1,5 +1,6 @@
 """A tiled TIFF, such as SVS, NDPI or a pyramid of OME's, as a scene that is read tile by tile."""
 
+import math
 import threading
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,8 +15,9 @@ from mahavec.core.arrays import Array
 from mahavec.io.interpretation import Interpreter
 from mahavec.io.raster import Box, Raster, UnusableImageError
 from mahavec.io.scenes import Grid, Scene
+from mahavec.io.stacks import check_sparsity
 from mahavec.io.tiff import NeedsPillow, interpret, pictures_of
-from mahavec.io.tiff_metadata import channel_names, pixel_size
+from mahavec.io.tiff_metadata import recorded_in
 from mahavec.io.tiff_planes import Picture
 
 _PAGES_BEFORE_THE_SCAN = 3  # A scanner may put its photographs of the slide first.
@@ -32,7 +34,9 @@ def tiled_scene(file: Path, number: int | None, read_as: str, closing: ExitStack
     page, lock = picture.page, threading.Lock()
     if others or page.tags.valueof("Orientation", 1) != 1 or not (full := _grid(picture, lock)):
         return None
-    size, names = pixel_size(tiff, picture.series), channel_names(tiff, picture.series)
+    n_stored = int(np.count_nonzero(page.databytecounts)) * math.prod(full.chunk)
+    check_sparsity(math.prod(full.shape[:2]), n_stored)
+    recorded = recorded_in(tiff, picture.series)
 
     def as_raster(values: Array) -> Raster:
         try:
@@ -41,7 +45,7 @@ def tiled_scene(file: Path, number: int | None, read_as: str, closing: ExitStack
             raise UnusableImageError(
                 f"its colour model is {page.photometric.name}. Save it as grey or RGB."
             ) from None
-        return interpreter.finished(replace(raster, pixel_size=size, channel_names=names))
+        return interpreter.finished(replace(raster, **recorded))
 
     def is_level(other: Picture) -> bool:
         (height, width), (rows, columns) = picture.shape[:2], other.shape[:2]

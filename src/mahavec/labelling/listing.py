@@ -8,13 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
+from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.class_folders import with_folders_as_labels
 from mahavec.datasets.columns import NONE, column_called
 from mahavec.datasets.folders import files_under, inventory_under
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.loading import DataOptions
 from mahavec.datasets.vocabulary import non_classes, specimen_in
-from mahavec.io.naming import file_of
+from mahavec.io.naming import files_of
+from mahavec.preprocessing.masks import masks_among
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.resuming import stamp
 from mahavec.runtime.text import printable
@@ -56,13 +58,15 @@ def list_folder(folder: Path, reading: Preprocessor, options: DataOptions) -> Li
 
     files, others = files_under(folder)
     left_out = {name_of(file): reason for file, reason in others.items()}
-    images = {}
-    for file, is_mask in zip(files, reading.masks_among(files), strict=True):
+    usable = []
+    for file, is_mask in zip(files, masks_among(files, reading.mask), strict=True):
         if printable(name := name_of(file)) != name:
             left_out[name] = "its name has a character that a table cannot hold. Rename it."
         elif not is_mask:
-            images[name] = file
-    found = _with_classes(inventory_under(folder, list(images.values())), folder, options)
+            usable.append(file)
+    found = with_channels_joined(inventory_under(folder, usable), options.table.channel_pattern)
+    joining, images = found.notes, list(map(name_of, found.images))
+    found = _with_classes(found, folder, options)
     column = options.table.group_column
     if column is not None and not column_called(column, found.metadata):
         column = NONE  # It is one of the table's.
@@ -70,7 +74,7 @@ def list_folder(folder: Path, reading: Preprocessor, options: DataOptions) -> Li
     labels = dict(zip(images, found.labels, strict=True))
     return Listing(
         folder,
-        list(images),
+        images,
         # A file is named from the folder, which may move.
         {
             n: cell.removeprefix(f"{folder}{os.sep}")
@@ -78,10 +82,10 @@ def list_folder(folder: Path, reading: Preprocessor, options: DataOptions) -> Li
             if cell
         },
         {name: label for name, label in labels.items() if label and label not in aside},
-        tuple(grouping.notes()),
+        (*joining, *grouping.notes()),
         options,
         left_out,
-        stamp([*map(file_of, files), *others]),
+        stamp([*(file for image in files for file in files_of(image)), *others]),
     )
 
 

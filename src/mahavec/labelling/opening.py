@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mahavec.datasets import tables
+from mahavec.datasets.channels import has_channel_mark
+from mahavec.datasets.columns import NONE
 from mahavec.datasets.loading import DataOptions
 from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.label_file import LabelFile, sole_use_of
 from mahavec.labelling.label_table import read_labels
+from mahavec.labelling.labels import Labels
 from mahavec.labelling.listing import list_folder
 from mahavec.labelling.session import Session
 from mahavec.preprocessing.preprocessor import Preprocessor
@@ -40,15 +43,24 @@ def open_session(
     reading = Preprocessor(
         **{each.name: settings[each.name] for each in fields(Preprocessor) if each.name in settings}
     )
-    if not (listing := list_folder(folder, reading, data_options)).names:
-        reasons = [f"{name}: {text}" for name, text in listing.left_out.items()]
-        remedy = " If the table's images lie elsewhere, set `image_folder`." if start else ""
-        lines = [f"there are no images to label in {folder}.{remedy}", *reasons[:3]]
-        raise ValueError("\n".join(lines))
     with sole_use_of(output):
         is_other = start is not None and start.resolve() != output
         given = read_labels(start, folder, options) if start and is_other else None
         file = LabelFile(output, folder, TableOptions() if is_other else options)
+        data_options = _as_labelled(data_options, file.labels, given or Labels())
+        if not (listing := list_folder(folder, reading, data_options)).names:
+            reasons = [f"{name}: {text}" for name, text in listing.left_out.items()]
+            remedy = " If the table's images lie elsewhere, set `image_folder`." if start else ""
+            lines = [f"there are no images to label in {folder}.{remedy}", *reasons[:3]]
+            raise ValueError("\n".join(lines))
         session = Session(file, listing, reading, seed)
         session.start_from(given)
         yield session
+
+
+def _as_labelled(options: DataOptions, *labelled: Labels) -> DataOptions:
+    """Where a table has a row for each channel's file, joining them would hide its labels."""
+    names = (Path(name).name for labels in labelled for name in labels.entries)
+    if options.table.channel_pattern is None and any(map(has_channel_mark, names)):
+        return options._replace(table=options.table._replace(channel_pattern=NONE))
+    return options

@@ -35,7 +35,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of_mask(cls, mask: Array, spanned: Sequence[int]) -> tuple["Cells", Array]:
-        """The cells of a mask that spans this height and width, and whether each is foreground."""
+        """The cells of a mask that spans this height and width, and the value of each."""
         steps = [-(-count // _MOST_MASK_CELLS) for count in mask.shape]
         firsts = [np.arange(0, count, step) for count, step in zip(mask.shape, steps, strict=True)]
         ys, xs = (
@@ -55,7 +55,7 @@ class Cells(NamedTuple):
         return Cells(xs, ys)
 
     def carried_to(self, finer: "Cells", values: Array) -> Array:
-        return self._at(values, finer.xs[:-1], finer.ys[:-1])
+        return self.at(values, finer.xs[:-1], finer.ys[:-1])
 
     def means(self, boxes: Indices, values: Doubles) -> Doubles:
         """For each cell, the mean of the `values` of the boxes that cover it; NaN if none does."""
@@ -74,9 +74,9 @@ class Cells(NamedTuple):
     def picture(self, values: Array, step: int) -> Array:
         """A pixel for each `step` × `step` of the scan, with the value at their middle."""
         xs, ys = (np.arange(0, edges[-1], step) + step // 2 for edges in self)
-        return self._at(values, xs, ys)
+        return self.at(values, xs, ys)
 
-    def _at(self, values: Array, xs: Indices, ys: Indices) -> Array:
+    def at(self, values: Array, xs: Array, ys: Array) -> Array:
         """The values at these pixels. One beyond the last cell has that cell's."""
         columns, rows = (
             np.searchsorted(edges[:-1], places, side="right") - 1

@@ -9,6 +9,7 @@ import numpy as np
 import tifffile
 
 from mahavec.core.arrays import Array
+from mahavec.io.units import Spacing
 from mahavec.runtime.files import atomic_write
 from mahavec.runtime.text import printable
 
@@ -17,7 +18,7 @@ _MOST_DOTS = 2**32 - 1  # A TIFF's resolution is a fraction of two such integers
 
 
 def write_classes(
-    path: Path, values: Array, labels: Sequence[str], colours: Array, pixel_size: float | None
+    path: Path, values: Array, labels: Sequence[str], colours: Array, spacing: Spacing
 ) -> None:
     """The stored values are the classes' numbers. A palette shows them in the map's colours."""
     key = "; ".join(f"{n} = {printable(label)}" for n, label in enumerate(labels, 1))
@@ -25,23 +26,24 @@ def write_classes(
     if values.dtype == np.uint8:
         palette = np.zeros((3, 256), np.uint16)
         palette[:, 1 : len(colours) + 1] = 257 * colours.T.astype(np.uint16)
-    _write(path, values, pixel_size, f"0 = not mapped; {key}", palette)
+    _write(path, values, spacing, f"0 = not mapped; {key}", palette)
 
 
-def write_novelty(path: Path, values: Array, pixel_size: float | None) -> None:
-    _write(path, values, pixel_size, "Novelty. A usual good tile has about 1.", None)
+def write_novelty(path: Path, values: Array, spacing: Spacing) -> None:
+    _write(path, values, spacing, "Novelty. A usual good tile has about 1.", None)
 
 
 def _write(
-    path: Path, values: Array, pixel_size: float | None, meaning: str, palette: Array | None
+    path: Path, values: Array, spacing: Spacing, meaning: str, palette: Array | None
 ) -> None:
     metadata: dict[str, Any] = {"axes": "YX", "Name": path.name, "Description": meaning}
     options: dict[str, Any] = {"photometric": "minisblack" if palette is None else "palette"}
-    if pixel_size:
-        metadata |= {"PhysicalSizeX": pixel_size, "PhysicalSizeY": pixel_size}
+    if width := spacing.pixel_size:
+        sides = (width, width * spacing.aspect)
+        metadata |= dict(zip(("PhysicalSizeX", "PhysicalSizeY"), sides, strict=True))
         # ImageJ reads the scale from the plain tags.
-        if (dots := _MICROMETRES_A_CENTIMETRE / pixel_size) < _MOST_DOTS:
-            options |= {"resolution": (dots, dots), "resolutionunit": "centimeter"}
+        if max(dots := [_MICROMETRES_A_CENTIMETRE / side for side in sides]) < _MOST_DOTS:
+            options |= {"resolution": tuple(dots), "resolutionunit": "centimeter"}
     content = io.BytesIO()
     tifffile.imwrite(
         content,

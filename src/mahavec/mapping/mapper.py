@@ -1,7 +1,6 @@
 """Classifying a scan's tiles, and laying the answers over it."""
 
 from copy import copy
-from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,7 +12,6 @@ from mahavec.core.checks import check_flag, check_number
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import (
     ImageEstimator,
-    executor_of,
     fit_of,
     idle_warnings,
     side_of_crops,
@@ -21,21 +19,20 @@ from mahavec.embedding.estimator import (
 )
 from mahavec.exceptions import warn
 from mahavec.io.pixels import ImageLike, image_list, name_of
+from mahavec.io.raster import ImageSource
 from mahavec.mapping.cells import Cells
 from mahavec.mapping.map_picture import DARK_RED, GREY, colours_for
 from mahavec.mapping.scan_map import ScanMap
+from mahavec.mapping.specimen import BACKGROUND, DAMAGED, SPECIMEN, Parts, find_specimen
+from mahavec.mapping.tile_answers import TileAnswers
 from mahavec.models.classifier import ImageClassifier, flag_warnings
-from mahavec.models.predictions import TileScores
 from mahavec.preprocessing.display import for_the_eye
+from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.remarks import summarised
-from mahavec.preprocessing.requests import requests_for
-from mahavec.preprocessing.tiles import ImageChangedError, NoForegroundError, Result
-from mahavec.runtime.cache import NoCache
 
 UNSURE, UNUSUAL, USUAL = "unsure", "unusual", "usual"
 _OVERVIEW_SIDE = 1024
-_MUCH_BACKGROUND = 0.05
 _UNUSUAL_BY_CHANCE = 0.1  # Ordinary scans may exceed the rate of false alarms by this share.
 
 
@@ -52,13 +49,15 @@ def map_scan(
     *,
     unsure_below: float | None = None,
     mark_unusual: bool = False,
-    trim: bool = False,
+    trim: bool = True,
+    whole: bool = False,
 ) -> ScanMap:
     """Find where each class lies in a scan, and how much of it there is.
 
-    Where tiles overlap, their scores are averaged. The model's `mask` says which tiles are kept,
-    and its `overlap` makes the map finer. A model that was fitted on whole images uses tiles of
-    their usual size, unless its `tile` is set.
+    Only the specimen is mapped: what the model's mask file marks, or else all but the background,
+    unscanned areas and pen marks. Where tiles overlap, their scores are averaged, so the model's
+    `overlap` makes the map finer. A model that was fitted on whole images uses tiles of their usual
+    size, unless its `tile` is set.
 
     Parameters
     ----------
@@ -71,9 +70,10 @@ def map_scan(
     mark_unusual : bool, default=False
         Give a class "unusual" to the places that are unlike every class, by the model's
         `false_alarms`.
-    trim : bool, default=False
-        Cut the map back to the outline of the model's `mask`. Otherwise a kept tile counts whole,
-        with any background in it.
+    trim : bool, default=True
+        Cut the map back to the specimen's outline. Otherwise a tile at its edge counts whole.
+    whole : bool, default=False
+        Map all of the scan, whatever its background or the model's `mask`.
 
     Returns
     -------
@@ -92,39 +92,40 @@ def map_scan(
     (['a', 'b'], [4096, 8192])
     """
     model, (scan,) = _checked(model, unsure_below, mark_unusual), image_list([scan])
-    state, name = state_of(model), name_of(scan, 0)
     check_flag("trim", trim)
-    if trim and model.mask is None:
-        raise ValueError("`trim` cuts the map to the foreground. Set `mask` too, such as to auto.")
-    # A slide has more tiles than the cache has room for, and they seldom come again.
-    executor = replace(executor_of(model), cache=NoCache())
-    embedding = state if isinstance(model, AnomalyDetector) else state.for_head
-    steps = state.judging(executor)
-    with embedding.tiles(requests_for([scan]), steps, executor, "Mapping") as stream:
-        results = list(stream)
-    judged, problems = _sound(results, scan)
-    warn(*summarised([(name, results[0].tile.remarks)]), *problems)
-    source = state.preprocessor.open(scan)
-    boxes = np.array([each.tile.box for each in judged], np.int64)
-    cells, values = Cells.of(boxes, source.shape), [each.value for each in judged]
-    if isinstance(model, AnomalyDetector):
-        layer = _of_novelty(cells.highest(boxes, np.array(values)), model.threshold_)
+    check_flag("whole", whole)
+    reading, name = state_of(model).preprocessor, name_of(scan, 0)
+    source = reading.open(scan)
+    boxes, answers = np.array(reading.all_tiles(source), np.int64), TileAnswers(model, scan, source)
+    parts = _parts_of(scan, source, boxes, answers, whole)
+    shares = parts.shares(SPECIMEN, boxes)
+    if not len(boxes := boxes[(shares > 0) & (shares >= reading.min_foreground)]):
+        raise ValueError(
+            f"{name} has no foreground to map. Check it, or `mask`. To map all of it, set `whole`."
+        )
+    is_sound, rows, errors = answers.judge(parts.views(boxes, source.shape))
+    if not is_sound.any():
+        raise refusal(errors[0], scan, 0)
+    problems = [f"A part is not mapped: {text}" for text in dict.fromkeys(map(str, errors))]
+    warn(*summarised([(name, answers.remarks)]), *problems)
+    cells = Cells.of(boxes, source.shape)
+    if answers.is_detector:
+        layer = _of_novelty(cells.highest(boxes[is_sound], rows[:, -1]), model.threshold_)
     else:
-        layer = _of_classes(model, cells, boxes, values, unsure_below, mark_unusual)
-    layer = layer._replace(codes=layer.codes.astype(np.min_scalar_type(len(layer.labels))))
-    if model.mask is not None:
-        mask, spanned, _ = state.preprocessor.foreground_of(scan, source)
-        cells, layer = _against_the_mask(cells, layer, *Cells.of_mask(mask, spanned), trim)
-    overview = for_the_eye(source.overview, state.preprocessor, _OVERVIEW_SIDE)
+        layer = _of_classes(answers, cells, boxes[is_sound], rows, unsure_below, mark_unusual)
+    is_damaged = cells.highest(boxes[~is_sound], np.ones(len(errors))) == 1
+    cells, layer, reasons = _cut_to(parts, cells, layer, is_damaged, trim)
     return ScanMap(
         layer.labels,
         source.pixel_size,
         problems,
         name,
         cells,
-        layer.codes,
+        layer.codes.astype(np.min_scalar_type(len(layer.labels))),
+        reasons,
+        source.aspect,
         layer.colours,
-        overview,
+        for_the_eye(source.overview, reading, _OVERVIEW_SIDE),
         layer.novelty,
     )
 
@@ -157,62 +158,60 @@ def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
     return model
 
 
-def _sound(results: list[Result], scan: ImageLike) -> tuple[list[Result], list[str]]:
-    """The tiles that were judged, and what is wrong with the others."""
-    errors = [each.value for each in results if each.failed]
-    if errors and isinstance(errors[0], NoForegroundError):
-        raise ValueError(f"{name_of(scan, 0)} has no foreground to map. Check it, or `mask`.")
-    if len(errors) == len(results) or any(isinstance(e, ImageChangedError) for e in errors):
-        raise refusal(errors[0], scan, 0)
-    problems = [f"A part is not mapped: {text}" for text in dict.fromkeys(map(str, errors))]
-    return [each for each in results if not each.failed], problems
+def _parts_of(
+    scan: ImageLike, source: ImageSource, boxes: Indices, answers: TileAnswers, whole: bool
+) -> Parts:
+    reading = state_of(answers.model).preprocessor
+    if whole:
+        return Parts(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2])
+    if reading.mask in (None, AUTOMATIC):
+        return find_specimen(source, boxes, answers, asks_the_model=reading.mask is None)
+    mask, spanned, remarks = reading.foreground_of(scan, source)
+    answers.remarks |= dict.fromkeys(remarks)
+    return Parts(np.where(mask, np.uint8(SPECIMEN), np.uint8(BACKGROUND)), spanned)
 
 
-def _against_the_mask(
-    cells: Cells, layer: _Layer, of_mask: Cells, is_foreground: Array, trim: bool
-) -> tuple[Cells, _Layer]:
-    """Trim the map, or else warn if the tiles at the specimen's edge add much to the areas."""
-    finer = cells.divided_by(of_mask)
-    codes, inside = cells.carried_to(finer, layer.codes), of_mask.carried_to(finer, is_foreground)
-    if trim and codes[inside].any():
-        novelty = layer.novelty
-        if novelty is not None:
-            novelty = np.where(inside, cells.carried_to(finer, novelty), np.nan)
-        return finer, layer._replace(codes=codes * inside, novelty=novelty)
-    if (share := np.average(~inside[codes > 0], weights=finer.areas[codes > 0])) > _MUCH_BACKGROUND:
-        warn(
-            f"{share:.0%} of the mapped area is background, since a tile at the specimen's edge "
-            "counts whole. To count the foreground alone, use `trim`."
-        )
-    return cells, layer
+def _cut_to(
+    parts: Parts, cells: Cells, layer: _Layer, is_damaged: Array, trim: bool
+) -> tuple[Cells, _Layer, Array]:
+    """The map in cells that follow the specimen's outline too, and why each empty one is so."""
+    of_parts, kinds = Cells.of_mask(*parts)
+    finer = cells.divided_by(of_parts)
+    codes, kinds = cells.carried_to(finer, layer.codes), of_parts.carried_to(finer, kinds)
+    if trim and codes[kinds == SPECIMEN].any():
+        codes = codes * (kinds == SPECIMEN)
+    # A speck that is too small for a tile is background.
+    in_specimen = np.where(cells.carried_to(finer, is_damaged), DAMAGED, BACKGROUND)
+    reasons = np.where(codes > 0, SPECIMEN, np.where(kinds == SPECIMEN, in_specimen, kinds))
+    novelty = layer.novelty
+    if novelty is not None:
+        novelty = np.where(codes > 0, cells.carried_to(finer, novelty), np.nan)
+    return finer, layer._replace(codes=codes, novelty=novelty), reasons.astype(np.uint8)
 
 
 def _of_novelty(novelty: Doubles, threshold: float) -> _Layer:
     """A place has the highest novelty of its tiles, so that no defect is averaged away."""
     codes = np.where(np.isnan(novelty), 0, 1 + (novelty > threshold))
-    return _Layer([USUAL, UNUSUAL], colours_for(2), codes, novelty)
+    return _Layer([USUAL, UNUSUAL], colours_for([USUAL, UNUSUAL]), codes, novelty)
 
 
 def _of_classes(
-    model: ImageClassifier,
+    answers: TileAnswers,
     cells: Cells,
     boxes: Indices,
-    values: list[tuple[Doubles, float]],
+    rows: Doubles,
     unsure_below: float | None,
     mark_unusual: bool,
 ) -> _Layer:
-    state = state_of(model)
-    means = cells.means(boxes, np.array([[*scores, novelty] for scores, novelty in values]))
-    rows = means[covered := ~np.isnan(means[..., 0])]
-    owners, no_boxes = np.zeros(len(rows), np.int64), np.zeros((len(rows), 4), np.int64)
-    scores = TileScores(rows[:, :-1], rows[:, -1], owners, no_boxes, [""])
-    found = state.predictions(scores, model.false_alarms).tiles
-    labels, colours = list(map(str, state.classes)), [*colours_for(len(state.classes))]
+    model = answers.model
+    state, means = state_of(model), cells.means(boxes, rows)
+    found = answers.opinions(means[covered := ~np.isnan(means[..., 0])])
+    colours = [*colours_for(labels := list(map(str, state.classes)))]
     numbers = 1 + (found.labels[:, None] == state.classes).argmax(axis=1)
 
     def set_apart(places: Array, label: str, colour: tuple[int, int, int]) -> None:
         while label in labels:
-            label += "*"
+            label += "+"
         labels.append(label)
         colours.append(colour)
         numbers[places] = len(labels)
@@ -236,6 +235,5 @@ def _warn_of_unusual(cells: Cells, codes: Array, unusual: Array, tile: int, rate
     if share > rate + _UNUSUAL_BY_CHANCE:
         warn(
             f"at least {share:.0%} of the mapped area is unlike every class, and is counted with "
-            "the nearest. To set it apart, use `mark_unusual`. If it is background, set `mask` to "
-            "auto."
+            "the nearest. To set it apart, use `mark_unusual`."
         )

@@ -35,10 +35,9 @@ from mahavec.persistence.held_out_state import (
     describe_detector,
     describe_novelty,
 )
-from mahavec.persistence.migration import from_format_1, terms_of
+from mahavec.persistence.migration import preprocessor_of
 from mahavec.persistence.packing import BUILT_IN, Tensors, Unpacker, pack, pack_settings
 from mahavec.persistence.training_images import build_training, describe_training
-from mahavec.preprocessing.preprocessor import Preprocessor
 
 ESTIMATORS = {kind.__name__: kind for kind in (ImageClassifier, AnomalyDetector, ImageEncoder)}
 _CLASS_TYPE = re.compile(r"str|object|bool|(float|u?int)\d\d?")
@@ -87,20 +86,17 @@ def _describe_head(trained: Trained, tensors: Tensors) -> dict[str, Any]:
 
 
 def build_estimator(description: dict[str, Any], unpack: Unpacker) -> ImageEstimator[Any]:
-    is_format_1 = description["format_version"] == 1
     kind = ESTIMATORS[description.get("estimator", "ImageClassifier")]
     estimator: ImageEstimator[Any] = kind(**unpack.settings(description["settings"]))
     name_of_method(estimator)
-    framing = unpack.settings(description["framing"])
     state = Embedding(
-        preprocessor=Preprocessor(**framing, terms=terms_of(description)),
+        preprocessor=preprocessor_of(description, unpack.settings(description["framing"])),
         branches=[_unpack_branch(branch, unpack) for branch in description["branches"]],
     )
     if not state.branches:
         raise ValueError("it has no branches")
     if kind is ImageClassifier:
-        trained = _with_head(state, description, unpack)
-        state = from_format_1(trained) if is_format_1 else trained
+        state = _with_head(state, description, unpack)
     elif kind is AnomalyDetector:
         state = build_detector(state, description, unpack.tensors)
     set_state(estimator, state)

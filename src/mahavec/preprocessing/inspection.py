@@ -14,6 +14,7 @@ from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
 from mahavec.preprocessing import terms
+from mahavec.preprocessing.masks import masks_among
 from mahavec.preprocessing.opener import Opener
 from mahavec.preprocessing.preprocessor import Contrast, Preprocessor
 from mahavec.preprocessing.remarks import summarised
@@ -23,7 +24,7 @@ from mahavec.preprocessing.tiles import IMAGE_ERRORS, ImageChangedError, NoForeg
 from mahavec.preprocessing.zoom import NO_PIXEL_SIZE, zoomed
 from mahavec.runtime.cluster import Task
 from mahavec.runtime.executor import Executor
-from mahavec.runtime.text import counted, some_of
+from mahavec.runtime.text import counted, first_lines, some_of
 
 ONE_FILE = (
     "Every image is a part of one file, so whole regions or scenes are held out. They share its "
@@ -43,6 +44,7 @@ class ImageInfo(NamedTuple):
     remarks: Sequence[str] = ()
     sketch: Array | None = None
     channel_names: tuple[str, ...] = ()
+    is_rgb: bool = False
 
     @property
     def level(self) -> Level | None:
@@ -84,13 +86,14 @@ class _Inspection:
             remarks=self.preprocessor.remarks_on_file(source) + on_mask,
             sketch=sketch_of(source, self.preprocessor.channels) if self.sketching else None,
             channel_names=terms.channel_names_of(source),
+            is_rgb=source.rgb,
         )
 
 
 def inspect_images(
     images: Sequence[ImageLike], preprocessor: Preprocessor, executor: Executor, sketching: bool
 ) -> list[ImageInfo]:
-    masks, infos = preprocessor.masks_among(images), [ImageInfo()] * len(images)
+    masks, infos = masks_among(images, preprocessor.mask), [ImageInfo()] * len(images)
     requests = [request for request in requests_for(images) if not masks[request.number]]
     with executor.map(_Inspection(preprocessor, sketching), requests) as found:
         tracked = executor.tracked(found, "Reading images", len(requests))
@@ -117,7 +120,9 @@ def inspect_for_training(
     preprocessor = replace(preprocessor, terms=learned)
     if is_mixed:
         infos = inspect_images(images, preprocessor, executor, sketching)
-    return preprocessor, infos
+    signals = {None if info.is_rgb else (*info.shape, None)[2] for info in infos if info.shape}
+    n_signals = signals.pop() if len(signals) == 1 else None
+    return replace(preprocessor, terms=replace(learned, n_signals=n_signals)), infos
 
 
 def requests_as_seen(images: Sequence[ImageLike], infos: Sequence[ImageInfo]) -> list[Request]:
@@ -147,7 +152,7 @@ def refuse_broken(images: Sequence[ImageLike], infos: Sequence[ImageInfo]) -> No
         missing = all(isinstance(info.error, FileNotFoundError | None) for info in infos)
         lines = [
             f"{len(broken):,} of {counted(len(images), 'image')} cannot be used:",
-            *broken,
+            *first_lines(broken),
             "To go on without them, set `skip_broken`.",
         ]
         raise (FileNotFoundError if missing else ValueError)("\n".join(lines))
@@ -171,11 +176,13 @@ def remarks(
     named = [(name_of(images[index], index), info) for index, info in enumerate(infos)]
     found = []
     if broken := _complaints(images, infos):
-        found.append("\n".join([f"{counted(len(broken), 'broken image')} left out:", *broken]))
+        found.append(
+            "\n".join([f"{counted(len(broken), 'broken image')} left out:", *first_lines(broken)])
+        )
     tileless = [n for n, info in enumerate(infos) if info.shape and not info.boxes]
     if empty := [named[n][0] for n in tileless if not isinstance(images[n], Region)]:
         found.append(
-            f"{counted(len(empty), 'scan')} with no foreground left out: {', '.join(empty)}."
+            f"{counted(len(empty), 'scan')} with no foreground left out: {some_of(empty, 20)}."
         )
     if narrow := [f"({named[n][0]})" for n in tileless if isinstance(images[n], Region)]:
         found.append(

@@ -11,8 +11,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Singles
 from mahavec.core.checks import check_count, check_flag, check_number, is_count
-from mahavec.io.interpretation import AUTOMATIC, FORMAT_1, check_read_as
-from mahavec.io.legacy import MASK_CORRECTED, open_for_format_1
+from mahavec.io.interpretation import AUTOMATIC, check_read_as
 from mahavec.io.levels import (
     HEADROOM,
     Level,
@@ -21,7 +20,7 @@ from mahavec.io.levels import (
     percentile_range,
     white_of,
 )
-from mahavec.io.naming import file_of
+from mahavec.io.naming import files_of
 from mahavec.io.pixels import (
     ImageLike,
     is_path,
@@ -31,12 +30,18 @@ from mahavec.io.pixels import (
     shrink,
     shrunk_shape,
 )
-from mahavec.io.raster import Box, ImageSource, Raster
+from mahavec.io.raster import FORMAT_1, Box, ImageSource, Raster
 from mahavec.io.regions import Cutout, Region
 from mahavec.io.slides import large_slide, open_file
 from mahavec.io.stacks import StackRule, check_stack_rule
-from mahavec.preprocessing import foreground
-from mahavec.preprocessing.remarks import ANOTHER_UNIT, BLANK, IN_TILES
+from mahavec.preprocessing import foreground, masks
+from mahavec.preprocessing.remarks import (
+    ANOTHER_UNIT,
+    BLANK,
+    IN_TILES,
+    MISREAD_FILES,
+    MISREAD_MASKS,
+)
 from mahavec.preprocessing.terms import Terms
 from mahavec.preprocessing.tiling import USUAL_TILE, grid, within
 from mahavec.preprocessing.zoom import (
@@ -70,8 +75,7 @@ class Preprocessor:
 
     `whites` and `terms` are learned: see the modules `levels` and `terms`.
 
-    `format_1_channels` is None, unless the model comes from format 1 (see `legacy`). It then has
-    the numbers of channels that the training images may have had, if those are known.
+    `trained_in_format` is None, unless an earlier release trained the model and wrote that format.
 
     With `trained_on_crops`, the tiles were set after the fit. Each then gets its levels from its
     own pixels, as each training image did.
@@ -92,7 +96,7 @@ class Preprocessor:
     match_channels: bool = True
     whites: Mapping[str, float] = field(default_factory=dict)
     terms: Terms = field(default_factory=Terms)
-    format_1_channels: Sequence[int] | None = None
+    trained_in_format: int | None = None
     trained_on_crops: bool = False
     scales_to_one_size: bool = False
 
@@ -119,8 +123,8 @@ class Preprocessor:
             )
         for white in self.whites.values():
             check_number("a white level", white, positive=True)
-        if not isinstance(self.format_1_channels, tuple | None):
-            raise ValueError("format_1_channels must be a tuple of numbers, or None.")
+        if self.trained_in_format is not None:
+            check_count("trained_in_format", self.trained_in_format)
 
     def _check_tiles(self) -> None:
         check_count("overlap, in pixels,", self.overlap, least=0)
@@ -149,7 +153,9 @@ class Preprocessor:
         check_zoom(self.scale, source.pixel_size, name)
         if self.match_channels and (order := self.terms.channel_order(source, self.channels, name)):
             source = source.with_channels(order)
-        if self.channels is not None and max(self.channels) >= (found := source.n_channels):
+        if self.channels is None:
+            self.terms.check_signals(source, name)
+        elif max(self.channels) >= (found := source.n_channels):
             raise ValueError(
                 f"{name} has {counted(found, 'channel')}, and "
                 f"channel {max(self.channels)} is wanted; they count from 0. Correct "
@@ -158,16 +164,11 @@ class Preprocessor:
         return source
 
     def _read(self, image: Any) -> ImageSource:
-        if self.format_1_channels is not None and self.read_as == AUTOMATIC:
-            # Format 1 read every file whole, and so keeps its levels wherever that can be done.
-            slide = is_path(image) and large_slide(image, self.stack, self.read_as, whole=True)
-            return slide or open_for_format_1(image, self.stack, self._may_have_learned)
         return (open_file if is_path(image) else load_raster)(image, self.stack, self.read_as)
 
     def is_slide(self, image: Any) -> bool:
         with suppress(OSError, ValueError):
-            whole = self.format_1_channels is not None
-            return bool(is_path(image) and large_slide(image, self.stack, self.read_as, whole))
+            return bool(is_path(image) and large_slide(image, self.stack, self.read_as))
         return False
 
     def check_can_read(self, images: Sequence[ImageLike]) -> None:
@@ -175,6 +176,13 @@ class Preprocessor:
             raise ValueError(
                 f"annotated regions are read in tiles. Set `tile`, for example to {USUAL_TILE}."
             )
+        for image in images if isinstance(self.stack, int) else ():
+            if isinstance(image, Region) and image.depth not in (0, self.stack):
+                raise ValueError(
+                    f"the outlines in {image.annotations} were drawn on plane {image.depth}, "
+                    f"counting from 0, and `stack` takes plane {self.stack}. Set it to "
+                    f"{image.depth}, or to a projection."
+                )
 
     @property
     def scale(self) -> float | None:
@@ -191,11 +199,6 @@ class Preprocessor:
     def sides_of(self, box: Box, recorded: float | None) -> tuple[int, int]:
         """The height and width of `box` at the model's scale, before any limit on its size."""
         return zoomed(box, self.zoom(recorded))
-
-    def _may_have_learned(self, n_channels: int) -> bool:
-        if self.channels is not None:
-            return n_channels > max(self.channels)
-        return not self.format_1_channels or n_channels in self.format_1_channels
 
     def contrast_of(self, source: ImageSource) -> Contrast:
         ranges = source.contrasts()
@@ -214,7 +217,13 @@ class Preprocessor:
 
     def remarks_on_file(self, source: ImageSource) -> tuple[str, ...]:
         unscaled = self.pixel_size and source.pixel_size is None
-        return (*source.remarks, NO_PIXEL_SIZE) if unscaled else source.remarks
+        remarks = (*source.remarks, NO_PIXEL_SIZE) if unscaled else source.remarks
+        return (*remarks, MISREAD_FILES) if self._was_misread(source) else remarks
+
+    def _was_misread(self, source: ImageSource) -> bool:
+        if self.trained_in_format == FORMAT_1 and (level := level_of(source)) and level.is_minute:
+            return True
+        return self.trained_in_format is not None and source.misread_until >= self.trained_in_format
 
     def _remarks_on_scale(self, source: ImageSource) -> tuple[str, ...]:
         if self.pixel_size is not None or (zoom := self.zoom(source.pixel_size)) == 1:
@@ -239,19 +248,21 @@ class Preprocessor:
         """The remarks are on the image's mask, or on its field of view."""
         if self.tile is None:
             return self._fields(source)
-        zoom = self.zoom(source.pixel_size)
-        boxes = grid(source.shape, side := round(self.tile * zoom), round(self.overlap * zoom))
-        in_scan = boxes
+        boxes = in_scan = self.all_tiles(source)
         if isinstance(source, Cutout):
-            boxes = within(source, boxes, side)
+            boxes = within(source, boxes, round(self.tile * self.zoom(source.pixel_size)))
             in_scan, source = list(map(source.in_scan, boxes)), source.scan
         if self.mask is None:
             return boxes, ()
         scan = image.scan if isinstance(image, Region) else image
         mask, spanned, remarks = self.foreground_of(scan, source)
-        shares = foreground.covered_shares(mask, in_scan, spanned)
+        shares = masks.covered_shares(mask, in_scan, spanned)
         kept = [b for b, s in zip(boxes, shares, strict=True) if s and s >= self.min_foreground]
         return kept, remarks
+
+    def all_tiles(self, source: ImageSource) -> list[Box]:
+        zoom = self.zoom(source.pixel_size)
+        return grid(source.shape, round((self.tile or 0) * zoom), round(self.overlap * zoom))
 
     def _fields(self, source: ImageSource) -> tuple[list[Box], tuple[str, ...]]:
         """A model of whole images takes a wider field than its own in tiles."""
@@ -281,19 +292,9 @@ class Preprocessor:
         """The mask, the height and width that it spans in the scan's pixels, and any remarks."""
         if self.mask == foreground.AUTOMATIC:
             return (*foreground.found_in(source, self.channels), ())
-        mask, remarks = self._mask_file(str(self.mask), image, source)
-        return mask, source.shape[:2], remarks
-
-    def _mask_file(
-        self, pattern: str, image: ImageLike, source: ImageSource
-    ) -> tuple[Array, tuple[str, ...]]:
-        mask, remarks = foreground.read_mask(pattern, image, source.shape)
-        if self.format_1_channels is not None:
-            with suppress(ValueError):
-                former, _ = foreground.read_mask(pattern, image, source.shape, FORMAT_1)
-                if not np.array_equal(mask, former):
-                    return mask, (*remarks, MASK_CORRECTED)
-        return mask, remarks
+        mask, spanned, file = masks.read_mask(str(self.mask), image, source)
+        misread = [MISREAD_MASKS] if self._was_misread(file) else []
+        return mask, spanned, (*file.remarks, *misread)
 
     def converter(self, source: ImageSource) -> Callable[[Raster], Singles]:
         """Turns any region of `source` into pixels, by the levels of the whole."""
@@ -341,17 +342,8 @@ class Preprocessor:
         if not isinstance(image, str | os.PathLike):
             return []
         if self.mask in (None, foreground.AUTOMATIC):
-            return [file_of(image)]
-        return [file_of(image), foreground.mask_path(str(self.mask), image)]
-
-    def masks_among(self, images: Sequence[Any]) -> Array:
-        """Which of these are the masks of the others, and so no images in their own right."""
-        if self.mask in (None, foreground.AUTOMATIC) or not all(map(is_path, images)):
-            return np.zeros(len(images), bool)
-        own = [os.path.realpath(image) for image in images]
-        masks = [os.path.realpath(foreground.mask_path(str(self.mask), image)) for image in images]
-        of_others = {mask for mask, image in zip(masks, own, strict=True) if mask != image}
-        return np.array([image in of_others for image in own], bool)
+            return files_of(image)
+        return [*files_of(image), masks.mask_path(str(self.mask), image)]
 
 
 class EachAlone(Preprocessor):

@@ -12,6 +12,11 @@ ANOTHER_UNIT = (
     "the values seem to be in another unit than in training, so the image was scaled by its own. "
     "If their size tells the classes apart, give them in the training's unit."
 )
+MISREAD_FILES, MISREAD_MASKS = (
+    f"the mahavec that trained this model read such {kind} otherwise than this one does. If it "
+    "learned from any like them, train the model again."
+    for kind in ("files", "masks")
+)
 IN_TILES = "the field of view is larger than in training, so it was judged in tiles of that size."
 
 

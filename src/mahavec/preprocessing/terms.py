@@ -11,7 +11,7 @@ import numpy as np
 from mahavec.core.checks import check_count, check_number
 from mahavec.io.raster import ImageSource
 from mahavec.preprocessing.zoom import MOST_ZOOM, SAME_SIZE
-from mahavec.runtime.text import some_of
+from mahavec.runtime.text import counted, some_of
 
 # A network scales each image to one size, so the scale holds only if the field of view does too.
 # Within this ratio of their sides, two fields are alike.
@@ -28,10 +28,11 @@ class Terms:
     areas: tuple[int, int] | None = None
     usual_area: int | None = None  # Their median.
     channel_names: tuple[str, ...] = ()
+    n_signals: int | None = None  # The channels, if every image had as many, and not as colours.
 
     def __post_init__(self) -> None:
         check_number("pixel_size", self.pixel_size or 0)
-        for area in (*(self.areas or ()), self.usual_area or 1):
+        for area in (*(self.areas or ()), self.usual_area or 1, self.n_signals or 1):
             check_count("an area", area)
         if not all(isinstance(name, str) for name in self.channel_names):
             raise ValueError("the channels' names must be text.")
@@ -41,6 +42,14 @@ class Terms:
         least, most = self.areas or (area, area)
         factor = math.sqrt(min(max(area, least), most) / area)
         return 1 if 1 / _SAME_FIELD <= factor <= _SAME_FIELD else factor
+
+    def check_signals(self, source: ImageSource, image: str) -> None:
+        """A network would take any number of channels, and give a wrong answer."""
+        if self.n_signals not in (None, source.n_channels):
+            raise ValueError(
+                f"{image} has {counted(source.n_channels, 'channel')}, and the training's images "
+                f"had {self.n_signals}. If each channel is a file, set `channel_pattern`."
+            )
 
     def channel_order(
         self, source: ImageSource, used: Sequence[int] | None, image: str

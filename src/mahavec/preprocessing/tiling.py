@@ -5,6 +5,7 @@ from itertools import compress
 
 from mahavec.io.raster import Box
 from mahavec.io.regions import Cutout
+from mahavec.runtime.limits import TILES
 
 USUAL_TILE = 224  # The side of the pictures that most networks learned from.
 _INSIDE = 0.75  # So much of a tile must lie within an annotated region.
@@ -15,6 +16,7 @@ def grid(shape: Sequence[int], side: int, overlap: int) -> list[Box]:
     height, width = shape[:2]
     size = (min(side, width), min(side, height))
     tops, lefts = (_starts(length, side, overlap) for length in (height, width))
+    TILES.check(len(tops) * len(lefts), "the scan")
     return [Box(left, top, *size) for top in tops for left in lefts]
 
 

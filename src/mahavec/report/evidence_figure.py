@@ -1,7 +1,6 @@
 """The picture that `mahavec explain` writes."""
 
 import textwrap
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from mahavec.anomalies.anomaly_map import AnomalyMap
 from mahavec.core.arrays import Array, Singles
 from mahavec.models.explanation import Explanation
 from mahavec.preprocessing.display import displayable
+from mahavec.report.fonts import fonts_for
 from mahavec.report.pictures import AGAINST, FOR, departure_overlay, evidence_overlay
 from mahavec.runtime.files import PathLike, atomic_write
 from mahavec.runtime.text import printable
@@ -53,16 +53,21 @@ def _write_pair(
     answer: str = "",
 ) -> None:
     height, width = pixels.shape[:2]
-    figure = Figure((11, 1.3 + 5.4 * min(max(height / width, 0.2), 1.3)), layout="constrained")
-    panels = ((displayable(pixels), printable(title)), (overlay, caption))
-    for axes, (picture, heading) in zip(figure.subplots(1, 2), panels, strict=True):
-        axes.imshow(picture)
-        axes.set_title(heading, parse_math=False)  # A label may hold dollar signs.
-        axes.set_axis_off()
-    if answer:
-        figure.suptitle(textwrap.fill(printable(answer), 100), parse_math=False, fontweight="bold")
-    handles = [Patch(color=colour, label=meaning) for meaning, colour in keys.items()]
-    figure.legend(handles=handles, loc="outside lower right", ncols=2, frameon=False)
-    with atomic_write(path) as stream, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(stream, format=format_for(path), dpi=120)
+    with fonts_for(title, caption, answer) as undrawable:
+        title, caption, answer = (
+            printable(t).translate(undrawable) for t in (title, caption, answer)
+        )
+        figure = Figure((11, 1.3 + 5.4 * min(max(height / width, 0.2), 1.3)), layout="constrained")
+        panels = ((displayable(pixels), title), (overlay, caption))
+        for axes, (picture, heading) in zip(figure.subplots(1, 2), panels, strict=True):
+            axes.imshow(picture)
+            axes.set_title(
+                textwrap.fill(heading, 56), parse_math=False
+            )  # It may hold dollar signs.
+            axes.set_axis_off()
+        if answer:
+            figure.suptitle(textwrap.fill(answer, 100), parse_math=False, fontweight="bold")
+        handles = [Patch(color=colour, label=meaning) for meaning, colour in keys.items()]
+        figure.legend(handles=handles, loc="outside lower right", ncols=2, frameon=False)
+        with atomic_write(path) as stream:
+            figure.savefig(stream, format=format_for(path), dpi=120)

@@ -1,15 +1,15 @@
 """Text for people: counts, lists, and users' own text made harmless."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from inspect import signature
 from typing import Any
 
-# Control characters, the marks that reverse the direction of text, and undecodable bytes.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, the marks that reverse the direction of text, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
-_NAMED = 5
+_NAMED, _LINES = 5, 20
 
 
 def printable(text: object) -> str:
@@ -25,6 +25,16 @@ def some_of(items: Iterable[str], most: int = _NAMED) -> str:
     items = list(items)
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def first_lines(lines: Sequence[str], noun: str = "more") -> list[str]:
+    rest = [f"… and {len(lines) - _LINES:,} {noun}."] if len(lines) > _LINES else []
+    return [*lines[:_LINES], *rest]
+
+
+def in_numerical_order(name: str) -> str:
+    """A key by which 2 sorts before 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
 def joined(items: Iterable[str]) -> str:

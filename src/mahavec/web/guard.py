@@ -15,7 +15,7 @@ from mahavec.web.application import refusal
 
 MOST_AT_ONCE = 64
 _LARGEST_AT_ONCE = 8  # The bodies under way may hold as much as so many of the largest.
-_SECONDS_OF_SILENCE = 10
+SECONDS_OF_SILENCE, STALLED = 10, "the request stopped halfway. Send it again."
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -50,9 +50,9 @@ class Guard:
         async def receive_within_limits() -> Message:
             nonlocal taken
             try:
-                message = await asyncio.wait_for(receive(), _SECONDS_OF_SILENCE)
+                message = await asyncio.wait_for(receive(), SECONDS_OF_SILENCE)
             except TimeoutError:
-                raise HTTPException(408, "the request stopped halfway. Send it again.") from None
+                raise HTTPException(408, STALLED, {"Connection": "close"}) from None
             taken += (size := len(message.get("body", b"")))
             self._n_bytes += size
             self._check_size(taken)
@@ -70,7 +70,7 @@ class Guard:
             self._check_sender(request)
             self._check_size(int(request.headers.get("content-length", 0)))
             if request.method == "POST" and self._n_requests >= MOST_AT_ONCE:
-                raise _busy()
+                raise _busy(f"{MOST_AT_ONCE} requests are waiting")
         except HTTPException as error:
             await refusal(error)(scope, receive, send_with_headers)
             return
@@ -110,8 +110,8 @@ class Guard:
                 f"the request has over {self.most_bytes:,} bytes. Send less at a time, or start "
                 f"the server with a higher {REQUEST_BYTES.variable}.",
             )
-        if n_bytes and self._n_bytes > _LARGEST_AT_ONCE * self.most_bytes:
-            raise _busy()
+        if n_bytes and self._n_bytes > (most := _LARGEST_AT_ONCE * self.most_bytes):
+            raise _busy(f"the requests that are waiting hold over {most:,} bytes")
 
 
 def _name_in(host: str) -> str:
@@ -121,6 +121,5 @@ def _name_in(host: str) -> str:
         return ""
 
 
-def _busy() -> HTTPException:
-    text = "too many requests are waiting. Send fewer at once, and try again."
-    return HTTPException(503, text, {"Retry-After": "1"})
+def _busy(cause: str) -> HTTPException:
+    return HTTPException(503, f"{cause}. Send fewer at once, and try again.", {"Retry-After": "1"})

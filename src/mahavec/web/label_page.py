@@ -9,7 +9,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 
-from mahavec.io.naming import file_of
+from mahavec.io.naming import files_of
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, OutdatedError, Session
 from mahavec.preprocessing.display import for_the_eye, picture_bytes
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
@@ -135,7 +135,7 @@ def _add_pictures(app: FastAPI, session: Session, reword: Callable[[str], str]) 
 
     @app.get("/images/{key}/small")
     async def small(key: str) -> Response:
-        content = await of_image(key, lambda file: thumbnail(file, stamp([file_of(file)])))
+        content = await of_image(key, lambda file: thumbnail(file, stamp(files_of(file))))
         return Response(content, media_type="image/jpeg")
 
     @app.get("/images/{key}/large")

@@ -15,7 +15,7 @@ from mahavec.features.backbones.official import (
     official_folder,
     official_of,
 )
-from mahavec.features.backbones.weight_files import is_plain_dinov2
+from mahavec.features.backbones.weight_files import check_whole, is_plain_dinov2
 from mahavec.runtime.devices import torch_device, uses_torch
 
 _KEPT_BACKBONES = 3
@@ -31,7 +31,10 @@ def quickest_precision(model: Any, device: Any) -> str:
 def _has_onnx_graph(model: Any) -> bool:
     if not isinstance(model, str | os.PathLike):
         return False
-    return official_of(os.fspath(model)) is not None or is_plain_dinov2(Path(model).expanduser())
+    if official_of(os.fspath(model)) is not None:
+        return True
+    check_whole(folder := Path(model).expanduser())
+    return is_plain_dinov2(folder)
 
 
 def is_at_hand(model: str) -> bool:

@@ -6,7 +6,14 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from mahavec.features.backbones.weight_files import CONFIG, PROCESSING, WEIGHTS, hub
+from mahavec.features.backbones.weight_files import (
+    CONFIG,
+    PROCESSING,
+    WEIGHTS,
+    check_whole,
+    hub,
+    lack_of_room,
+)
 from mahavec.runtime.files import new_folder
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
@@ -86,6 +93,7 @@ def official_folder(official: Official) -> Path:
 
 
 def check_digest(official: Official, folder: Path) -> None:
+    check_whole(folder)
     with (path := folder / WEIGHTS).open("rb") as file:
         found = hashlib.file_digest(file, "sha256").hexdigest()
     if found != official.sha256:
@@ -121,6 +129,8 @@ def _download(official: Official) -> Path:
         for name in _FILES:
             path = client.hf_hub_download(official.repository, name, **anonymous)
     except Exception as error:  # The client and its transports each have their own.
+        if on_disk := lack_of_room(error):
+            raise OSError(f"cannot keep the network {official.repository}: {on_disk}") from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise OSError(
             f"cannot load the backbone {official.repository}, which is not on this machine and "

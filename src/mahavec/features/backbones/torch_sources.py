@@ -19,8 +19,10 @@ from mahavec.features.backbones.backbone import IMAGENET, Normalization
 from mahavec.features.backbones.weight_files import (
     CONFIG,
     WEIGHTS,
+    check_whole,
     find_file,
     hub,
+    lack_of_room,
     needs_login,
     offline_first,
     recorded_normalization,
@@ -58,12 +60,15 @@ def from_name(name: str) -> Network:
     """No code from the repository is ever run."""
     folder = Path(name).expanduser()
     hub()  # transformers and timm download through it.
+    check_whole(folder)
     try:
         with _quiet():
             return _load(str(folder) if folder.is_dir() else _repository(name))
     except ImportError:
         raise
     except Exception as error:  # The hub's client, timm and transformers each have their own.
+        if not folder.is_dir() and (on_disk := lack_of_room(error)):
+            raise OSError(f"cannot keep the backbone {name}: {on_disk}") from error
         if needs_login(error):
             raise OSError(
                 f"cannot load the backbone {name}: {' '.join(str(error).split())}\n"

@@ -1,5 +1,6 @@
 """A network's files, in a folder or on Hugging Face."""
 
+import errno
 import json
 import os
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import safetensors
 from mahavec.features.backbones.backbone import Normalization
 
 CONFIG, PROCESSING, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
+_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR, errno.EFBIG)
 _USUAL_DINOV2 = {"hidden_act": "gelu", "qkv_bias": True, "use_swiglu_ffn": False}
 
 
@@ -81,6 +83,35 @@ def recorded_normalization(source: str) -> Normalization | None:
     if settings.get("do_normalize") is False:
         return (0.0,) * 3, (1.0,) * 3
     return (settings["image_mean"], settings["image_std"]) if "image_mean" in settings else None
+
+
+def check_whole(folder: Path) -> None:
+    """A copy or a download may have stopped halfway."""
+    for name in (CONFIG, PROCESSING, WEIGHTS):
+        try:
+            if (path := folder / name).is_file() and name == WEIGHTS:
+                with safetensors.safe_open(path, framework="numpy"):
+                    pass
+            elif path.is_file():
+                json.loads(path.read_bytes())
+        except (ValueError, safetensors.SafetensorError):
+            raise ValueError(
+                f"the network's file {path} is cut short, or damaged. Copy it again; or if it was "
+                f"downloaded, delete {path.resolve()}, and it will be fetched anew."
+            ) from None
+
+
+def lack_of_room(error: BaseException | None) -> str | None:
+    """The cause and the remedy, if a download failed on this machine's disk."""
+    while error is not None:
+        for number in _OF_THE_DISK:
+            if os.strerror(number) in str(error) or getattr(error, "errno", None) == number:
+                return (
+                    f"{hub().constants.HF_HUB_CACHE} cannot be written ({os.strerror(number)}).\n"
+                    "Make room there, or set HF_HUB_CACHE to another folder."
+                )
+        error = error.__cause__
+    return None
 
 
 def is_plain_dinov2(folder: Path) -> bool:

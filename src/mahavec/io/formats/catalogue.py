@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -11,9 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from mahavec.io.chunks import exceeds_depth
 from mahavec.io.naming import has_file, split_scene
-from mahavec.io.raster import UnusableImageError
-from mahavec.io.scenes import Scene
+from mahavec.io.raster import FORMAT_2, UnusableImageError
+from mahavec.io.scenes import SIDE_PICTURE, Recorded, Scene, one_of
 from mahavec.runtime.files import version_of
 from mahavec.runtime.limits import PAGES
 
@@ -21,7 +23,7 @@ INSTALL = "Install mahavec's extra 'formats': in its folder, run pip install '.[
 if sys.version_info >= (3, 14):
     INSTALL += " (for CZI, under Python 3.13 or earlier)"
 START = 1024  # So many of a file's first bytes show its format.
-_TIFF_SUFFIXES = (".tif", ".tiff", ".svs", ".btf")
+_TIFF_SUFFIXES = (".tif", ".tiff", ".svs", ".btf", ".qptiff")
 
 
 class Format(NamedTuple):
@@ -43,6 +45,21 @@ class Format(NamedTuple):
         PAGES.check(len(scenes))
         return scenes
 
+    def open_scene(self, file: Path, number: int | None, closing: ExitStack) -> Scene:
+        """All scenes and planes of a file get one white."""
+        scenes = self.open_scenes(file, closing)
+        if number is None and len(scenes) > 1 and len(own := _own_scenes(file, len(scenes))) == 1:
+            number = own[0]
+        scene = one_of(scenes, number)()
+        recorded = scene.interpret
+        if not isinstance(recorded, Recorded) or not recorded.bits:
+            return scene
+        if not _exceeds_depth(self, file.absolute(), version_of(file)):
+            return scene
+        if len(scenes) * scene.n_planes > 1:  # Each plane then had a white of its own.
+            recorded = replace(recorded, misread_until=FORMAT_2)
+        return scene._replace(interpret=replace(recorded, bits=None))
+
     def module(self) -> ModuleType:
         try:
             return import_module(f"mahavec.io.formats.{self.reader}")
@@ -52,7 +69,14 @@ class Format(NamedTuple):
             ) from None
 
 
-DICOM = Format("DICOM", (".dcm", ".dicom"), "pydicom", "dicom", rb".{128}DICM", has_scenes=False)
+DICOM = Format(
+    "DICOM",
+    (".dcm", ".dicom", ".dic", ".ima"),
+    "pydicom",
+    "dicom",
+    rb".{128}DICM",
+    has_scenes=False,
+)
 FORMATS = (
     Format("CZI", (".czi",), "pylibCZIrw", "zeiss", rb"ZISRAWFILE", in_chunks=True),
     Format("ND2", (".nd2",), "nd2", "nikon", rb"\xda\xce\xbe\x0a"),
@@ -99,7 +123,21 @@ def images_in(file: Path) -> list[Path]:
     if (kind := by_name(file)) and kind.has_scenes and has_file(file):
         with suppress(Exception):  # Whatever is wrong with the file is said when it is read.
             count = _count(kind, file.absolute(), version_of(file))
-    return [file.with_name(f"{file.name}#{n}") for n in range(count)] if count > 1 else [file]
+    own = _own_scenes(file, count) if count > 1 else []
+    return [file.with_name(f"{file.name}#{n}") for n in own] if len(own) > 1 else [file]
+
+
+def _own_scenes(file: Path, count: int) -> list[int]:
+    """Their numbers, less those of a scanner's side pictures."""
+    origins = dict(enumerate(_origins_of(file)))
+    own = [n for n in range(count) if not origins.get(n, {}).get(SIDE_PICTURE)]
+    return own or list(range(count))
+
+
+@lru_cache(maxsize=2**14)
+def _exceeds_depth(kind: Format, file: Path, _version: object) -> bool:
+    with ExitStack() as closing:
+        return exceeds_depth(kind.open_scenes(file, closing))
 
 
 @lru_cache(maxsize=2**14)
@@ -111,11 +149,18 @@ def _count(kind: Format, file: Path, _version: object) -> int:
 def origin_of(image: Path) -> dict[str, str]:
     """The patient, the well and so on, as far as the file's header names them."""
     file, scene = split_scene(image)
+    origins = _origins_of(file)
+    if scene is None:
+        scene = _own_scenes(file, len(origins))[0] if origins else 0
+    return origins[scene] if scene < len(origins) else {}
+
+
+def _origins_of(file: Path) -> list[dict[str, str]]:
     if kind := by_name(file):
         with suppress(Exception):  # Whatever is wrong with the file is said when it is read.
             # A store's own time will do. `version_of` would visit all its chunks for each scene.
-            return _origins(kind, file.absolute(), file.stat().st_mtime_ns)[scene or 0]
-    return {}
+            return _origins(kind, file.absolute(), file.stat().st_mtime_ns)
+    return []
 
 
 @lru_cache(maxsize=2**14)

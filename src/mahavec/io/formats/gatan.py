@@ -10,7 +10,7 @@ from ncempy.io import dm
 
 from mahavec.io.raster import UnusableImageError
 from mahavec.io.scenes import Recorded, Scene
-from mahavec.io.units import in_micrometres
+from mahavec.io.units import Spacing, in_micrometres
 
 
 def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
@@ -26,5 +26,8 @@ def _scene(file: Any, number: int, place: int) -> Scene:
         raise UnusableImageError("it holds a spectrum or a profile, and no image. Remove it.")
     height, width = values.shape[-2:]
     planes, first = values.reshape(-1, height, width), int(sum(file.dataShape[:place]))
-    size = in_micrometres(float(file.scale[first]), file.scaleUnit[first])
-    return Scene.of_planes((height, width, 1), len(planes), planes.__getitem__, Recorded(size))
+    across, down = (
+        in_micrometres(float(file.scale[n]), file.scaleUnit[n]) for n in (first, first + 1)
+    )
+    recorded = Recorded(Spacing.of(across, down))
+    return Scene.of_planes((height, width, 1), len(planes), planes.__getitem__, recorded)

@@ -12,8 +12,8 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import UnusableImageError
-from mahavec.io.scenes import Recorded, Scene
-from mahavec.io.units import in_micrometres
+from mahavec.io.scenes import NAME, Recorded, Scene
+from mahavec.io.units import Spacing
 
 _FIELD = "M"
 
@@ -25,6 +25,13 @@ def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
         for image in file.images
         for field in range(image.sizes.get(_FIELD, 1))
     ]
+
+
+def origins(path: Path) -> list[dict[str, str]]:
+    with liffile.LifFile(path) as file:
+        return [
+            {NAME: image.path} for image in file.images for _ in range(image.sizes.get(_FIELD, 1))
+        ]
 
 
 def _scene(image: Any, field: int) -> Scene:
@@ -45,9 +52,9 @@ def _scene(image: Any, field: int) -> Scene:
 
     depths = image.xml_element.findall("./Data/Image/ImageDescription/Channels/ChannelDescription")
     bits = max((int(each.get("Resolution", 0)) for each in depths), default=0)
-    along = image.coords.get("X", ())
-    size = in_micrometres(abs(float(along[1] - along[0])), "m") if len(along) > 1 else None
+    sides = (image.coords.get(axis, ()) for axis in "XY")
+    width, height = (abs(float(each[1] - each[0])) if len(each) > 1 else None for each in sides)
     shape = (sizes["Y"], sizes["X"], len(channels) * sizes.get("S", 1))
     names = tuple(map(str, image.coords.get("C", ())))
-    recorded = Recorded(size, bits, rgb="S" in sizes, channel_names=names)
+    recorded = Recorded(Spacing.of(width, height, "m"), bits, rgb="S" in sizes, channel_names=names)
     return Scene.of_planes(shape, math.prod(stacked.values()), plane, recorded)

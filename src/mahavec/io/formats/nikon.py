@@ -10,7 +10,9 @@ import nd2
 import numpy as np
 
 from mahavec.core.arrays import Array
+from mahavec.io.raster import FORMAT_2
 from mahavec.io.scenes import Recorded, Scene
+from mahavec.io.units import Spacing
 
 
 def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
@@ -21,22 +23,23 @@ def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
 def _scene(file: Any, position: int) -> Scene:
     frames = [n for n, place in enumerate(file.loop_indices) if place.get("P", 0) == position]
     channels, height, width, samples = (file.sizes.get(axis, 1) for axis in "CYXS")
+    is_bgr = samples == 3 and not file.is_legacy  # The legacy kind holds JPEG 2000, in RGB.
 
     def plane(number: int) -> Array:
         frame = file.read_frame(frames[number]).reshape(channels, height, width, samples)
-        return np.moveaxis(np.asarray(frame), 0, 2)
+        return np.moveaxis(np.asarray(frame[..., ::-1] if is_bgr else frame), 0, 2)
 
     bits, names = file.attributes.bitsPerComponentSignificant, _channel_names(file)
-    recorded = Recorded(_pixel_size(file), bits, file.is_rgb, channel_names=names)
+    recorded = Recorded(_spacing(file), bits, file.is_rgb, names, FORMAT_2 if is_bgr else 0)
     return Scene.of_planes((height, width, channels * samples), len(frames), plane, recorded)
 
 
-def _pixel_size(file: Any) -> float | None:
+def _spacing(file: Any) -> Spacing:
     """The library gives 1 for a microscope that was never calibrated."""
     with suppress(AttributeError, LookupError, TypeError):
         if file.metadata.channels[0].volume.axesCalibrated[0]:
-            return float(file.voxel_size().x)
-    return None
+            return Spacing.of(*file.voxel_size()[:2])
+    return Spacing()
 
 
 def _channel_names(file: Any) -> tuple[str, ...]:

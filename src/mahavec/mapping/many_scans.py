@@ -1,0 +1,56 @@
+"""The maps of several scans in one folder, with one table of their areas."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from mahavec.datasets.layout import paths_from_common_folder
+from mahavec.exceptions import collected_warnings, warn
+from mahavec.io.naming import split_scene
+from mahavec.io.spreadsheet import write_csv
+from mahavec.mapping.scan_map import AREAS, FILES, LEFT_OUT, ScanMap, tables_of
+from mahavec.preprocessing.inspection import explained
+from mahavec.preprocessing.tiles import IMAGE_ERRORS
+from mahavec.runtime.results import results_folder
+
+
+def map_each(
+    scans: Sequence[Path],
+    map_one: Callable[[Path], ScanMap],
+    folder: Path,
+    report: Callable[[Path, ScanMap], None],
+) -> list[str]:
+    """Each scan gets a folder of its own. One that fails stops no other; its error is returned."""
+    tables, errors = dict[str, list[Sequence[object]]](), list[str]()
+    with results_folder(folder, FILES) as draft:
+        for scan, name in zip(scans, _folder_names(scans), strict=True):
+            try:
+                with collected_warnings() as warnings:
+                    found = map_one(scan)
+            except IMAGE_ERRORS as error:
+                errors.append(explained(error, scan, 0).replace("\n", " "))
+                continue
+            warn(*(text if str(scan) in text else f"{scan}: {text}" for text in warnings))
+            found.save(draft / name)
+            report(scan, found)
+            for file, (header, *rows) in tables_of(found).items():
+                tables.setdefault(file, [("image", *header)]).extend((scan, *row) for row in rows)
+        if not tables:
+            raise ValueError(errors[0])
+        for file in (AREAS, LEFT_OUT):
+            write_csv(tables[file], draft / file)
+    return errors
+
+
+def _folder_names(scans: Sequence[Path]) -> Iterator[str]:
+    """Each scan's path from the folder that holds them all, less its extension."""
+    taken = Counter(FILES)
+    for scan, path in zip(scans, paths_from_common_folder(scans), strict=True):
+        file, scene = split_scene(scan)
+        stem = file.stem.removesuffix(".ome") + ("" if scene is None else f"#{scene}")
+        name = wanted = "_".join([*path.parts[:-1], stem]).lstrip(".")[:100]
+        while taken[name.casefold()]:
+            taken[wanted.casefold()] += 1
+            name = f"{wanted}-{taken[wanted.casefold()]}"
+        taken[name.casefold()] += 1
+        yield name
