@@ -22,7 +22,7 @@ from mahavec.embedding.recipes import ENCODINGS, METHODS
 from mahavec.evaluation.results import record_of
 from mahavec.labelling.label_table import table_bytes
 from mahavec.labelling.labels import Entry, Labels
-from mahavec.mapping.scan_map import AREA_COLUMNS
+from mahavec.mapping.scan_map import AREA_COLUMNS, LEFT_OUT_COLUMNS
 from mahavec.report.anomaly_table import AnomalyTable
 from mahavec.report.charts import charts_of
 from mahavec.report.prediction_table import Table
@@ -131,6 +131,7 @@ def surface():
     yield from keys("json of train", training_json(model, audit))
     yield f"columns of suspects: {','.join(mv.Suspect._fields)}"
     yield f"columns of areas: {','.join(AREA_COLUMNS)}"
+    yield f"columns of what is left out: {','.join(LEFT_OUT_COLUMNS)}"
     yield f"columns of similar: {','.join(SIMILAR)}"
     table = table_bytes(Labels({"a": Entry(group="g")}), Path("labels.csv"), Path.cwd())
     yield f"columns of labels: {table.decode().splitlines()[0]}"
@@ -149,7 +150,7 @@ def surface():
     yield from (f"labelled_how {getattr(provenance, name)}" for name in HOWS.split())
     with tempfile.TemporaryDirectory() as folder:
         mv.map_scan(detector, images[0]).save(folder)
-        yield from (f"file of a map: {path.name}" for path in Path(folder).iterdir())
+        yield from (f"file of a map: {path.name}" for path in Path(folder).glob("[!.]*"))
     for name, chart in (*charts_of(evaluation), *charts_of(of_two)):
         if not name.startswith("confusion"):
             yield f"columns of {name}: {','.join(chart.rows[0])}"

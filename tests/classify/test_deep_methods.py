@@ -200,5 +200,5 @@ def test_the_fifth_channel_can_carry_the_class(cache):
     assert_array_equal(model.predict(new := stained(NEW, 1)), NEW_LABELS)
     found = model.explain(new[0])
     assert found.heatmap.sum() + found.bias == pytest.approx(found.score, abs=1e-4)
-    with pytest.raises(ValueError, match="number of channels, of its training"):
+    with pytest.raises(ValueError, match="has 1 channel, and the training's images had 5"):
         model.predict(NEW)

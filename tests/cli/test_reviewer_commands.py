@@ -104,7 +104,7 @@ def test_suspects_and_figures_hold_the_numbers_of_the_json(run):
 
     figures = Path("paper/figures")
     names = {"confusion", "roc", "calibration", "learning-curve"}
-    assert {file.name for file in figures.iterdir()} == {
+    assert {file.name for file in figures.glob("[!.]*")} == {
         f"{name}.{kind}" for name in names for kind in ("svg", "csv")
     }
     counts = [list(map(int, list(row.values())[1:])) for row in rows_of(figures / "confusion.csv")]

@@ -45,7 +45,15 @@ def names_in(source, **options):
         ("field{f}_c{c}.png", "123"),
         ("xy0{f}c{c}.tif", "123"),
         ("C{c}-well{f}.tif", "123"),
-        ("series{f}_ch{c}.png", ["2", "9", "10"]),
+        ("series{f}_ch{c}.png", ["8", "9", "10"]),
+        ("B0{f}_{c}.tif", ["ch1_DAPI", "ch2_GFP", "ch3_Cy5"]),
+        ("B{f}_02_{c}_001.tif", ["1_1_Bright Field", "2_1_DAPI", "3_1_GFP"]),
+        ("exp_b0s{f}c{c}x0-1388y0-1040.tif", "012"),
+        ("exp_w{c}_s{f}.TIF", ["1CSU_405", "2CSU_488", "3CSU_561"]),
+        ("W0001F000{f}T0001Z001C{c}.tif", "123"),
+        ("exp_XY0{f}C{c}.tif", "123"),
+        ("{c}_B0{f}.tif", ["DAPI", "GFP", "Phalloidin"]),
+        ("B0{f}_{c}.tif", ["405", "488", "561"]),
         ("mouse{f}_{c}.png", ["Cy5", "DAPI", "GFP"]),
     ],
 )
@@ -86,6 +94,10 @@ def test_tinted_exports_are_channels_and_their_overlay_is_left_out(tmp_path):
         ("leaf{f}_c{c}.png", "12", False),
         ("mouse{f}_w{c}.tif", "123", True),
         ("B0{f}_d{c}.tif", "037", True),
+        ("leaf{f}_d{c}.png", "123", False),
+        ("B0{f}_{c}.tif", ["Actin", "DAPI", "GFP"], True),
+        ("B0{f}_f1_d{c}.tif", "037", True),
+        ("P0{f}_w{c}.png", ["0", "6", "12"], False),
     ],
 )
 def test_a_doubt_is_refused_with_both_ways_out(tmp_path, form, parts, deep):

@@ -37,7 +37,14 @@ def corners(polygon):
 
 @pytest.mark.parametrize(
     "name",
-    ["s1.ome.tif - Image0.geojson", "s1.ome.tif.geojson", "s1.GeoJSON", "s1.json", "s1.ome.json"],
+    [
+        "s1.ome.tif - Image0.geojson",
+        "s1.ome.tif.geojson",
+        "s1.GeoJSON",
+        "s1.json",
+        "s1.ome.json",
+        "s1_annotations.geojson",
+    ],
 )
 def test_geojson_is_found_under_any_usual_name(scan, name):
     write_geojson(scan.with_name(name), BOTH)
@@ -75,6 +82,32 @@ def test_a_scene_of_lif_is_found_by_its_name(data, tmp_path):
     write_geojson(tmp_path / "p.lif - x_y_lambdaExc.geojson", BOTH)
     with pytest.warns(mv.MahavecWarning, match="2 scans without annotations"):
         assert mv.load_images(tmp_path).images[0].scan.name == "p.lif#1"
+
+
+def test_no_file_of_outlines_is_passed_over_in_silence(scan):
+    write_geojson(scan.with_name("regions.geojson"), BOTH)
+    with pytest.raises(ValueError, match=r"regions.geojson holds outlines, but is called after no"):
+        areas(scan.parent)
+    write_geojson(scan.with_name("s1.geojson"), BOTH[:1])
+    write_geojson(scan.with_name("s1 - b.geojson"), BOTH[1:])
+    with pytest.raises(ValueError, match=r"may be s1.geojson, s1 - b.geojson"):
+        areas(scan.parent)
+
+
+def test_numbered_grades_and_comments_are_not_taken_for_what_they_resemble(scan):
+    drawn = zip(("grade", "grade-3"), (LEFT, RIGHT), strict=True)
+    roiwrite(scan.with_name("s1.zip"), [ImagejRoi.frompoints(corners(p), name=n) for n, p in drawn])
+    assert [label for label, _ in areas(scan)] == ["grade", "grade-3"]
+    regions = "".join(
+        f'<Region Text="{text}"><Vertices>'
+        + "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in corners(shape))
+        + "</Vertices></Region>"
+        for text, shape in (("", LEFT), ("look again", RIGHT))
+    )
+    scan.with_name("s1.xml").write_text(
+        f"<Annotations><Annotation><Regions>{regions}</Regions></Annotation></Annotations>"
+    )
+    assert [label for label, _ in areas(scan, annotations="{stem}.xml")] == ["Layer 1"] * 2
 
 
 def test_the_cells_of_old_qupath_are_not_cut_out(scan):
@@ -234,6 +267,7 @@ def test_an_archive_of_geojson_and_an_empty_collection_say_so(scan):
         archive.writestr("s1.geojson", SQUARE)
     with pytest.raises(ValueError, match="unpack it"):
         mv.load_images(scan)
+    scan.with_name("s1.zip").unlink()
     write_geojson(scan.with_name("s1.geojson"), [])
     with (
         pytest.warns(mv.MahavecWarning, match="holds no annotations"),

@@ -103,6 +103,7 @@ CASES = {
     "blue pen": (marked((25, 55, 165), 36), "pen"),
     "black pen": (marked((25, 25, 30), 36), "pen"),
     "red pen": (marked((205, 35, 45), 36), "pen"),
+    "violet pen": (marked((100, 35, 165), 44), "pen"),
     "thin pen": (marked((15, 115, 75), 10), "pen"),
     "pale stroma": (pale, ""),
     "uneven light": (shaded, ""),
@@ -121,6 +122,31 @@ def test_only_the_tissue_is_measured(model, name):
     assert found.areas.sum() + sum(found.left_out.values()) == np.prod(SHAPE)
     if name not in ("pale stroma", "JPEG"):  # The model has seen no such tissue, and may err.
         assert found.shares == pytest.approx([0.5, 0.5], abs=0.06)
+
+
+@pytest.mark.filterwarnings("ignore::mahavec.MahavecWarning")
+def test_ink_is_left_out_by_a_model_that_finds_nothing_unusual(model):
+    rng, lenient = np.random.default_rng(1), copy(model).set_params(false_alarms=1e-300)
+    found = mv.map_scan(lenient, marked((15, 115, 75), 50)(slide(rng), rng))
+    assert found.areas.sum() == pytest.approx(2 * AREA, rel=0.03)
+
+
+@pytest.mark.filterwarnings("ignore:.*unlike every class")
+@pytest.mark.parametrize("width", [38, 70])
+def test_fat_keeps_its_insides_and_the_glass_around_it_goes(width):
+    rng = np.random.default_rng(7)
+
+    def fat(shape, shift):
+        ys, xs = np.indices(shape) + rng.integers(0, shift + 1, (2, 1, 1))
+        return np.where(((ys % width < 3) | (xs % width < 3))[..., None], (215, 140, 175), GLASS)
+
+    crop = (TILE, TILE)
+    kinds = {"fat": lambda: fat(crop, width), "stroma": lambda: tissue("stroma", crop, rng)}
+    values, side = np.full((720, 720, 3), float(GLASS)), 6 * width + 3
+    values[150 : 150 + side, 100:200] = tissue("stroma", (side, 100), rng)
+    values[150 : 150 + side, 200 : 200 + side] = fat((side, side), 0)
+    found = mv.map_scan(fitted(kinds, rng), camera(values, rng))
+    assert found.areas.sum() == pytest.approx(side * (side + 100), rel=0.1)
 
 
 def test_glass_that_strayed_into_the_training_is_left_out_too():

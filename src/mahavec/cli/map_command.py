@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from mahavec.mapping.scan_map import ScanMap
 
+_IF_ALL_SPECIMEN = "If the background is a smooth part of the specimen, add --whole."
+
 
 @with_groups(loading=LOADING, table=without(without(LABEL_TABLE, "label_column"), "group_column"))
 def map_command(
@@ -110,6 +112,8 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
         each = joined(f"{reason} {share:.1%}" for reason, share in shares.items())
         reasons = each if len(shares) > 1 else next(iter(shares))
         say(f"{sum(shares.values()):.1%} of the scan is in no share: {reasons}.")
+        if "background" in shares:
+            say(_IF_ALL_SPECIMEN)
     say(f"The map is in {output}. Look at {output / PICTURE} first.")
     if um2 is None:
         tell("note", f"{scan} records no pixel size, so the areas are in pixels alone.")
@@ -125,16 +129,21 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
     from mahavec.mapping.scan_map import AREAS, PICTURE, scan_area
 
     labels, rows, damaged = list[str](), list[list[object]](), list[str]()
+    with_background = list[Path]()
 
     def report(scan: Path, found: "ScanMap") -> None:
         labels[:] = found.labels
         left_out = sum(found.left_out.values()) / scan_area(found)
         rows.append([scan, *_shares_of(found), f"{left_out:.1%}"])
+        if "background" in found.left_out:
+            with_background.append(scan)
         if found.problems:
             damaged.append(f"{scan} has parts that could not be read, and its areas lack those.")
 
     errors = map_each(scans, map_one, output, report)
     show_table(["scan", *labels, "left out"], rows)
+    if with_background:
+        say(_IF_ALL_SPECIMEN)
     say(f"The areas are in {output / AREAS}. Look at the {PICTURE} in each scan's folder first.")
     if failures := errors + damaged:
         heading = f"{len(failures):,} of {counted(len(scans), 'scan')} could not be mapped whole:"

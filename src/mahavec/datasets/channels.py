@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,22 +18,32 @@ from mahavec.io.raster import Raster
 from mahavec.io.slides import open_file
 from mahavec.runtime.text import counted, in_numerical_order, some_of
 
-_DYES = r"dapi|hoechst\d*|e?[gcyr]fp|fitc|tritc|cy\d|mcherry|tx ?red|af\d{3}|bf|dic"
+_DYES = (
+    r"dapi|hoechst\d*|e?[gcyr]fp|fitc|tritc|cy\d(?:\.5)?|mcherry|t(?:x|exas) ?red|af\d{3}"
+    r"|phalloidin|bf|dic|trans"
+)
 # The last group of each is the channel. Any other changes along with it.
 _CERTAIN = (
+    rf"(?i)[-_ .\d]ch[-_]?(\d+[-_ ](?:{_DYES}))(?=[-_ .])",
     r"(?i)[-_ .\d]ch(?:annel)?[-_]?(\d+)(?=sk\d|[-_ .])",  # Opera, Keyence and LAS X
     r"L\d\dA(\d\d)Z\d+C(\d\d)(?=\.)",  # Yokogawa
-    r"f\d+_?d(\d)(?=\.)",  # Cellomics and EVOS
+    r"F\d+T\d+Z\d+C(\d+)(?=\.)",  # Yokogawa's CQ1
+    r"(?<![a-z])f\d+_?d(\d)(?=\.)",  # Cellomics and EVOS
     r" wv ([^),{}]+)\)",  # IN Cell
-    rf"(?i)[-_ ]({_DYES})(?=[-_ .])",
+    r"^[A-P]\d+_-?\d+_(\d)_\d+(?:Z\d+)?_([A-Za-z][^_]*)_\d{3}\.",  # Cytation
+    r"_w(\d[^,{}]*?[A-Za-z]{2}[^,{}]*?)(?=_s\d+[_.])",  # MetaMorph
+    rf"(?i)(?:^|[-_ ])({_DYES})(?=[-_ .])",
 )
 # These may also count weeks, cells, cameras or days.
 _DOUBTFUL = (
     r"_w(\d[^_.,{}]*)(?=[_.])",  # ImageXpress and MetaMorph
-    r"(?:[-_ ]|(?<=\d))c(\d+)(?=[-_ .]|[tzm]\d)",  # ZEN and NIS-Elements
+    r"(?:[-_ ]c|(?<=\d)[cC])(\d+)(?=[-_ .]|[tzmx]\d)",  # ZEN and NIS-Elements
     r"^C(\d)-",  # Fiji
+    r"[-_ ](405|445|488|514|555|561|568|594|633|640|647)(?=nm|[-_ .])",  # A laser's wavelength
+    r"(?i)[-_ ](red|green|blue)(?=\.)",
 )
 _OF_DAYS = r"[-_ ]d(\d+)(?=\.)"
+_BESIDE_A_DYE = r"_([A-Za-z][^_.]*)(?=\.\w+$)"  # Any word may be a channel, if one is a dye.
 _MARKS = tuple(map(re.compile, (*_CERTAIN, *_DOUBTFUL, _OF_DAYS)))
 _OF_A_PLATE = re.compile(r"(?<![A-Za-z])([A-P]\d\d(?!\d)|(?i:well|field|site|pos|xy|fov|s|f)_?\d)")
 _ROW_AND_COLUMN = re.compile(r"(?<![a-z])r\d+[-_ ]?c\d+[-_ .]")
@@ -60,9 +71,9 @@ def with_channels_joined(found: Inventory, pattern: str | None) -> Inventory:
     """Without a `pattern`, files are joined only if their names and their pixels both say so."""
     if pattern == NONE:
         return found
-    for mark in _MARKS if pattern is None else [_compiled(pattern)]:
+    for mark in _marks_for(found.images) if pattern is None else [_compiled(pattern)]:
         fields = _fields(found.images, mark, is_given=pattern is not None)
-        usual, n_usual = (Counter(map(tuple, fields)).most_common(1) or [((), 0)])[0]
+        usual, n_usual = _usual(fields)
         if len(usual) < 2:
             continue
         is_one_label = all(len({found.labels[f.row] for f in own.values()}) == 1 for own in fields)
@@ -81,6 +92,18 @@ def with_channels_joined(found: Inventory, pattern: str | None) -> Inventory:
             "`channel_pattern`: '_(DAPI|GFP)' joins a_DAPI.tif and a_GFP.tif."
         )
     return found
+
+
+def _marks_for(images: Sequence[Path]) -> Sequence[re.Pattern[str]]:
+    """With DAPI beside Actin, the dyes alone would join a part of each field, or nothing."""
+    words = _usual(_fields(images, mark := re.compile(_BESIDE_A_DYE), is_given=False))[0]
+    are_dyes = {bool(re.fullmatch(_DYES, word, re.I)) for word in words if _MERGED.sub("", word)}
+    return [mark, *_MARKS] if are_dyes == {True, False} else _MARKS
+
+
+def _usual(fields: Sequence[_Field]) -> tuple[tuple[str, ...], int]:
+    """The commonest set of channels, and how many fields have it."""
+    return (Counter(map(tuple, fields)).most_common(1) or [((), 0)])[0]
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
@@ -128,13 +151,20 @@ def _are_channels(
         is_deep &= all(glance.dtype.itemsize > 1 for _, glance in glances)
     names = [images[file.row].name for file in complete[0].values()]
     of_a_microscope = _OF_A_PLATE.search(names[0]) or (is_deep and not specimen_in(names[0]))
-    if share >= _COMPLETE and (is_certain or (of_a_microscope and mark.pattern != _OF_DAYS)):
+    is_likely = is_certain or (of_a_microscope and mark.pattern in _DOUBTFUL)
+    if share >= _COMPLETE and is_likely and not _are_measures(list(complete[0])):
         return True
     uneven = "" if share >= _COMPLETE else ", though many fields have other files than these"
     raise ValueError(
         f"{some_of(names)} may be the channels of one field{uneven}.\nTo join such files, set "
         f"`channel_pattern` to '{mark.pattern}'. If each is an image of its own, set it to none."
     )
+
+
+def _are_measures(parts: Sequence[str]) -> bool:
+    """Days 0, 3 and 7 lie further apart than the numbers of channels do, one unused or not."""
+    numbers = sorted(int(part) for part in parts if part.isdecimal() and len(part) < 3)
+    return any(later - earlier > 2 for earlier, later in pairwise(numbers))
 
 
 def _glances(files: Iterable[Path]) -> list[tuple[tuple[int, ...], Raster]]:

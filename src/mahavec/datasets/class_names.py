@@ -67,7 +67,7 @@ def _check_spellings(labels: list[str], is_chosen: bool) -> None:
     fact = f"these labels differ only by case, spaces or zeros: {some_of(twins)}."
     if not is_chosen:
         raise ValueError(
-            f"{fact}\nIf they mean the same, spell them alike. If not, confirm them by naming "
-            "their column with `label_column`; class folders are folder1."
+            f"{fact}\nIf they mean the same, spell them alike. If not, rename them; or for a "
+            "table, name their column with `label_column`, which for class folders is folder1."
         )
     warn(f"{fact} They count as different.")

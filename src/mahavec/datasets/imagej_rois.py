@@ -15,7 +15,7 @@ from mahavec.runtime.limits import REGIONS, TABLE_BYTES, LimitError
 
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
 _BY_PLACE = re.compile(r"\d{4,}(-\d{4,}){1,2}(-\d+)?")  # The name of a ROI that nobody has named.
-_SECOND_OF_A_NAME = re.compile(r"-\d+$")
+_REPEATED = re.compile(r"(.*)-(\d{1,9})")
 
 
 def read_drawings(path: Path) -> list[Drawing]:
@@ -23,7 +23,7 @@ def read_drawings(path: Path) -> list[Drawing]:
         rois = [(name, ImagejRoi.frombytes(content)) for name, content in _contents(path)]
         names = [roi.name or Path(name).stem for name, roi in rois]
         known = set(names)
-        return [_drawing(roi, name, known) for name, (_, roi) in zip(names, rois, strict=True)]
+        drawings = [_drawing(roi, name, known) for name, (_, roi) in zip(names, rois, strict=True)]
     except LimitError:
         raise
     except NotImplementedError:
@@ -35,6 +35,11 @@ def read_drawings(path: Path) -> list[Drawing]:
         raise ValueError(
             f"{path} is no whole set of ImageJ's ROIs ({error}). Save it from the ROI Manager."
         ) from None
+    if not drawings:
+        raise ValueError(
+            f"{path} is an archive without ImageJ's ROIs. If it holds outlines, unpack it."
+        )
+    return drawings
 
 
 def _contents(path: Path) -> list[tuple[str, bytes]]:
@@ -42,8 +47,7 @@ def _contents(path: Path) -> list[tuple[str, bytes]]:
         return [("", path.read_bytes())]  # The file is called after its scan.
     with zipfile.ZipFile(path) as archive:
         visible = [each for each in archive.infolist() if Path(each.filename).name[:1] != "."]
-        if not (entries := [each for each in visible if each.filename.lower().endswith(".roi")]):
-            raise ValueError("it is an archive of other files; if they hold outlines, unpack it")
+        entries = [each for each in visible if each.filename.lower().endswith(".roi")]
         REGIONS.check(len(entries), path)
         TABLE_BYTES.check(sum(each.file_size for each in entries), path)
         return [(each.filename, archive.read(each)) for each in entries]
@@ -51,8 +55,8 @@ def _contents(path: Path) -> list[tuple[str, bytes]]:
 
 def _drawing(roi: Any, name: str, names: Collection[str]) -> Drawing:
     """The class is the ROI's name, or else its group. A set calls its second `fat` `fat-1`."""
-    if (first := _SECOND_OF_A_NAME.sub("", name)) in names:
-        name = first
+    if (again := _REPEATED.fullmatch(name)) and again[1] in names:
+        name = again[1] if f"{again[1]}-1" in names else name
     if not name or _BY_PLACE.fullmatch(name):
         name = f"group {roi.group}" if roi.group else ""
     depth, time = (max(0, n - 1) for n in (roi.z_position or roi.position, roi.t_position))

@@ -14,7 +14,7 @@ from mahavec.datasets.columns import NONE
 from mahavec.datasets.dataset import Dataset, dataset_of
 from mahavec.datasets.inventory import ALL, Inventory
 from mahavec.datasets.layout import SPLIT, Columns
-from mahavec.datasets.outline_files import annotations_of
+from mahavec.datasets.outline_files import annotations_of, holds_outlines
 from mahavec.datasets.table_cells import TableOptions
 from mahavec.datasets.vocabulary import TEST, TRAIN, VALIDATION
 from mahavec.exceptions import warn
@@ -168,6 +168,11 @@ def _in_class_folders(root: Path, found: Inventory) -> Inventory:
             f"the folders in {root} are splits, not classes. Put a folder for each class in each."
         )
     if not any(found.labels):
+        if drawn := next(filter(holds_outlines, sorted(root.iterdir())), None):
+            raise ValueError(
+                f"{drawn} holds outlines, but is called after no scan beside it. Give it the "
+                f"scan's name, as in scan{drawn.suffix} for scan.tif, or set `annotations`."
+            )
         raise ValueError(
             f"{root} has no class folders with images. Put each class's images in a folder of its "
             f"own, such as {root / 'healthy'} and {root / 'damaged'}, or give a label table. "

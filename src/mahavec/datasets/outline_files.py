@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from mahavec.io.formats.catalogue import images_in, origin_of
-from mahavec.io.naming import beside, file_of, split_scene
+from mahavec.io.naming import beside, channel_files, file_of, split_scene
 from mahavec.io.scenes import NAME
 from mahavec.runtime.text import some_of
 
@@ -45,6 +45,7 @@ _SIGNS = {
     ".xml": rb"<(ASAP_)?Annotations\b|<bndbox\b",
 }
 _SIGNS_WITHIN = 4096
+_ADDED = r"[ _.-]?(?:rois?|roiset|annotations?)"  # What people put after a scan's name.
 # QuPath calls a scene "plate.czi - Scene #1". Two kinds of name count from 0.
 _SCENE_NUMBER = re.compile(r"(?:#|series )(\d+)\)?$|^(?:scanregion|image)(\d+)$")
 
@@ -77,11 +78,11 @@ def annotations_of(scan: Path, pattern: str | None) -> Path:
     """The file that the pattern names, or that is called after the scan. It may not exist."""
     usual = beside(pattern or "{stem}.geojson", scan)
     without_ome = usual.with_name(usual.name.replace(".ome", "", 1))  # The scan may be an .ome.tif.
-    if exact := next(filter(Path.is_file, [usual, without_ome]), None):
-        return exact
-    if pattern is not None and pattern not in ("{stem}" + suffix for suffix in _FORMS):
-        return usual
-    found = [each for each in _called_after(scan) if holds_outlines(each)]
+    exact = list(filter(Path.is_file, [usual, without_ome]))[:1]
+    if pattern is not None and (exact or pattern not in ("{stem}" + suffix for suffix in _FORMS)):
+        return exact[0] if exact else usual
+    named = (each for one in channel_files(scan).values() or [scan] for each in _called_after(one))
+    found = list(dict.fromkeys([*exact, *filter(holds_outlines, named)]))
     found = [each for each in found if pattern is None or each.suffix.lower() == usual.suffix]
     found = [each for each in found if each.suffix.lower() in _FORMS] or found
     if len(found) > 1:
@@ -97,7 +98,7 @@ def _called_after(scan: Path) -> Iterator[Path]:
     listing = _listing(file.absolute().parent, file.parent.stat().st_mtime_ns)
     stem = file.stem.casefold().removesuffix(".ome")
     ending = re.escape(file.name.casefold().removeprefix(stem))
-    called = re.compile(rf"(?:\.ome|{ending})?(?:#(\d+)| - (.+?)|[ _.-]?rois?(?:et)?)?\.\w+(\.gz)?")
+    called = re.compile(rf"(?:\.ome|{ending})?(?:#(\d+)| - (.+?)|{_ADDED})?\.\w+(\.gz|\.zip)?")
     following = (listing[n] for n in range(bisect_left(listing, (stem, "")), len(listing)))
     for key, name in takewhile(lambda entry: entry[0].startswith(stem), following):
         if not (found := called.fullmatch(key.removeprefix(stem))) or name == file.name:

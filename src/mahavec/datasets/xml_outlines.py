@@ -49,11 +49,13 @@ def _of_a_layer(layer: Element) -> Iterator[Drawing]:
     regions = [(region, _shape_of(region)) for region in layer.findall("Regions/Region")]
     holes = [shape for region, shape in regions if shape and region.get("NegativeROA") == "1"]
     tree = shapely.STRtree(holes)
-    for region, shape in regions:
-        if region.get("NegativeROA") != "1":
-            label = layer.get("Name") or region.get("Text") or f"Layer {layer.get('Id', 1)}"
-            own = [holes[n] for n in tree.query(shape) if holes[n].area < shape.area]
-            yield Drawing(label, shape, holes=own)
+    areas = [(region, shape) for region, shape in regions if region.get("NegativeROA") != "1"]
+    # A text that only some regions have is a comment.
+    has_texts = all(region.get("Text") for region, shape in areas if shape)
+    for region, shape in areas:
+        label = layer.get("Name") or (has_texts and region.get("Text"))
+        own = [holes[n] for n in tree.query(shape) if holes[n].area < shape.area]
+        yield Drawing(label or f"Layer {layer.get('Id', 1)}", shape, holes=own)
 
 
 def _shape_of(region: Element) -> Any:

@@ -10,32 +10,39 @@ from mahavec.preprocessing.foreground import Survey
 
 _BRIGHT = 0.5  # Ink shows on a ground that has this share of white.
 _EVEN = 0.15  # Ink varies by less than this share of what it absorbs, and tissue by more.
+_FEATURELESS = 0.06  # Thick ink on bare glass varies by less still.
 _UNUSUAL = 0.7  # So much of a mark is like no class. The rest may lie over tissue.
 _THIN, _LONG = 2, 12  # In cells. A line so thin has no cell that lies wholly within it.
 _NEIGHBOURS = np.ones((3, 3), bool)
 
 
-def pen_marks(found: Survey, unusual_among: Callable[[Array], Array]) -> Array:
+def pen_marks(found: Survey, strange_among: Callable[[Array], tuple[Array, Array]]) -> Array:
     """The cells of each patch that has an ink's colour, is even or a line, and is like no class.
 
-    The colour alone would also take leaves and blue stains. `unusual_among` tells which of some
-    cells are like no class.
+    The colour alone would also take leaves and blue stains. `strange_among` tells which of some
+    cells are like no class, and which are at most like one that has other colours elsewhere.
     """
     bare = ~found.foreground & ~found.unscanned
     if not bare.any() or (glass := np.median(found.level[bare], axis=0)).min() < _BRIGHT:
         return np.zeros_like(bare)
     passed = found.level / glass
     absorbed, variation = 1 - passed.min(axis=2), (found.contrast / glass).max(axis=2)
-    patches, _ = ndimage.label(found.foreground & _has_an_inks_colour(passed), _NEIGHBOURS)
-    marks, is_unusual = np.zeros_like(bare), unusual_among(patches > 0)
+    unevenness = variation / np.maximum(absorbed, 0.01)
+    # Haematoxylin is violet too, but it has nuclei.
+    is_violet = (passed[..., 2] > passed[..., 1] + 0.3) & (unevenness < _FEATURELESS)
+    is_inky = found.foreground & (_has_an_inks_colour(passed) | is_violet)
+    patches, _ = ndimage.label(is_inky, _NEIGHBOURS)
+    marks, (is_unusual, is_foreign) = np.zeros_like(bare), strange_among(is_inky)
     for number, box in enumerate(ndimage.find_objects(patches), 1):
         own = patches[box] == number
-        if is_unusual[box][own].mean() < _UNUSUAL:
-            continue
         darkest = own & (absorbed[box] >= np.quantile(absorbed[box][own], 0.75))
-        is_even = np.median(variation[box][darkest] / absorbed[box][darkest]) < _EVEN
+        is_even = np.median(unevenness[box][darkest]) < _EVEN
+        is_featureless = np.quantile(unevenness[box][own], 0.2) < _FEATURELESS
         is_wide = ndimage.binary_erosion(own, np.ones((_THIN + 1,) * 2)).sum() > own.sum() / 10
-        if is_even or (max(own.shape) >= _LONG and not is_wide):
+        is_a_line = max(own.shape) >= _LONG and not is_wide
+        if (is_featureless and is_foreign[box][own].mean() >= _UNUSUAL) or (
+            (is_even or is_a_line) and is_unusual[box][own].mean() >= _UNUSUAL
+        ):
             marks[box] |= own
     return np.asarray(ndimage.binary_dilation(marks, _NEIGHBOURS) & found.foreground)
 

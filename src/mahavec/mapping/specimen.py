@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.embedding.estimator import state_of
@@ -24,6 +25,7 @@ SPECIMEN, BACKGROUND, UNSCANNED, PEN, DAMAGED = range(5)
 REASONS = {BACKGROUND: "background", UNSCANNED: "unscanned", PEN: "pen", DAMAGED: "damaged"}
 _WHOLE = 0.9  # A tile with this share of one kind counts as all of that kind.
 _TILES_TRIED = 16
+_KNOWN = 0.5  # A gap belongs to a class if this share of it lies in tiles that the model knows.
 _AROUND = 0.3  # A ground lies along this share of the scan's border.
 _MOST_SHARPENED = 2**25  # In a larger view, a cell is as fine as the map's outlines.
 
@@ -72,14 +74,16 @@ def find_specimen(
     tile_in_cells = boxes[0, 2:].min() / (CELL * zoom.max())
     is_cautious = asks_the_model and answers.is_detector  # A blank patch may be its defect.
     parts.kinds[~_left_blank(parts, boxes, tile_in_cells, is_cautious)] = SPECIMEN
+    if asks_the_model and not answers.is_detector:
+        gaps = _gaps(parts.kinds == BACKGROUND, round(tile_in_cells))
+        parts.kinds[_of_a_class(gaps, parts, boxes, answers)] = SPECIMEN
     for kind in (BACKGROUND, UNSCANNED) if asks_the_model else ():
         if _is_a_class(kind, parts, boxes, answers):
             parts.kinds[parts.kinds == kind] = SPECIMEN
     is_specimen = parts.kinds == SPECIMEN
     has_colours = source.rgb and found.level.shape[2] == 3
     if has_colours and not answers.is_detector and not is_specimen.all():
-        unusual_among = partial(_unusual_cells, parts, boxes, source.shape, answers)
-        parts.kinds[pen_marks(found, unusual_among)] = PEN
+        parts.kinds[pen_marks(found, partial(_strange, parts, boxes, source.shape, answers))] = PEN
     if is_specimen.all() or view.shape[0] * view.shape[1] > _MOST_SHARPENED:
         return parts
     fine = parts.kinds.repeat(CELL, 0).repeat(CELL, 1)[: view.shape[0], : view.shape[1]]
@@ -97,6 +101,26 @@ def _left_blank(parts: Parts, boxes: Indices, tile_in_cells: float, is_cautious:
     wide = ndimage.minimum_filter(blank, max(2, round(tile_in_cells / 2)), mode="constant")
     chosen = [*_border_of(areas), *([] if is_cautious else np.unique(areas[wide]))]
     return np.asarray(blank & np.isin(areas, chosen))
+
+
+def _gaps(blank: Array, tile: int) -> Array:
+    """The blank cells that no blank tile covers, and enclosed areas under two tiles wide."""
+
+    def under_a_square(side: int) -> Array:
+        opened = ndimage.grey_opening(np.pad(blank, side, constant_values=True), side)
+        return np.asarray(opened[side:-side, side:-side])
+
+    areas, _ = ndimage.label(blank)
+    open_areas = [*_border_of(areas), *np.unique(areas[under_a_square(2 * max(1, tile))])]
+    return np.asarray(blank & ~(np.isin(areas, open_areas) & under_a_square(max(1, tile))))
+
+
+def _of_a_class(gaps: Array, parts: Parts, boxes: Indices, answers: TileAnswers) -> Array:
+    """Fat and scattered cells are mostly gaps, and the model has learned them so."""
+    is_known = _in_known_tiles(parts, _tiles_on(gaps, parts, boxes), answers)
+    areas, _ = ndimage.label(ndimage.maximum_filter(gaps, 3))  # A thin wall parts no two gaps.
+    votes = np.bincount(areas.ravel(), (gaps * (is_known - _KNOWN)).ravel())
+    return np.asarray(gaps & (votes[areas] >= 0))
 
 
 def _lies_around(cells: Array) -> bool:
@@ -123,23 +147,42 @@ def _is_a_class(kind: int, parts: Parts, boxes: Indices, answers: TileAnswers) -
     # Glass that strayed into the training is known too. Its class is then a guess, or has texture.
     if said.guessed.mean() > 0.5:
         return False
-    if not len(rows := answers.judge(boxes[parts.shares(SPECIMEN, boxes) >= _WHOLE]).rows):
+    textured = boxes[parts.shares(SPECIMEN, boxes) >= _WHOLE]
+    if not len((judged := answers.judge(textured)).rows):
         return True
     labels, counts = np.unique(said.labels[is_known], return_counts=True)
-    textured = answers.opinions(rows)
-    return bool(np.mean((textured.labels == labels[counts.argmax()]) & ~textured.unusual) < 0.1)
+    said, corners = answers.opinions(judged.rows), textured[judged.is_sound, :2]
+    is_alike = said.labels == labels[counts.argmax()]
+    # A tile at a border may have its texture from the other class.
+    apart, _ = KDTree(corners[~is_alike]).query(corners, p=np.inf)
+    return bool(np.mean((apart > boxes[0, 2:].max()) & ~said.unusual) < 0.1)
 
 
-def _unusual_cells(
-    parts: Parts, boxes: Indices, shape: Sequence[int], answers: TileAnswers, among: Array
+def _strange(
+    parts: Parts, boxes: Indices, shape: Sequence[int], answers: TileAnswers, cells: Array
+) -> tuple[Array, Array]:
+    """Those of the `cells` that are like no class, and those like none that is special to them."""
+    own = parts.views(_tiles_on(cells, parts, boxes), shape)
+    rest = Parts((parts.kinds == SPECIMEN) & ~cells, parts.spanned).shares(True, boxes) >= _WHOLE
+    common = []
+    if len(own) and len(rows := answers.judge(parts.views(boxes[rest], shape)).rows):
+        labels, counts = np.unique(answers.opinions(rows).labels, return_counts=True)
+        common = labels[counts >= 0.1 * len(rows)].tolist()
+    return ~_in_known_tiles(parts, own, answers), ~_in_known_tiles(parts, own, answers, common)
+
+
+def _tiles_on(cells: Array, parts: Parts, boxes: Indices) -> Indices:
+    return boxes[Parts(cells, parts.spanned).shares(True, boxes) > 0]
+
+
+def _in_known_tiles(
+    parts: Parts, boxes: Indices, answers: TileAnswers, but: Sequence[object] = ()
 ) -> Array:
-    """Those of the cells `among` that lie in no tile of a known class."""
-    boxes = boxes[Parts(among, parts.spanned).shares(True, boxes) > 0]
-    if not len((judged := answers.judge(parts.views(boxes, shape))).rows):
-        return among
-    known = boxes[judged.is_sound][~answers.opinions(judged.rows).unusual]
-    cells = Cells.of(known, parts.spanned)
-    ys, xs = (
-        (np.arange(n) + 0.5) * side / n for n, side in zip(among.shape, parts.spanned, strict=True)
-    )
-    return np.asarray(among & np.isnan(cells.at(cells.highest(known, np.ones(len(known))), xs, ys)))
+    """The cells that lie in one of these tiles which is of a known class, `but` for some."""
+    if not len((judged := answers.judge(boxes)).rows):
+        return np.zeros(parts.kinds.shape, bool)
+    said = answers.opinions(judged.rows)
+    known = boxes[judged.is_sound][~said.unusual & [label not in but for label in said.labels]]
+    cells, grid = Cells.of(known, parts.spanned), zip(parts.kinds.shape, parts.spanned, strict=True)
+    ys, xs = ((np.arange(n) + 0.5) * side / n for n, side in grid)
+    return np.asarray(~np.isnan(cells.at(cells.highest(known, np.ones(len(known))), xs, ys)))

@@ -77,6 +77,10 @@ def _replace(folder: Path, draft: Path, earlier: Iterable[str]) -> None:
     for name in recorded:
         with suppress(OSError):  # It goes only if it is empty.
             (folder / name).parent.rmdir()
+    if gone := sorted(
+        {Path(name).parts[0] for name in recorded if name not in new and "/" in name}
+    ):
+        warn(f"{folder} held an earlier run, whose results for {some_of(gone)} are removed.")
     if kept:
         warn(f"{folder} had files that may hold your changes. They are kept: {some_of(kept)}.")
 
