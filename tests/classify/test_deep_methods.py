@@ -149,7 +149,7 @@ def test_without_the_extra_dinov2_works_and_other_networks_say_what_to_install(f
 
 
 def test_a_model_that_was_trained_through_torch_answers_the_same_without_it(tmp_path, cache):
-    model = fitted("deep", n_words=4, device="cpu:0", calibrate=False)
+    model = fitted("DeepFV", backbone="dinov2-small", n_words=4, device="cpu:0", calibrate=False)
     mv.save(model, tmp_path / "m")
     found = mv.load(tmp_path / "m").decision_function(NEW)
     assert_allclose(found, model.decision_function(NEW), atol=2e-3)
@@ -169,24 +169,27 @@ def test_deep_is_the_class_token_beside_three_covariances(cache):
 
 
 @pytest.mark.parametrize(
-    ("settings", "kind"),
+    "settings", [{"n_words": 4}, {"metric": "local"}, {"pooling": "max"}, {"encoding": "bow"}]
+)
+def test_deep_has_no_words_and_names_the_method_that_has(settings):
+    with pytest.raises(ValueError, match="choose the method DeepFV"):
+        fitted("deep", **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
     [
-        ({"n_words": 4}, mv.VLAD),
-        ({"metric": "local"}, mv.VLAD),
-        ({"pooling": "max"}, mv.VLAD),
-        ({"encoding": "bow"}, mv.BagOfWords),
-        ({"encoding": "covariance"}, mv.CovariancePooling),
-        ({"metric": "euclidean", "exact": False}, mv.CovariancePooling),
-        ({"cross_fit": True, "pyramid": (1, 2)}, mv.CovariancePooling),
-        ({"tile": 42}, mv.CovariancePooling),
-        ({"backbone": RESNET18}, mv.CovariancePooling),
+        {"encoding": "covariance"},
+        {"metric": "euclidean", "exact": False},
+        {"cross_fit": True, "pyramid": (1, 2)},
+        {"tile": 42},
+        {"backbone": RESNET18},
     ],
 )
-def test_options_vary_deep_and_those_of_words_bring_words(settings, kind, cache):
+def test_options_vary_deep(settings, cache):
     model = fitted("deep", calibrate=False, **settings)
-    assert {type(branch.encoder) for branch in model.branches_[1:]} == {kind}
-    crossed = kind is not mv.CovariancePooling or "cross_fit" in settings
-    assert bool(state_of(model).cross_fitted) == crossed
+    assert {type(branch.encoder) for branch in model.branches_[1:]} == {mv.CovariancePooling}
+    assert bool(state_of(model).cross_fitted) == ("cross_fit" in settings)
     assert_array_equal(model.predict(NEW), NEW_LABELS)
 
 

@@ -111,7 +111,11 @@ def test_a_set_is_laid_out_and_credited(run, serve, tmp_path, name, source, labe
 
 @pytest.mark.parametrize(
     ("manner", "message"),
-    [("cut", "could not download"), ("missing", "404"), ("altered", "checksum is md5:")],
+    [
+        ("cut", "could not download"),
+        ("missing", "404"),
+        ("altered", "does not match the known hash"),
+    ],
 )
 def test_a_bad_download_leaves_nothing(run, serve, tmp_path, manner, message):
     serve("fmd", manner)

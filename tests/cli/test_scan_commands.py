@@ -100,7 +100,7 @@ def test_a_model_of_flat_images_reads_stacks_when_told_how(run, model, tmp_path)
 def test_a_backbone_goes_to_the_deep_methods_and_the_cache_can_be_cleared(run, folder, cache):
     from tests.networks import RESNET18
 
-    methods = ["--method", "deep", "--method", "EucFV", "--words", 2, "--backbone", RESNET18]
+    methods = ["--method", "deep", "--method", "EucFV:words=2", "--backbone", RESNET18]
     run("evaluate", folder, "--folds", 2, "--no-calibrate", *methods)
     size = sum(path.stat().st_size for path in cache.iterdir()) / 1e9
     assert size > 0.005

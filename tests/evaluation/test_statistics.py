@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import brier_score_loss
 
 from mahavec.evaluation import statistics
 
@@ -59,4 +58,3 @@ def test_calibration_measures_agree_with_scikit_learn():
     right = rng.random(200) < said**2
     found, means = calibration_curve(right, said, n_bins=5, strategy="quantile")
     assert statistics.calibration_error(said, right) == pytest.approx(np.abs(found - means).mean())
-    assert statistics.brier_score(said, right) == pytest.approx(brier_score_loss(right, said))

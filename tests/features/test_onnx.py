@@ -177,11 +177,9 @@ print(json.dumps(seen))
         "MAHAVEC_CACHE": str(tmp_path / "cache"),
         "ORT_DISABLE_TELEMETRY": "0",
     }
-    for first in (True, False):  # Only the first use needs `onnx`, to write the graph's outline.
-        done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
-        expected = {"at import": "1", "hub": True, "torch": False, "onnx": first}
-        assert json.loads(done.stdout) == expected
-    assert [path.suffix for path in home.rglob("*") if path.is_file()] == [".onnx"]
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert json.loads(done.stdout) == {"at import": "1", "hub": True, "torch": False, "onnx": True}
+    assert not [path for path in home.rglob("*") if path.is_file()]
 
 
 def test_the_8_bit_graph_has_nothing_that_depends_on_the_processor():

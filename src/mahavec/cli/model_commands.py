@@ -18,7 +18,6 @@ from mahavec.cli.paths import (
     load_model,
     tell_notes,
 )
-from mahavec.cli.start_up import import_scikit_learn
 from mahavec.cli.terminal import command, say, tell
 
 if TYPE_CHECKING:
@@ -63,7 +62,6 @@ def predict(
     With --output, repeating a command that was stopped resumes it.
     """
     with command(quiet, scheduler):
-        import_scikit_learn()
         from mahavec.cli.batch_output import units_of, write_predictions
         from mahavec.cli.findings import report_findings, write_findings
 
@@ -167,7 +165,6 @@ def explain(
 ) -> None:
     """Draw which regions of an image speak for and against a class, or depart from good images."""
     with command(quiet):
-        import_scikit_learn()
         from mahavec import AnomalyDetector
         from mahavec.report.evidence_figure import (
             format_for,
@@ -218,7 +215,6 @@ def encode(
     MODEL may also be a saved ImageEncoder. Repeating a command that was stopped resumes it.
     """
     with command(quiet, scheduler):
-        import_scikit_learn()
         from mahavec.cli.batch_output import write_vectors
         from mahavec.cli.findings import report_findings
 

@@ -1,20 +1,22 @@
 """Public image sets: download one, check it, and lay it out as class folders."""
 
 import csv
-import hashlib
+import logging
 import re
 import shutil
 import tarfile
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-import requests
+import pooch
 
 from mahavec.core.checks import check_choice
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.files import new_folder
+from mahavec.runtime.progress import Advance
 
 
 class PublicSet(NamedTuple):
@@ -25,6 +27,7 @@ class PublicSet(NamedTuple):
     credit: str
 
 
+_HASHES = ("md5", "sha1", "sha256")
 _LABEL, _NAME = r"(?P<label>\w[\w -]*)", r"(?P<name>\w[\w ().-]*\.jpg)"
 PUBLIC_SETS = {
     "fmd": PublicSet(
@@ -63,29 +66,38 @@ def fetch(name: str, folder: Path, url: str | None = None, checksum: str | None 
     return folder / "labels.csv" if grouped else folder
 
 
+@dataclass
+class _Progress:
+    """Our progress bar, in the form that pooch expects."""
+
+    advance: Advance
+    total: int = 0
+
+    def update(self, n_bytes: int) -> None:
+        self.advance(n_bytes / self.total if self.total else 0)
+
+    def close(self) -> None:
+        self.total = 0
+
+    reset = close
+
+
 def _download(url: str, checksum: str, archive: Path) -> None:
-    algorithm, _, expected = checksum.lower().rpartition(":")
-    check_choice("the checksum's prefix", algorithm, ("md5", "sha1", "sha256"))
-    digest = hashlib.new(algorithm, usedforsecurity=False)
+    check_choice("the checksum's prefix", checksum.lower().rpartition(":")[0], _HASHES)
+    pooch.get_logger().setLevel(logging.WARNING)
     try:
-        with requests.get(url, stream=True, timeout=60) as response, archive.open("wb") as file:
-            response.raise_for_status()
-            with Executor.create().stage(
-                "Downloading", int(response.headers.get("Content-Length", 0))
-            ) as advance:
-                for chunk in response.iter_content(2**16):
-                    digest.update(chunk)
-                    advance(file.write(chunk))
-    except requests.RequestException as error:
+        with Executor.create().stage("Downloading", 1) as advance:
+            client = pooch.HTTPDownloader(_Progress(advance), chunk_size=2**16, timeout=60)
+            pooch.retrieve(url, checksum, archive.name, archive.parent, downloader=client)
+    except OSError as error:
         raise OSError(
             f"could not download {url} ({error}).\n"
             "Check the connection and try again, or give a mirror with `url`."
         ) from error
-    if (found := digest.hexdigest()) != expected:
+    except ValueError as error:
         raise ValueError(
-            f"the download's checksum is {algorithm}:{found}, not {checksum}, so it was discarded."
-            "\nTry again. If you trust this file, pass its checksum with `checksum`."
-        )
+            f"{error}\nTry again. If you trust this file, pass its checksum with `checksum`."
+        ) from error
 
 
 def _lay_out(archive: Path, layout: re.Pattern[str], folder: Path) -> bool:

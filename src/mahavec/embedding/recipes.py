@@ -121,7 +121,10 @@ def _probe(context: Context) -> list[Branch]:
 def _deep(context: Context) -> list[Branch]:
     """The pooled feature, beside the covariances of three blocks."""
     if asks_for_words(context.variations):
-        return _deep_on_words(context)
+        raise ValueError(
+            "the method deep has no words, so it takes no `n_words`, `pooling`, local `metric` or "
+            "`encoding` of words. For words on a network's features, choose the method DeepFV."
+        )
     precision = quickest_precision(context.backbone, context.device or CPU)
     pooled = context.features(224, pooled=True, precision=precision)
     n_stages = count_stages(pooled)
@@ -143,17 +146,6 @@ def asks_for_words(variations: Mapping[str, Any]) -> bool:
         return bool(variations["encoding"] != "covariance")
     has_other_metric = variations.get("metric") not in (None, *COVARIANCE_METRICS)
     return has_other_metric or not variations.keys().isdisjoint(_OF_WORDS)
-
-
-def _deep_on_words(context: Context) -> list[Branch]:
-    """The pooled feature, beside VLADs of the final map and of the one two thirds of the way."""
-    n_stages = count_stages(final := context.features(224))
-    middle = context.features(224, layers=min(-(-2 * n_stages // 3), n_stages - 1) - 1)
-    return [
-        *_probe(context),
-        Branch(final, VLAD(16, normalize_words=True, **_DEEP_FITTING)),
-        Branch(middle, VLAD(16, normalize_words=True, **_DEEP_FITTING)),
-    ]
 
 
 def count_stages(features: DeepFeatures) -> int:

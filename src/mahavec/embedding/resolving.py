@@ -35,7 +35,7 @@ def default_method(settings: Mapping[str, Any]) -> str:
     """`deep`, whose weights this fetches. It is `fast` without them, or for a setting of words."""
     given = {name: value for name, value in settings.items() if value is not None}
     if "backbone" in given:
-        return "deep"
+        return "DeepFV" if recipes.asks_for_words(given) else "deep"
     if recipes.asks_for_words(given) or "exact" in given:
         return "fast"
     try:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.metrics import brier_score_loss, confusion_matrix, precision_recall_fscore_support
 
 from mahavec._version import __version__
 from mahavec.core.arrays import Array, Indices
@@ -91,10 +92,12 @@ class MethodResult:
             for code, label in enumerate(classes)
         }
         self.top_n = _top_n(tested, top_n)
-        self.confusion: Indices = np.zeros((len(classes), len(classes)), np.int64)
-        np.add.at(self.confusion, (tested.truth, tested.predicted), 1)
-        self.recall = _shares(classes, self.confusion.diagonal(), self.confusion.sum(axis=1))
-        self.precision = _shares(classes, self.confusion.diagonal(), self.confusion.sum(axis=0))
+        pair, codes = (tested.truth, tested.predicted), range(len(classes))
+        self.confusion: Indices = confusion_matrix(*pair, labels=codes)
+        precision, recall, *_ = precision_recall_fscore_support(
+            *pair, labels=codes, zero_division=np.nan
+        )
+        self.recall, self.precision = _by_class(classes, recall), _by_class(classes, precision)
         self.balanced_accuracy = float(np.mean([r for r in self.recall.values() if r is not None]))
         tiles = np.sum([outcome.answers.tiles for outcome in outcomes], axis=0)
         has_tiles = tested.audit.preprocessor.tile and tiles[1]
@@ -103,7 +106,9 @@ class MethodResult:
         self.calibration_error = self.confidence_brier = None
         if all(outcome.calibrated for outcome in outcomes):
             self.calibration_error = statistics.calibration_error(tested.confidences, right)
-            self.confidence_brier = statistics.brier_score(tested.confidences, right)
+            self.confidence_brier = float(
+                brier_score_loss(right, tested.confidences, pos_label=True)
+            )
         self.choices = [outcome.choice for outcome in outcomes if outcome.choice]
         self.train_seconds = _mean([outcome.train_seconds for outcome in outcomes])
         self.predict_seconds = _mean([outcome.predict_seconds for outcome in outcomes])
@@ -129,9 +134,8 @@ def _errors(tested: Tested) -> tuple[float | None, float | None]:
     return _mean((~flagged[own]).tolist()), _mean(flagged[~own].tolist())
 
 
-def _shares(classes: list[str], hits: Indices, totals: Indices) -> dict[str, float | None]:
-    rows = zip(classes, hits, totals, strict=True)
-    return {label: float(found / total) if total else None for label, found, total in rows}
+def _by_class(classes: list[str], shares: Array) -> dict[str, float | None]:
+    return {c: None if np.isnan(v) else float(v) for c, v in zip(classes, shares, strict=True)}
 
 
 def _top_n(tested: Tested, wanted: list[int]) -> dict[int, float]:

@@ -78,8 +78,3 @@ def calibration_bins(confidences: Doubles, right: Array) -> list[tuple[int, floa
 def calibration_error(confidences: Doubles, right: Array) -> float:
     gaps = (size * abs(said - found) for size, said, found in calibration_bins(confidences, right))
     return sum(gaps) / len(right)
-
-
-def brier_score(confidences: Doubles, right: Array) -> float:
-    """Score the confidence in the given label. A constant gets at best accuracy × error rate."""
-    return float(np.mean((confidences - right) ** 2))

@@ -46,7 +46,7 @@ def make_private(folder: Path) -> None:
 
 
 def _is_ours(path: Path) -> bool:
-    return path.suffix == _SUFFIX or path.match(DRAFTS) or path.name == "graphs"
+    return path.suffix == _SUFFIX or path.match(DRAFTS)
 
 
 def limit_in_bytes() -> float:

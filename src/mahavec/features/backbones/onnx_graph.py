@@ -1,17 +1,12 @@
 """A graph of ONNX operators, and its session on ONNX Runtime."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import platformdirs
 
-from mahavec._source import source_digest
 from mahavec.core.arrays import Array
-from mahavec.runtime.cache import cache_key, make_private
-from mahavec.runtime.files import atomic_write
 
 MICROSOFT = "com.microsoft"  # The domain of ONNX Runtime's own operators.
 _OPSETS, _IR_VERSION = {"": 17, MICROSOFT: 1}, 8
@@ -69,24 +64,7 @@ def session_of(graph: Graph) -> Any:
     options.log_severity_level = _ERRORS_ONLY
     values = list(map(library.OrtValue.ortvalue_from_numpy, graph.constants.values()))
     options.add_external_initializers(list(graph.constants), values)
-    return library.InferenceSession(_kept_outline(graph), options, ["CPUExecutionProvider"])
-
-
-def _kept_outline(graph: Graph) -> bytes:
-    """It is kept on disk, like the compiled kernels, because `onnx` is slow to import."""
-    layout = {name: (each.dtype.name, each.shape) for name, each in graph.constants.items()}
-    code = source_digest("features/backbones/onnx_graph.py")
-    key = cache_key(code, graph.inputs, graph.outputs, graph.nodes, graph.indices, layout)
-    path = platformdirs.user_cache_path("mahavec") / "graphs" / f"{key}.onnx"
-    with suppress(OSError):
-        return path.read_bytes()
-    outline = _outline(graph)
-    with suppress(OSError):
-        make_private(path.parents[1])
-        make_private(path.parent)
-        with atomic_write(path) as stream:
-            stream.write(outline)
-    return outline
+    return library.InferenceSession(_outline(graph), options, ["CPUExecutionProvider"])
 
 
 def _outline(graph: Graph) -> bytes:
