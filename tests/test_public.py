@@ -23,9 +23,8 @@ from mahavec.evaluation.results import record_of
 from mahavec.labelling.label_table import table_bytes
 from mahavec.labelling.labels import Entry, Labels
 from mahavec.mapping.scan_map import AREA_COLUMNS, LEFT_OUT_COLUMNS
-from mahavec.report.anomaly_table import AnomalyTable
 from mahavec.report.charts import charts_of
-from mahavec.report.prediction_table import Table
+from mahavec.report.prediction_table import PredictionTable
 from mahavec.web.prediction_server import WarmModel, prediction_app
 from tests.synthetic import descriptor_sets, quick, textures
 
@@ -123,8 +122,8 @@ def surface():
         for option in command.params:
             yield from (f"mahavec {name} {flag}" for flag in option.opts + option.secondary_opts)
     for per in ("image", "tile", "group"):
-        yield f"columns per {per}: {','.join(Table(per, 2, 0.5).header(model))}"
-        yield f"columns of a detector per {per}: {','.join(AnomalyTable(per).header(detector))}"
+        yield f"columns per {per}: {','.join(PredictionTable(per, 2, 0.5).header(model))}"
+        yield f"columns of a detector per {per}: {','.join(PredictionTable(per).header(detector))}"
     yield from keys("json", json.loads(json.dumps(evaluation.to_dict())))
     audit = record_of(evaluation).audit
     yield from keys("json of data", data_json(audit))

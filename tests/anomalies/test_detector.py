@@ -128,7 +128,8 @@ def test_what_cannot_be_inspected_never_passes():
     detector, images = fast().fit(GOOD), [GOOD[0], "absent.png", GOOD[0][:3, :3], GOOD[1]]
     found = detector.assess(images)
     assert found.unusual.tolist() == (found.problems != "").tolist() == [False, True, True, False]
-    rolled = found.by_group(list("aabc"))
+    with pytest.warns(mv.MahavecWarning, match="too few to promise 5% false alarms for groups"):
+        rolled = found.by_group(list("aabc"))
     assert (rolled.unusual.tolist(), rolled.n_images.tolist()) == ([True, True, False], [1, 0, 1])
     assert_array_equal(rolled.novelty, found.novelty[[0, 2, 3]])
     with pytest.raises(OSError, match=r"absent\.png"):

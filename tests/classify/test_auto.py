@@ -80,7 +80,7 @@ def test_a_large_set_is_compared_on_a_part_and_then_trained_whole(recipes, monke
     monkeypatch.setattr(auto, "_MOST_ROWS", 18)
     model = mv.ImageClassifier("auto", random_state=0).fit(*textures(10, shape=(40, 40)))
     assert "18 held-out images" in model.choice_.reason
-    assert state_of(model).class_counts.tolist() == [10, 10, 10]
+    assert state_of(model).head.class_counts.tolist() == [10, 10, 10]
 
 
 def test_with_nothing_to_hold_out_it_takes_the_first(recipes):

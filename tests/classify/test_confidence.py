@@ -49,7 +49,7 @@ def test_folds_are_added_until_enough_groups_are_held_out(per_group, n_folds):
 def test_a_class_with_one_image_is_never_held_out():
     images, labels = (part[5:] for part in textures())
     model = quick().fit(images, labels)
-    assert state_of(model).calibration.held_out == 12
+    assert state_of(model).head.calibration.held_out == 12
     with pytest.warns(UserWarning, match="not calibrated"):
         quick().fit(images[:2], labels[:2])
 
@@ -135,6 +135,6 @@ def test_a_shared_codebook_gives_the_temperature_of_refitted_ones(data):
 
     def temperature(kind):
         model = mv.ImageClassifier([(mv.DenseSIFT(), kind(32, max_iter=5))], random_state=0)
-        return state_of(model.fit(tiles, scenes.labels[::8])).calibration.temperature
+        return state_of(model.fit(tiles, scenes.labels[::8])).head.calibration.temperature
 
     assert temperature(mv.FisherVector) == pytest.approx(temperature(Refitted), rel=0.1)

@@ -117,7 +117,7 @@ def test_a_full_disk_shows_before_any_sampling(monkeypatch, tmp_path):
 def test_a_model_remembers_a_bounded_number_of_signatures(monkeypatch):
     monkeypatch.setattr(novelty, "MOST_ROWS", 30)
     model = quick(tile=38).fit(*textures())
-    assert np.bincount(state_of(model).novelty.known.codes).tolist() == [10, 10, 10]
+    assert np.bincount(state_of(model).head.novelty.known.codes).tolist() == [10, 10, 10]
     with pytest.warns(UserWarning, match="blank"):
         assert model.assess([np.zeros((48, 64)), textures(1, 1)[0][0]]).unusual.tolist() == [1, 0]
 

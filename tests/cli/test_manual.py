@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mahavec as mv
-from mahavec.anomalies import anomaly_detector
+from mahavec.models import anomaly_detector
 from tests.examples import PAGES, commands, run_examples
 from tests.mosaics import write_example
 from tests.running import running

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.kernel_ridge import KernelRidge
 
 from mahavec.heads import ridge
+from mahavec.heads.aggregation import TYPICAL
 from mahavec.heads.class_distances import RIDGE, ClassDistances
 from mahavec.heads.novelty import VIEW_LENGTH, Views, folded, learn_classes
-from mahavec.models.predictions import medians
 
 
 def formula(x, rows, codes, unit):
@@ -67,4 +67,4 @@ def test_folding_keeps_products_and_joins_members(length):
 
 def test_the_median_passes_a_threshold_if_most_values_do():
     values, owners = np.array([4.0, 1, 9, 2, 3, 8, 7]), np.array([0, 0, 3, 0, 0, 3, 3])
-    assert_array_equal(medians(values, owners, 4), [2, np.nan, np.nan, 8])
+    assert_array_equal(TYPICAL.novelty(values, owners, 4), [2, np.nan, np.nan, 8])

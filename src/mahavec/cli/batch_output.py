@@ -21,9 +21,13 @@ from mahavec.embedding.branches import vector_length
 from mahavec.embedding.embedding import Answer
 from mahavec.embedding.estimator import OF_NEW_IMAGES, ImageEstimator, executor_of, state_of
 from mahavec.io.spreadsheet import csv_bytes
-from mahavec.report.anomaly_table import AnomalyTable
-from mahavec.report.answering import NO_FAILURE, as_cells, recognising_scorer, records
-from mahavec.report.prediction_table import Table
+from mahavec.report.prediction_table import (
+    NO_FAILURE,
+    PredictionTable,
+    as_cells,
+    recognising_scorer,
+    verdict_of,
+)
 from mahavec.runtime.files import is_stream
 from mahavec.runtime.memory import check_space, scratch_folder
 from mahavec.runtime.resuming import Output, resumable, side_files, stamp
@@ -53,19 +57,17 @@ def write_predictions(
     estimator: Any,
     model: Path,
     units: list[Unit],
-    table: Table | AnomalyTable,
+    table: PredictionTable,
     path: Path | None,
     for_a_gallery: bool,
     near_copies: bool,
 ) -> list[Finding]:
-    """For a classifier and its `Table`, or for a detector and its `AnomalyTable`."""
-
     def rows(unit: Unit, answers: list[Answer]) -> bytes:
-        found = records(table, estimator, answers, unit.files, with_flags, unit.group)
+        found = table.rows(estimator, answers, unit.files, with_flags, unit.group)
         return csv_bytes(map(as_cells, found), path)
 
     def verdict(answer: Answer) -> Any:
-        return table.verdict(estimator, answer) if for_a_gallery and not answer.problem else None
+        return verdict_of(estimator, answer) if for_a_gallery and not answer.problem else None
 
     scoring = recognising_scorer(estimator, near_copies)
     head, stamps = csv_bytes([table.header(estimator)], path), _stamps(estimator, units)

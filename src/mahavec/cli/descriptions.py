@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.cli.flags import with_flags
 from mahavec.cli.json_output import data_json, model_json, write_json
 from mahavec.cli.paths import check_outputs, files_read
@@ -21,8 +20,9 @@ from mahavec.embedding.resolving import name_of_method
 from mahavec.encoders.covariance import CovariancePooling
 from mahavec.encoders.encoder import Encoder
 from mahavec.features.deep_features import DeepFeatures
+from mahavec.heads.head import Facts
 from mahavec.io.interpretation import AUTOMATIC
-from mahavec.models.trained import Trained
+from mahavec.models.fitted import FittedModel
 from mahavec.persistence.model_file import load_with_description
 from mahavec.preprocessing.audit import audit_images
 from mahavec.preprocessing.groups import groups_per_class
@@ -37,9 +37,6 @@ _MOST_ORDERS = 5
 _ONE_TILE = 2**31  # Masks need tiles, and an image under this size is one.
 
 
-Facts = list[tuple[str, object]]
-
-
 def show_model(path: Path, json: Path | None) -> None:
     model, description = load_with_description(path)
     if json:
@@ -50,34 +47,25 @@ def show_model(path: Path, json: Path | None) -> None:
         ("format", f"{description['format_version']}, by mahavec {description['written_by']}"),
         ("method", name_of_method(model)),
     ]
-    if isinstance(state, Trained) and state.choice:
+    if isinstance(state, FittedModel) and state.choice:
         facts += [("chose", state.choice.method), ("", with_flags(state.choice.reason))]
     facts += [("seed", model.random_state), *_embedding_facts(state)]
-    if isinstance(model, AnomalyDetector):
-        detector = state_of(model)
-        _show_facts(
-            [
-                *facts,
-                ("classes", f"none: it learned from {counted(detector.n_images, 'good image')}"),
-                (
-                    "threshold",
-                    f"{model.threshold_:.4f}, for {100 * model.false_alarms:g}% false alarms",
-                ),
-            ]
-        )
-        say(detector.promise(model.false_alarms))
-        return
-    facts.append(("vector", f"{vector_length(state.branches):,} numbers"))
-    if not isinstance(state, Trained):
+    if not isinstance(state, FittedModel):
+        facts.append(("vector", f"{vector_length(state.branches):,} numbers"))
         _show_facts([*facts, ("classes", "none: it is an ImageEncoder, for 'mahavec encode'")])
         return
-    facts.append(("SVM", f"linear, one against the rest, C = {state.head.cost:g}"))
+    head, rate = state.head, model.get_params()["false_alarms"]
+    if counts := head.summary(rate).get("class_counts"):
+        facts.append(("vector", f"{vector_length(state.branches):,} numbers"))
+    else:
+        learned = counted(state.training.n_images, "good image")
+        facts.append(("classes", f"none: it learned from {learned}"))
     if state.cross_fitted:
         facts.append(("", f"cross-fitted, in {len(state.cross_fitted)} members"))
-    held_out = state.calibration.held_out
-    calibration = f"calibrated on {held_out} held-out images" if held_out else "not calibrated"
-    _show_facts([*facts, ("confidence", calibration), *(("decision", p) for p in state.promise())])
-    show_table(("class", "training images"), zip(state.classes, state.class_counts, strict=True))
+    _show_facts([*facts, *head.facts(rate)])
+    say(*head.promises(rate))
+    if counts:
+        show_table(("class", "training images"), counts.items())
 
 
 def _embedding_facts(embedding: Embedding) -> Facts:

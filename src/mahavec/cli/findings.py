@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from mahavec.cli.flags import with_flags
 from mahavec.cli.terminal import tell
-from mahavec.embedding.estimator import ImageEstimator, executor_of, state_of
-from mahavec.report.answering import NO_FAILURE, warnings_of
+from mahavec.embedding.estimator import executor_of, state_of
+from mahavec.heads.head import Verdict
+from mahavec.report.prediction_table import NO_FAILURE, warnings_of
 from mahavec.runtime.text import counted
 
 
@@ -18,10 +19,8 @@ class Finding(NamedTuple):
     verdict: Sequence[Any] | None = None  # These are the fields of a gallery's `Verdict`.
 
 
-def write_findings(
-    path: Path, findings: Sequence[Finding], model: ImageEstimator[Any], file: Path, key: str
-) -> None:
-    from mahavec.report.gallery import Verdict, write_gallery
+def write_findings(path: Path, findings: Sequence[Finding], model: Any, file: Path) -> None:
+    from mahavec.report.gallery import write_gallery
 
     write_gallery(
         path,
@@ -30,7 +29,7 @@ def write_findings(
         state_of(model).preprocessor,
         executor_of(model),
         model=file.name,
-        key=key,
+        key=state_of(model).head.key(model.false_alarms),
         warnings=list(map(with_flags, _warnings(findings))),
     )
 

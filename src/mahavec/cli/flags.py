@@ -7,7 +7,8 @@ _SPELLED_ALIKE = (
     "good_label group_column group_pattern image_column image_folder label_column mask "
     "max_memory max_side match_channels metric mark_unusual min_foreground min_recall overlap "
     "pixel_size pooling pyramid read_as skip_broken split stack stretch "
-    "host port test_per_class tile time_budget top train_per_class trim unsure_below url whole"
+    "host label port test_per_class tile time_budget top train_per_class trim unsure_below url "
+    "whole"
 )
 FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELLED_ALIKE.split()} | {
     "AnomalyDetector": "train --good-only",

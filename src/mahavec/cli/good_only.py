@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector, fit_detector
 from mahavec.cli.flags import FLAGS
 from mahavec.cli.json_output import training_json, write_json
 from mahavec.cli.model_options import parameters
@@ -13,6 +12,7 @@ from mahavec.cli.variations import variation_of
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method, preprocessor_of, with_method
+from mahavec.models.anomaly_detector import AnomalyDetector, fit_detector
 from mahavec.persistence.model_file import save
 from mahavec.preprocessing.audit import HOW_TO_GROUP
 from mahavec.runtime.text import counted
@@ -57,12 +57,13 @@ def train_on_good(
             "no groups were given, so every image counts as independent. If several show one part, "
             f"new parts will raise more false alarms than is promised. {HOW_TO_GROUP}",
         )
-    images = counted(state.n_images, "good image")
+    images = counted(state.training.n_images, "good image")
     say(f"Trained {name_of_method(detector)} on {images}, and saved it as {output}")
-    if state.held_out.suffices_for(rate):
-        say(state.promise(rate))
+    (promise,) = state.head.promises(rate)
+    if state.head.shortfall(rate):
+        tell("warning", promise)
     else:
-        tell("warning", state.promise(rate))
+        say(promise)
     furthest = sorted(held_out, key=held_out.__getitem__, reverse=True)[:_TO_CHECK]
     say(
         f"A novelty over {detector.threshold_:.3f} is flagged. These images departed most when "

@@ -5,13 +5,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.cli.flags import with_flags
 from mahavec.embedding.estimator import ImageEstimator, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.results import Evaluation, settings_of, versions
 from mahavec.features.deep_features import DeepFeatures
-from mahavec.models.trained import Trained
+from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.files import atomic_write
 
@@ -23,21 +22,17 @@ def write_json(content: dict[str, Any], path: Path) -> None:
         stream.write(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 
 
-def model_json(model: ImageEstimator[Any]) -> dict[str, Any]:
+def model_json(model: Any) -> dict[str, Any]:
     state = state_of(model)
     networks = (b.extractor for b in state.branches if isinstance(b.extractor, DeepFeatures))
-    trained = state if isinstance(state, Trained) else None
-    counts = zip(trained.classes, trained.class_counts.tolist(), strict=True) if trained else ()
-    detector = model if isinstance(model, AnomalyDetector) else None
-    n_images = state.n_images if detector else len(trained.fingerprints) if trained else None
+    fitted = state if isinstance(state, FittedModel) else None
     return {
         "estimator": type(model).__name__,
         "method": name_of_method(model),
-        "choice": trained.choice.method if trained and trained.choice else None,
-        "n_images": n_images,
-        "class_counts": {str(label): count for label, count in counts},
-        "calibrated": bool(trained and trained.calibration.held_out),
-        "threshold": detector.threshold_ if detector else None,
+        "choice": fitted.choice.method if fitted and fitted.choice else None,
+        "n_images": fitted.training.n_images if fitted else None,
+        **{"class_counts": {}, "calibrated": False, "threshold": None},
+        **(fitted.head.summary(model.false_alarms) if fitted else {}),
         "backbones": list(dict.fromkeys(str(each.model) for each in networks)),
         "branches": list(map(str, state.branches)),
         "settings": settings_of(model),

@@ -64,6 +64,8 @@ def predict(
     with command(quiet, scheduler):
         from mahavec.cli.batch_output import units_of, write_predictions
         from mahavec.cli.findings import report_findings, write_findings
+        from mahavec.exceptions import warn
+        from mahavec.report.prediction_table import PredictionTable, limits_of
 
         if output and output.suffix.lower() in _NOT_CSV:
             raise ValueError(
@@ -77,14 +79,15 @@ def predict(
         check_outputs(
             {"CSV": output, "HTML": report}, [model, *images, *_read_by(classifier, files)]
         )
-        columns = _table(classifier, per, top, unsure_below)
+        (columns := PredictionTable(per, top, unsure_below)).header(classifier)
+        warn(*limits_of(classifier))
         units = units_of(files, groups)
         findings = write_predictions(
             classifier, model, units, columns, output, bool(report), near_copies
         )
         try:
             if report:
-                write_findings(report, findings, classifier, model, columns.key(classifier))
+                write_findings(report, findings, classifier, model)
                 tell("note", f"the gallery is in {report}")
         finally:
             report_findings(findings)
@@ -117,10 +120,11 @@ def score(
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation
         from mahavec.datasets.loading import FOR_TESTING
+        from mahavec.models.fitted import fitted_of
 
         classifier = load_model(model, loading, false_alarms)
         reading = data_options(table, group_pattern, annotations, split, skip_broken)
-        has_classes = isinstance(classifier, mahavec.ImageClassifier)
+        has_classes = fitted_of(classifier).head.has_classes
         dataset = load_data(data, reading, FOR_TESTING, has_classes)
         inputs = [model, data, *_read_by(classifier, list(dataset.images))]
         if suspects and not has_classes:
@@ -165,13 +169,7 @@ def explain(
 ) -> None:
     """Draw which regions of an image speak for and against a class, or depart from good images."""
     with command(quiet):
-        from mahavec import AnomalyDetector
-        from mahavec.report.evidence_figure import (
-            format_for,
-            write_departure_figure,
-            write_evidence_figure,
-        )
-        from mahavec.report.prediction_table import answer_in_words
+        from mahavec.report.evidence_figure import format_for, write_explanation
 
         classifier = load_model(model, loading, false_alarms)
         beside = set(image.parent.glob(f"*{image.suffix}")) if output.exists() else set()
@@ -180,21 +178,7 @@ def explain(
         ]
         inputs = [model, *_read_by(classifier, [image]), *masks_beside]
         check_outputs({format_for(output).upper(): output}, inputs)
-        if isinstance(classifier, AnomalyDetector):
-            if label is not None:
-                raise ValueError("a model of good images has no classes. Leave out --label.")
-            write_departure_figure(found := classifier.explain(image), image.name, output)
-            verdict = "unusual" if found.novelty > found.threshold else "not unusual"
-            say(f"The image is {verdict}. Where it departs from good ones is in {output}")
-            return
-        if false_alarms is not None:
-            raise ValueError("a classifier's map shows no flag. Leave out --false-alarms.")
-        explanation = classifier.explain(image, label)
-        answer = answer_in_words(classifier, image)
-        write_evidence_figure(explanation, image.name, answer, output)
-        say(answer)
-        predicted = "" if label is not None else ", the predicted class,"
-        say(f"The evidence for and against {explanation.label}{predicted} is in {output}")
+        say(*write_explanation(classifier, image, label, false_alarms is not None, output))
 
 
 @with_groups(loading=LOADING, table=without(LABEL_TABLE, "label_column"))
@@ -224,23 +208,6 @@ def encode(
         findings = write_vectors(encoder, model, files, output)
         say(*(str(each.file) for each in findings if not each.problem))
         report_findings(findings)
-
-
-def _table(model: Any, per: str, top: int, unsure_below: float | None) -> Any:
-    """The columns that suit the model. What limits its answers is said here."""
-    from mahavec import AnomalyDetector
-    from mahavec.exceptions import warn
-    from mahavec.report.answering import limits_of, table_for
-
-    columns = table_for(model, per, top, unsure_below)
-    warn(*limits_of(model))
-    if per == "group" and isinstance(model, AnomalyDetector):
-        tell(
-            "warning",
-            "the rate of false alarms holds for single images. A group is flagged "
-            "if any of its images is, so lower --false-alarms in proportion to their number.",
-        )
-    return columns
 
 
 def _read_by(model: "ImageEstimator[Any]", images: Sequence[Path]) -> list[Path]:

@@ -95,12 +95,12 @@ def train(
         save(model, output)
         if json:
             write_json(training_json(model, audit, held_out), json)
-        summary = f"{len(state_of(model).fingerprints)} images of {len(model.classes_)} classes"
+        summary = f"{state_of(model).training.n_images} images of {len(model.classes_)} classes"
         with Outputs(report).first(held_out) if held_out else nullcontext():
             say(f"Trained {name} on {summary}, and saved it as {output}")
             if choice := model.choice_:
                 say(f"It chose {choice.method}. {with_flags(choice.reason)}")
-            say(*state_of(model).promise())
+            say(*state_of(model).head.promises(model.false_alarms))
             if held_out:
                 show_headline(held_out, told=audit.warnings())
         if report and not held_out:

@@ -7,9 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mahavec.core.arrays import Indices, Singles
+from mahavec.core.arrays import Singles
 from mahavec.embedding.branches import Branch, on_device, vector_length, vectorize
 from mahavec.embedding.sizes import NOTHING_TO_DESCRIBE, remark_on_size
 from mahavec.embedding.stream import budget, stream
@@ -109,24 +107,6 @@ class Embedding:
             return result
         remarks = (remark,) if remark == NOTHING_TO_DESCRIBE else (*tile.remarks, remark)
         return Result(tile._replace(remarks=remarks), result.value)
-
-
-class Tiles(NamedTuple):
-    """The answers for some images, tile by tile."""
-
-    values: list[Any]
-    owners: Indices
-    boxes: Indices
-    problems: list[str]  # Each image has one, which says why it has no tiles or is empty.
-
-    @classmethod
-    def of(cls, answers: Sequence[Answer]) -> "Tiles":
-        return cls(
-            [value for answer in answers for value in answer.values],
-            np.repeat(np.arange(len(answers)), [len(each.values) for each in answers]),
-            np.array([box for each in answers for box in each.boxes], np.int64).reshape(-1, 4),
-            [answer.problem for answer in answers],
-        )
 
 
 def summary_of(images: Sequence[ImageLike], remarks: Sequence[Sequence[str]]) -> list[str]:

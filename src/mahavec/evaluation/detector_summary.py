@@ -34,8 +34,8 @@ def context(evaluation: Evaluation) -> list[str]:
         f"The labels that count as defective: {some_of(defects, 20)}."
         if defects
         else "No image is defective, so only the false alarms are measured.",
-        f"A novelty over {model.threshold_:.3f} is flagged.",
-        state_of(model).promise(model.false_alarms),
+        state_of(model).head.key(model.false_alarms),
+        *state_of(model).head.promises(model.false_alarms),
         f"An image took {duration(evaluation.methods[name].image_seconds)}.",
     ]
 

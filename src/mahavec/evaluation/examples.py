@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.anomalies.anomaly_map import AnomalyMap, map_of
 from mahavec.core.arrays import Indices, Singles
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.covariance import CovariancePooling
 from mahavec.evaluation.records import Tested
+from mahavec.models.anomaly_map import AnomalyMap, map_of
 from mahavec.models.explanation import Explanation, explain
 from mahavec.models.telling_words import TellingWord, telling_words
 from mahavec.runtime.executor import Executor
@@ -96,7 +96,7 @@ def words_by_class(
         isinstance(each.encoder, CodebookEncoder | CovariancePooling) for each in model.branches
     ):
         return
-    codes = {str(label): code for code, label in enumerate(model.classes)}
+    codes = {str(label): code for code, label in enumerate(model.head.classes)}
     present = {audit.labels[index] for index in outcome.split.test} & set(codes)
     chosen = sorted(sorted(present), key=lambda label: -(recall[label] or 0))[:CLASSES]
     for label in executor.tracked(sorted(chosen), "Finding telling words", len(chosen)):

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from mahavec.anomalies.departures import Detector
 from mahavec.core.arrays import Array
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.provenance import ACCEPTED, HOW
 from mahavec.evaluation.splits import Split
 from mahavec.features.describing import pinned
-from mahavec.models.trained import Trained
+from mahavec.models.fitted import FittedModel, TrainingRecord
 from mahavec.preprocessing.audit import Audit, audit_images
 from mahavec.preprocessing.groups import group_digest
 from mahavec.preprocessing.sketches import resembles
@@ -26,7 +26,7 @@ _IF_CHECKED = (
 
 
 def audit_for_testing(
-    trained: Trained | Detector,
+    trained: FittedModel[Any],
     data: Dataset,
     executor: Executor,
     skip_broken: bool,
@@ -36,14 +36,16 @@ def audit_for_testing(
     for branch in trained.branches:
         pinned(branch.extractor)  # A missing network shows before the images are read.
     options = {"skip_broken": skip_broken, "near_copies": near_copies, "is_trained": True}
-    return _without_leaks(trained, audit_images(data, trained.preprocessor, executor, **options))
+    return _without_leaks(
+        trained.training, audit_images(data, trained.preprocessor, executor, **options)
+    )
 
 
-def _without_leaks(trained: Trained | Detector, tested: Audit) -> tuple[Audit, list[str]]:
+def _without_leaks(training: TrainingRecord, tested: Audit) -> tuple[Audit, list[str]]:
     data, names, total = tested.data, tested.names, counted(len(tested.data), "image")
-    seen = np.isin(tested.fingerprints, trained.fingerprints)
-    near = ~seen & [resembles(each, trained.hashes) for each in tested.pictures.hashes]
-    known = set(trained.group_digests) if data.has_groups else set()
+    seen = np.isin(tested.fingerprints, training.fingerprints)
+    near = ~seen & [resembles(each, training.hashes) for each in tested.pictures.hashes]
+    known = set(training.group_digests) if data.has_groups else set()
     related = ~seen & ~near & [group_digest(group) in known for group in data.groups]
     accepted = ~(seen | near | related) & are_accepted(data)
     groups = some_of(dict.fromkeys(map(str, data.groups[related])))

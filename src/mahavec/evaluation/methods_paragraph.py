@@ -106,9 +106,8 @@ def _testing(record: Record, cite: Cite) -> Iterator[str]:
         )
     else:
         (tested,) = record.methods.values()
-        state = state_of(tested.classifier)
-        copies = "exact and near" if audit.pictures.hashes.size and len(state.hashes) else "exact"
-        n_images = state.n_images if record.is_of_detector else int(state.class_counts.sum())
+        n_images, _, hashes, *_ = state_of(tested.classifier).training
+        copies = "exact and near" if audit.pictures.hashes.size and len(hashes) else "exact"
         yield (
             f"The model was trained beforehand on {counted(n_images, 'image')}{seed}, and was not "
             f"changed for this test. The test images were checked for {copies} copies of its "
@@ -152,7 +151,7 @@ def _in_training(record: Record, how: str) -> Iterator[str]:
             "model’s encoding, which was fitted on all the images, but without their labels."
         )
     compared = state.choice and len(state.choice.balanced_accuracies) > 1
-    if chosen := [n for n, was in (("recipe", compared), ("decision", state.decision)) if was]:
+    if chosen := [n for n, was in (("recipe", compared), ("decision", state.head.decision)) if was]:
         yield f"Those same test images chose the {joined(chosen)}, which flatters the result."
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.embedding.branches import Branch, is_pooled
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import ImageEstimator, fit_of, state_of
@@ -23,6 +22,7 @@ from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.local_color import LocalColor
 from mahavec.features.local_patch import LocalPatch
 from mahavec.features.network_passes import listed_layers
+from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.settings import class_weight_of
 from mahavec.preprocessing.preprocessor import Preprocessor
@@ -184,13 +184,13 @@ def _of_words(encoder: Any) -> Iterator[str]:
 
 def _head(model: ImageClassifier, cite: Cite) -> Iterator[str]:
     state = state_of(model)
-    rest = ", one class against the rest" if len(state.classes) > 2 else ""
+    rest = ", one class against the rest" if len(state.head.classes) > 2 else ""
     weights = class_weight_of(model)
     weighed = ", and classes weighted inversely to their size" if weights == "balanced" else ""
     weighed = f", and the class weights {weights}" if isinstance(weights, dict) else weighed
     yield (
         f"The classifier was a linear support vector machine {cite(references.SVM)} with "
-        f"C = {state.head.cost:g}{rest}{weighed}."
+        f"C = {state.head.svm.cost:g}{rest}{weighed}."
     )
     if state.cross_fitted:
         yield (
@@ -199,15 +199,15 @@ def _head(model: ImageClassifier, cite: Cite) -> Iterator[str]:
         )
     if state.preprocessor.tile is not None:
         yield "An image’s score was the mean of its tiles’."
-    if state.calibration.held_out:
+    if state.head.is_calibrated:
         yield (
             f"Confidences were calibrated by temperature scaling {cite(references.TEMPERATURE)} "
             "on held-out training images."
         )
-    if decision := state.decision:
+    if decision := state.head.decision:
         yield (
             f"The decision was set on held-out training images to find {100 * decision.recall:g}% "
-            f"of the class {state.classes[decision.code]}."
+            f"of the class {state.head.classes[decision.code]}."
         )
 
 
@@ -215,10 +215,10 @@ def _detector(model: AnomalyDetector, cite: Cite) -> Iterator[str]:
     state = state_of(model)
     sources = joined(_descriptors(branch.extractor, cite) for branch in state.branches)
     yield (
-        f"From {counted(state.n_images, 'good image')}, visual words were learned under a "
+        f"From {counted(state.training.n_images, 'good image')}, visual words were learned under a "
         f"Mahalanobis metric {cite(references.MAHALANOBIS)} for {sources}. An image was scored by "
         "the descriptors that lay furthest from any word. The threshold was set on held-out good "
         f"images for {100 * model.false_alarms:g}% false alarms."
     )
-    if not state.held_out.suffices_for(model.false_alarms):
+    if state.head.shortfall(model.false_alarms):
         yield "They were too few to promise that rate."

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 from sklearn import config_context
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.core.checks import is_count
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import ImageEstimator
 from mahavec.encoders.encoder import Encoder
 from mahavec.evaluation.records import Answers, by_class, has_class_scores, nested_in
 from mahavec.features.extractor import Extractor
+from mahavec.heads.aggregation import TYPICAL, group_codes
 
 _FIRST_STEP = "make_pipeline(mahavec.ImageEncoder(), SVC())"
 
@@ -26,7 +26,7 @@ _FIRST_STEP = "make_pipeline(mahavec.ImageEncoder(), SVC())"
 def check_is_classifier(model: Any) -> None:
     if isinstance(model, type):
         raise ValueError(f"a method is the class {model.__name__}. Write {model.__name__}().")
-    if isinstance(model, AnomalyDetector):
+    if hasattr(model, "__sklearn_tags__") and is_outlier_detector(model):
         raise ValueError("evaluate compares classifiers. Fit the detector, and give it to score.")
     if lacking := [name for name in ("get_params", "fit", "predict") if not hasattr(model, name)]:
         cause = f"has no {' or '.join(lacking)}"
@@ -104,4 +104,6 @@ def answers_of_other(model: Any, data: Dataset, classes: list[str]) -> Answers:
         scores = np.reshape(model.decision_function(inputs), (len(labels), -1))
         scores = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
         chances = by_class(softmax(scores, axis=1), model.classes_, classes)
-    return Answers(chances, predicted, np.zeros(len(labels), bool), np.zeros(2, np.int64))
+    groups, owners = group_codes(data.groups, len(data))
+    by_group = TYPICAL.scores(np.nan_to_num(chances), owners, len(groups)).argmax(axis=1)[owners]
+    return Answers(chances, predicted, by_group, np.zeros(len(labels), bool), np.zeros(2, np.int64))

@@ -9,11 +9,15 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import ImageEstimator, fit_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.statistics import accuracy_interval
+from mahavec.exceptions import collected_warnings
+from mahavec.heads.aggregation import group_codes
+from mahavec.heads.anomalies import Anomalies
+from mahavec.heads.predictions import Predictions
 from mahavec.models.classifier import ImageClassifier
-from mahavec.models.predictions import Predictions
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.cache import Cache
 
@@ -23,16 +27,43 @@ class Answers(NamedTuple):
 
     probabilities: Doubles  # A column for each of the evaluation's classes; NaN if it lacks one.
     predicted: Indices
+    by_group: Indices  # What was predicted for each image's whole group.
     unusual: Array
     tiles: Indices  # How many were right, and how many there were.
 
     @classmethod
-    def of(cls, found: Predictions, labels: Array, classes: list[str]) -> "Answers":
-        chances = by_class(found.probabilities, found.classes, classes)
-        right = found.tiles.labels.astype(str) == labels.astype(str)[found.tiles.image_indices]
-        tiles = np.array([right.sum(), len(right)])
-        predicted = np.array([classes.index(str(label)) for label in found.labels], np.int64)
-        return cls(chances, predicted, found.unusual, tiles)
+    def of(cls, found: Predictions, data: Dataset, classes: list[str]) -> "Answers":
+        def codes(labels: Array) -> Indices:
+            return np.array([classes.index(str(label)) for label in labels], np.int64)
+
+        chances, tiles = by_class(found.probabilities, found.classes, classes), found.tiles
+        right = tiles.labels.astype(str) == data.labels.astype(str)[tiles.image_indices]
+        owners = group_codes(data.groups, len(data))[1]
+        by_group = codes(found.by_group(owners).labels)[owners]
+        return cls(
+            chances,
+            codes(found.labels),
+            by_group,
+            found.unusual,
+            np.array([right.sum(), len(right)]),
+        )
+
+    @classmethod
+    def of_detector(
+        cls, found: Anomalies, threshold: float, data: Dataset, defective: int
+    ) -> "Answers":
+        """There are two classes. The probabilities only rank, and pass a half at the threshold."""
+        ranks = 0.5 + np.arctan(found.novelty - threshold)[:, None] / np.pi
+        owners = group_codes(data.groups, len(data))[1]
+        with collected_warnings():  # The result shows the false alarms that there were.
+            by_group = found.by_group(owners).unusual[owners]
+        return cls(
+            np.where(np.arange(2) == defective, ranks, 1 - ranks),
+            np.where(found.unusual, defective, 1 - defective),
+            np.where(by_group, defective, 1 - defective),
+            found.unusual,
+            np.zeros(2, np.int64),
+        )
 
 
 class Outcome(NamedTuple):

@@ -21,6 +21,7 @@ from mahavec.evaluation.operating_points import area_under_curve
 from mahavec.evaluation.records import Record, Tested
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.suspects import suspects_of
+from mahavec.heads.aggregation import group_codes
 from mahavec.runtime.text import counted, one_line
 
 _NETWORK_LIBRARIES = ("onnxruntime", "torch", "timm", "transformers")
@@ -52,7 +53,7 @@ class MethodResult:
     tile_accuracy : float or None
         Of single tiles. None without tiling.
     group_accuracy : float or None
-        Of each group's averaged probabilities. None unless groups were given, each with one label.
+        Of the model's verdicts on whole groups. None unless groups were given, each with one label.
     top_n : dict
         For each N, the share of images whose class is among the N likeliest.
     recall, precision : dict
@@ -150,14 +151,12 @@ def _top_n(tested: Tested, wanted: list[int]) -> dict[int, float]:
 
 def _group_accuracy(tested: Tested) -> float | None:
     data = tested.audit.data
-    given = np.unique(data.groups.astype(str), return_inverse=True)[1][tested.images]
-    owners = np.unique([tested.split, given], axis=1, return_inverse=True)[1].ravel()
-    truth = np.unique([owners, tested.truth], axis=1)[1]
-    if not data.has_groups or len(truth) > owners.max() + 1:
+    given = group_codes(data.groups, len(data))[1][tested.images]
+    predicted = np.concatenate([outcome.answers.by_group for outcome in tested.outcomes])
+    wholes = np.unique([tested.split, given, predicted, tested.truth], axis=1)
+    if not data.has_groups or wholes.shape[1] > np.unique(wholes[:2], axis=1).shape[1]:
         return None
-    sums = np.zeros((len(truth), tested.probabilities.shape[1]))
-    np.add.at(sums, owners, np.nan_to_num(tested.probabilities))
-    return float((sums.argmax(axis=1) == truth).mean())
+    return float(np.mean(wholes[2] == wholes[3]))
 
 
 def _as_json(result: MethodResult, tested: Tested, classes: list[str]) -> dict[str, Any]:

@@ -6,20 +6,23 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
+from mahavec.core.arrays import Array
 from mahavec.core.checks import check_count, is_count
-from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.dataset import Dataset, relabelled
+from mahavec.datasets.good_images import good_label_among
 from mahavec.datasets.loading import FOR_TESTING, as_dataset
-from mahavec.embedding.estimator import executor_of, idle_warnings, set_state, state_of
+from mahavec.embedding.estimator import executor_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
-from mahavec.evaluation.detector_scoring import score_detector
 from mahavec.evaluation.leaks import are_accepted, audit_for_testing, note_on_accepted
 from mahavec.evaluation.records import Answers, Outcome, Record, Tested
 from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import warn
-from mahavec.models.classifier import ImageClassifier, fit_audited, flag_warnings
+from mahavec.heads.calibration import Calibration
+from mahavec.models.anomaly_detector import AnomalyDetector
+from mahavec.models.classifier import ImageClassifier, fit_audited
+from mahavec.models.fitted import fitted_of, warnings_for
 from mahavec.models.training import Fold
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.files import PathLike
@@ -74,52 +77,74 @@ def score(
     >>> mv.score(model, mv.Dataset(data.images[1::2], data.labels[1::2])).methods["fast"].accuracy
     1.0
     """
-    if isinstance(model, AnomalyDetector):
-        if top_n is not None:
-            raise ValueError("a detector ranks no classes. Leave out `top_n`.")
-        data = as_dataset(data, skip_broken, FOR_TESTING, as_classes=False)
-        return score_detector(model, data, good_label, skip_broken, near_copies)
-    if not isinstance(model, ImageClassifier):
+    if not hasattr(model, "assess"):
         raise ValueError(
             f"score takes a fitted ImageClassifier or AnomalyDetector; got {type(model).__name__}. "
             "Give any other classifier to evaluate."
         )
+    fitted, executor, warnings = fitted_of(model), executor_of(model), warnings_for(model)
+    head, rate = fitted.head, model.false_alarms
+    data = as_dataset(data, skip_broken, FOR_TESTING, as_classes=head.has_classes)
+    kinds, defective = data.labels.astype(str), None
+    if head.has_classes:
+        known = _known_classes(head.classes, data, top_n, good_label)
+    else:
+        data, known, defective = _as_good_and_defective(data, top_n, good_label)
+    audit, leaks = audit_for_testing(fitted, data, executor, skip_broken, near_copies)
+    data, classes = audit.data, sorted({*known, *audit.classes})
+    stopwatch = Stopwatch(executor, len(data))
+    scores, remarks = fitted.score(list(data.images), stopwatch.executor, infos=audit.infos)
+    found = head.assess(scores, rate)
+    outcome = Outcome(
+        split=Split(np.empty(0, np.int64), np.arange(len(data))),
+        answers=Answers.of(found, data, classes)
+        if defective is None
+        else Answers.of_detector(found, head.threshold(rate), data, defective),
+        calibrated=head.has_classes and head.is_calibrated,
+        model=lambda: model,
+        predict_seconds=stopwatch.seconds(),
+    )
+    warnings += remarks
+    if unknown := sorted(set(classes) - set(known)):
+        warnings.append(
+            f"The model does not know {counted(len(unknown), 'class')}, whose images all count "
+            f"as mistakes: {some_of(unknown)}."
+        )
+    seed = model.random_state if is_count(model.random_state, 0) else None
+    methods = {name_of_method(model): (tested := Tested(model, [outcome], audit, classes))}
+    record = Record(methods, classes, "the saved model", seed, omissions=leaks)
+    if defective is not None:
+        tested.sought, tested.novelty = defective, found.novelty
+        record = replace(record, kinds=kinds[audit.rows])
+    return evaluation_of(record, [*warnings, *audit.warnings(splitting=False)], len(known), top_n)
+
+
+def _known_classes(classes: Array, data: Dataset, top_n: int | None, good_label: Any) -> list[str]:
     if good_label is not None:
         raise ValueError("`good_label` is for a model of good images alone. Leave it out.")
-    of_the_flag = flag_warnings(model)
-    trained, executor = state_of(model), executor_of(model)
-    data = as_dataset(data, skip_broken, FOR_TESTING)
     if top_n is not None:
         check_count("top_n", top_n)
-    known, given = list(map(str, trained.classes)), set(map(str, data.labels))
+    known, given = list(map(str, classes)), set(map(str, data.labels))
     if given.isdisjoint(known):
         raise ValueError(
             f"none of the labels ({some_of(sorted(given))}) is a class of the model "
             f"({some_of(known)}).\nSpell the labels as in training."
         )
-    audit, leaks = audit_for_testing(trained, data, executor, skip_broken, near_copies)
-    data, given = audit.data, set(audit.classes)
-    classes, stopwatch = sorted({*known, *given}), Stopwatch(executor, len(data))
-    scores, remarks = trained.score(list(data.images), stopwatch.executor, infos=audit.infos)
-    outcome = Outcome(
-        split=Split(np.empty(0, np.int64), np.arange(len(data))),
-        answers=Answers.of(trained.predictions(scores, model.false_alarms), data.labels, classes),
-        calibrated=trained.calibration.held_out > 0,
-        model=lambda: model,
-        predict_seconds=stopwatch.seconds(),
-    )
+    return known
 
-    warnings = [*idle_warnings(model), *of_the_flag, *remarks]
-    if unknown := sorted(given - set(known)):
-        warnings.append(
-            f"The model does not know {counted(len(unknown), 'class')}, whose images all count "
-            f"as mistakes: {some_of(unknown)}."
-        )
-    warnings += audit.warnings(splitting=False)
-    seed = model.random_state if is_count(model.random_state, 0) else None
-    methods = {name_of_method(model): Tested(model, [outcome], audit, classes)}
-    record = Record(methods, classes, "the saved model", seed, omissions=leaks)
-    return evaluation_of(record, warnings, len(known), top_n)
+
+def _as_good_and_defective(
+    data: Dataset, top_n: int | None, good_label: Any
+) -> tuple[Dataset, list[str], int]:
+    """The data with two classes, those classes, and the number of the defective one."""
+    if top_n is not None:
+        raise ValueError("a detector ranks no classes. Leave out `top_n`.")
+    kinds, good = data.labels.astype(str), good_label_among(data.labels, good_label)
+    others = set(kinds.tolist()) - {good}
+    defective = others.pop() if len(others) == 1 else "defective"
+    defective = f"not {good}" if defective == good else defective
+    classes, labels = sorted([good, defective]), np.where(kinds == good, good, defective)
+    return relabelled(data, labels), classes, classes.index(defective)
 
 
 def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
@@ -131,22 +156,20 @@ def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
     warn(*audit.remarks)  # These need not wait for the training.
     folds = fit_audited(model, audit)
     warn(*(warning for warning in audit.warnings() if warning not in audit.remarks))
-    warn(*flag_warnings(model))
+    warn(*warnings_for(model))
     final, data, classes = state_of(model), audit.data, audit.classes
     is_fair = ~are_accepted(data)
     if not (folds := [fold for fold in folds if is_fair[fold.held].any()]):
         return None
 
     def outcome(fold: Fold) -> Outcome:
-        calibration = fold.model.calibration._replace(temperature=final.calibration.temperature)
-        set_state(
-            smaller := clone(model),
-            trained := replace(fold.model, calibration=calibration, decision=final.decision),
-        )
+        calibration = Calibration(temperature=final.head.calibration.temperature)
+        trained = fold.model.with_head(calibration=calibration, decision=final.head.decision)
+        set_state(smaller := clone(model), trained)
         held = fold.held[kept := is_fair[fold.held]]
         split = Split(np.delete(np.arange(len(data)), fold.held), held)
-        found = trained.predictions(fold.scores.of_images(kept), model.false_alarms)
-        answers = Answers.of(found, data.labels[held], classes)
+        found = trained.head.assess(fold.scores.of_images(kept), model.false_alarms)
+        answers = Answers.of(found, audit.subset(held).data, classes)
         # These very images chose the temperature, so they cannot vouch for it.
         return Outcome(split, answers, calibrated=False, model=lambda: smaller)
 
@@ -162,7 +185,7 @@ def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
             "The recipe was chosen on these same images, which flatters it a little. "
             "An evaluation of the method auto has no such bias."
         )
-    if final.decision:
+    if final.head.decision:
         warnings.append(
             "The decision was set on these same images, so their recall and false alarms look "
             "better than they are. An evaluation with `min_recall` shows what new images reach."

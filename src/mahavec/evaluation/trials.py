@@ -72,9 +72,9 @@ class Trial(NamedTuple):
         if is_plain_classifier(model):
             trained = state_of(model)
             scores, _ = trained.score(list(data.images), executor_of(model), infos=self.test.infos)
-            found = trained.predictions(scores, model.false_alarms)
-            answers = Answers.of(found, data.labels, self.classes)
-            calibrated, choice = trained.calibration.held_out > 0, trained.choice
+            found = trained.head.assess(scores, model.false_alarms)
+            answers = Answers.of(found, data, self.classes)
+            calibrated, choice = trained.head.is_calibrated, trained.choice
         else:
             answers = answers_of_other(model, data, self.classes)
             model, calibrated, choice = None, hasattr(model, "predict_proba"), None

@@ -1,1 +1,1 @@
-"""Vectors to scores: the SVM, its calibration, and the novelty detector."""
+"""From vectors to answers: a file for each head, and what they share."""

@@ -1,4 +1,4 @@
-"""The linear head: one-vs-rest SVMs, from vectors to a score for each class."""
+"""One-vs-rest linear SVMs, from vectors to a score for each class."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ def positive_classes(n_classes: int) -> range:
     return range(n_classes) if n_classes > 2 else range(1, 2)
 
 
-class LinearHead(NamedTuple):
+class LinearSVM(NamedTuple):
     coef: Singles  # A row for each binary SVM.
     intercept: Doubles
     cost: float
@@ -29,7 +29,7 @@ class LinearHead(NamedTuple):
         return sign * self.coef[row].astype(np.float64), sign * float(self.intercept[row])
 
 
-def mean_head(heads: Sequence[LinearHead]) -> LinearHead:
-    """The mean of the heads' scores, for their vectors joined and divided by √n."""
-    coef = np.float32(1 / len(heads) ** 0.5) * np.hstack([head.coef for head in heads])
-    return LinearHead(coef, np.mean([head.intercept for head in heads], axis=0), heads[0].cost)
+def mean_svm(svms: Sequence[LinearSVM]) -> LinearSVM:
+    """The mean of the members' scores, for their vectors joined and divided by √n."""
+    coef = np.float32(1 / len(svms) ** 0.5) * np.hstack([svm.coef for svm in svms])
+    return LinearSVM(coef, np.mean([svm.intercept for svm in svms], axis=0), svms[0].cost)

@@ -8,7 +8,7 @@ two, each standardised on held-out images.
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,16 @@ _LEAST_DEVIATION = 0.01
 class Thresholds(NamedTuple):
     image: float
     tile: float
+    group: float
+
+
+class NoveltyScorer(Protocol):
+    def score(self, vector: Singles, signature: Singles) -> float: ...
+
+    def thresholds(self, rate: float) -> Thresholds: ...
+
+    def shortfall(self, rate: float) -> list[str]:
+        """A warning, if the held-out images are too few for this rate."""
 
 
 class Views(NamedTuple):
@@ -87,18 +97,23 @@ class NoveltyDetector:
     standard: Doubles  # The held-out signs' means in one row, and their deviations in the next.
     images: HeldOut
     tiles: HeldOut
+    groups: HeldOut
 
     def score(self, vector: Singles, signature: Singles) -> float:
         signs = self.known.signs(Views.scaled(folded(vector[None]), folded(signature[None])))
         return float(standardised(signs, self.standard)[0])
 
     def thresholds(self, rate: float) -> Thresholds:
-        image, tile = self.images.threshold(rate), self.tiles.threshold(rate)
-        # The medians of a few scans show less of the spread than all their tiles do.
-        return Thresholds(image if self.images.suffices_for(rate) else max(image, tile), tile)
+        """The medians of a few wholes show less of the spread than all their parts do."""
+
+        def of_wholes(wholes: HeldOut, of_parts: float) -> float:
+            own = wholes.threshold(rate)
+            return own if wholes.suffices_for(rate) else max(own, of_parts)
+
+        image = of_wholes(self.images, tile := self.tiles.threshold(rate))
+        return Thresholds(image, tile, of_wholes(self.groups, image))
 
     def shortfall(self, rate: float) -> list[str]:
-        """A warning, if the held-out images are too few for this rate."""
         enough = self.images.suffices_for(rate)
         return [] if enough else [false_alarm_promise(self.images, rate, "image")]
 

@@ -76,6 +76,17 @@ class HeldOut(NamedTuple):
         return max(rank, 1) if self.suffices_for(rate) else 1
 
 
+class HeldOutGroups(NamedTuple):
+    """The highest score in each held-out group, and how many images a group had on average."""
+
+    highest: HeldOut
+    size: float  # It is infinite if that is not known, and `highest` then holds single images.
+
+    def rate_for(self, rate: float, n_images: int) -> float:
+        """A larger group has more chances to be flagged. This is Bonferroni's correction."""
+        return rate * min(1, self.size / n_images)
+
+
 def groups_for(rate: float) -> int:
     """The fewest that keep a rate on average."""
     return max(1, math.ceil(1 / rate - 1 - _ROUNDING))

@@ -26,16 +26,15 @@ from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, Product
 from mahavec.labelling.standing import Standing
 from mahavec.models.classifier import ImageClassifier, audit_training, fit_audited
 from mahavec.persistence.model_file import load, save
-from mahavec.report.answering import (
+from mahavec.report.page import write_report
+from mahavec.report.prediction_table import (
+    PredictionTable,
     Reword,
     as_cells,
     limits_of,
     recognising_scorer,
-    records,
-    table_for,
     warnings_of,
 )
-from mahavec.report.page import write_report
 from mahavec.runtime.files import atomic_write, explained
 from mahavec.runtime.text import counted
 
@@ -88,11 +87,11 @@ class Products:
     def predict(self, now: Standing, product: Product) -> list[str]:
         """It returns the warnings that `mahavec predict` would give."""
         model, files = self._load(product), list(map(now.listing.path, range(len(now.codes))))
-        table, scoring = table_for(model), recognising_scorer(model, self._near_copies)
+        table, scoring = PredictionTable(), recognising_scorer(model, self._near_copies)
         rows, findings = [table.header(model)], []
         with collected_warnings() as warnings, scoring(files, executor_of(model), False) as answers:
             for file, name, answer in zip(files, now.listing.names, answers, strict=True):
-                rows += map(as_cells, records(table, model, [answer], [file], self._reword))
+                rows += map(as_cells, table.rows(model, [answer], [file], self._reword))
                 findings.append((name, answer.problem, answer.remarks))
         write_csv(rows, product.folder / PREDICTIONS)
         return [*limits_of(model), *warnings, *warnings_of(findings)]

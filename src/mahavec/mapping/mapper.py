@@ -1,19 +1,15 @@
 """Classifying a scan's tiles, and laying the answers over it."""
 
 from copy import copy
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.core.checks import check_flag, check_number
-from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import (
-    ImageEstimator,
     fit_of,
-    idle_warnings,
     side_of_crops,
     state_of,
 )
@@ -25,7 +21,9 @@ from mahavec.mapping.map_picture import DARK_RED, GREY, colours_for
 from mahavec.mapping.scan_map import ScanMap
 from mahavec.mapping.specimen import BACKGROUND, DAMAGED, SPECIMEN, Parts, find_specimen
 from mahavec.mapping.tile_answers import TileAnswers
-from mahavec.models.classifier import ImageClassifier, flag_warnings
+from mahavec.models.anomaly_detector import AnomalyDetector
+from mahavec.models.classifier import ImageClassifier
+from mahavec.models.fitted import fitted_of, warnings_for
 from mahavec.preprocessing.display import for_the_eye
 from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.preprocessing.inspection import refusal
@@ -109,7 +107,7 @@ def map_scan(
     problems = [f"A part is not mapped: {text}" for text in dict.fromkeys(map(str, errors))]
     warn(*summarised([(name, answers.remarks)]), *problems)
     cells = Cells.of(boxes, source.shape)
-    if answers.is_detector:
+    if not answers.has_classes:
         layer = _of_novelty(cells.highest(boxes[is_sound], rows[:, -1]), model.threshold_)
     else:
         layer = _of_classes(answers, cells, boxes[is_sound], rows, unsure_below, mark_unusual)
@@ -132,36 +130,30 @@ def map_scan(
 
 def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
     """The model, or a copy that has tiles. What limits its answers is said here."""
-    if not isinstance(model, ImageClassifier | AnomalyDetector):
-        raise TypeError(
-            f"a map needs an ImageClassifier or an AnomalyDetector; got {type(model).__name__}."
-        )
-    fitted: Embedding = fit_of(cast("ImageEstimator[Any]", model)).state
+    fitted = fitted_of(model)
     check_flag("mark_unusual", mark_unusual)
     if unsure_below is not None:
         check_number("unsure_below", unsure_below, most=1)
-    if model.tile is None and fitted.preprocessor.tile is None:
+    if fit_of(model).state.preprocessor.tile is None and model.tile is None:
         if (side := side_of_crops(fitted)) is None:
             raise ValueError(
                 "this model does not record the size of its training images. Set `tile` to their "
                 "side, in pixels."
             )
         model = copy(model).set_params(tile=side)
-    warn(*idle_warnings(model))
-    if isinstance(model, AnomalyDetector):
-        if unsure_below is not None:
+    if unsure_below is not None:
+        if not fitted.head.has_classes:
             raise ValueError("a model of good images has no classes. Drop `unsure_below`.")
-        return model
-    warn(*flag_warnings(model))
-    if unsure_below is not None and not state_of(model).calibration.held_out:
-        warn("this model is not calibrated, so `unsure_below` is no true probability.")
+        if not fitted.head.is_calibrated:
+            warn("this model is not calibrated, so `unsure_below` is no true probability.")
+    warn(*warnings_for(model))
     return model
 
 
 def _parts_of(
     scan: ImageLike, source: ImageSource, boxes: Indices, answers: TileAnswers, whole: bool
 ) -> Parts:
-    reading = state_of(answers.model).preprocessor
+    reading = answers.fitted.preprocessor
     if whole:
         return Parts(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2])
     if reading.mask in (None, AUTOMATIC):
@@ -204,10 +196,10 @@ def _of_classes(
     mark_unusual: bool,
 ) -> _Layer:
     model = answers.model
-    state, means = state_of(model), cells.means(boxes, rows)
+    classes, means = answers.fitted.head.classes, cells.means(boxes, rows)
     found = answers.opinions(means[covered := ~np.isnan(means[..., 0])])
-    colours = [*colours_for(labels := list(map(str, state.classes)))]
-    numbers = 1 + (found.labels[:, None] == state.classes).argmax(axis=1)
+    colours = [*colours_for(labels := list(map(str, classes)))]
+    numbers = 1 + (found.labels[:, None] == classes).argmax(axis=1)
 
     def set_apart(places: Array, label: str, colour: tuple[int, int, int]) -> None:
         while label in labels:

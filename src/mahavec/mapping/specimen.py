@@ -13,7 +13,6 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from mahavec.core.arrays import Array, Doubles, Indices
-from mahavec.embedding.estimator import state_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.mapping.cells import Cells
 from mahavec.mapping.pen import pen_marks
@@ -65,16 +64,16 @@ def find_specimen(
     source: ImageSource, boxes: Indices, answers: TileAnswers, asks_the_model: bool
 ) -> Parts:
     """`boxes` are all the tiles. Unless it `asks_the_model`, no blank area is taken for a class."""
-    view, channels = source.overview, state_of(answers.model).preprocessor.channels
+    view, channels = source.overview, answers.fitted.preprocessor.channels
     found = survey(view, channels)
     zoom = np.divide(source.shape[:2], view.shape[:2])
     spanned = np.rint(CELL * zoom * found.foreground.shape).astype(int).tolist()
     kinds = np.where(found.foreground, SPECIMEN, np.where(found.unscanned, UNSCANNED, BACKGROUND))
     parts = Parts(kinds.astype(np.uint8), spanned)
     tile_in_cells = boxes[0, 2:].min() / (CELL * zoom.max())
-    is_cautious = asks_the_model and answers.is_detector  # A blank patch may be its defect.
+    is_cautious = asks_the_model and not answers.has_classes  # A blank patch may be its defect.
     parts.kinds[~_left_blank(parts, boxes, tile_in_cells, is_cautious)] = SPECIMEN
-    if asks_the_model and not answers.is_detector:
+    if asks_the_model and answers.has_classes:
         gaps = _gaps(parts.kinds == BACKGROUND, round(tile_in_cells))
         parts.kinds[_of_a_class(gaps, parts, boxes, answers)] = SPECIMEN
     for kind in (BACKGROUND, UNSCANNED) if asks_the_model else ():
@@ -82,7 +81,7 @@ def find_specimen(
             parts.kinds[parts.kinds == kind] = SPECIMEN
     is_specimen = parts.kinds == SPECIMEN
     has_colours = source.rgb and found.level.shape[2] == 3
-    if has_colours and not answers.is_detector and not is_specimen.all():
+    if has_colours and answers.has_classes and not is_specimen.all():
         parts.kinds[pen_marks(found, partial(_strange, parts, boxes, source.shape, answers))] = PEN
     if is_specimen.all() or view.shape[0] * view.shape[1] > _MOST_SHARPENED:
         return parts
@@ -142,7 +141,7 @@ def _is_a_class(kind: int, parts: Parts, boxes: Indices, answers: TileAnswers) -
     is_known = ~said.unusual & ~np.array([*map(is_ignored, said.labels)])
     if is_known.mean() < 0.5:
         return False
-    if answers.is_detector or not _lies_around(parts.kinds == kind):
+    if not answers.has_classes or not _lies_around(parts.kinds == kind):
         return True
     # Glass that strayed into the training is known too. Its class is then a guess, or has texture.
     if said.guessed.mean() > 0.5:

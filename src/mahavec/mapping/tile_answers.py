@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.core.arrays import Array, Doubles, Indices
-from mahavec.embedding.estimator import executor_of, state_of
+from mahavec.embedding.estimator import executor_of
+from mahavec.heads.aggregation import TileScores
 from mahavec.io.pixels import ImageLike
 from mahavec.io.raster import Box, ImageSource
-from mahavec.models.predictions import TileScores
+from mahavec.models.fitted import fitted_of
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.requests import Request
 from mahavec.preprocessing.tiles import ImageChangedError
@@ -41,7 +41,8 @@ class TileAnswers:
 
     def __init__(self, model: Any, scan: ImageLike, source: ImageSource) -> None:
         self.model, self._scan = model, scan
-        self.is_detector = isinstance(model, AnomalyDetector)
+        self.fitted = fitted_of(model)
+        self.has_classes = self.fitted.head.has_classes
         self.remarks: dict[str, None] = {}
         self._known: dict[Box, Any] = {}  # Each has its row, or its error.
         # A slide has more tiles than the cache has room for, and they seldom come again.
@@ -58,27 +59,24 @@ class TileAnswers:
         return Judged(is_sound, np.array(rows), errors)
 
     def _ask(self, boxes: Sequence[Box]) -> None:
-        state, executor = state_of(self.model), self._executor
-        embedding = state if self.is_detector else state.for_head
+        embedding, executor = self.fitted.for_head, self._executor
+        steps = self.fitted.scoring_steps(executor)
         requests = [Request(0, self._image, list(enumerate(boxes)))]
-        with embedding.tiles(requests, state.judging(executor), executor, "Mapping") as results:
+        with embedding.tiles(requests, steps, executor, "Mapping") as results:
             for tile, value in results:
                 self.remarks |= dict.fromkeys(tile.remarks)
                 if not isinstance(value, Exception):
-                    value = np.hstack([value] if self.is_detector else value)
+                    value = np.hstack(value)
                 elif isinstance(value, ImageChangedError) or not tile.box.width:
                     raise refusal(value, self._scan, 0)
                 self._known[tile.box] = value
 
     def opinions(self, rows: Doubles) -> Opinions:
-        if self.is_detector:
-            unusual = rows[:, -1] > self.model.threshold_
-            return Opinions(
-                np.full(len(rows), ""), np.ones(len(rows)), unusual, np.zeros_like(unusual)
-            )
-        state = state_of(self.model)
-        owners, no_boxes = np.zeros(len(rows), np.int64), np.zeros((len(rows), 4), np.int64)
+        head, n_rows = self.fitted.head, len(rows)
+        owners, no_boxes = np.zeros(n_rows, np.int64), np.zeros((n_rows, 4), np.int64)
         scores = TileScores(rows[:, :-1], rows[:, -1], owners, no_boxes, [""])
-        found = state.predictions(scores, self.model.false_alarms).tiles
-        least = 1 / len(state.classes) + _OVER_CHANCE if state.calibration.held_out else 0
+        found = head.assess(scores, self.model.false_alarms).tiles
+        if not self.has_classes:
+            return Opinions(np.full(n_rows, ""), np.ones(n_rows), found.unusual, owners > 0)
+        least = 1 / len(head.classes) + _OVER_CHANCE if head.is_calibrated else 0
         return Opinions(found.labels, found.confidences, found.unusual, found.confidences < least)

@@ -16,8 +16,9 @@ from mahavec.embedding.recipes import METHODS
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.features.backbones.loading import is_at_hand
 from mahavec.features.backbones.official import DEFAULT_BACKBONE
+from mahavec.heads.classes import ClassHead
+from mahavec.models.fitted import Choice, FittedModel
 from mahavec.models.settings import ClassifierSettings
-from mahavec.models.trained import Choice, Trained
 from mahavec.models.training import Fold, Trainer
 from mahavec.preprocessing.audit import Audit
 from mahavec.preprocessing.tiles import ImageChangedError
@@ -39,7 +40,7 @@ _LEAST_A_CLASS = 6
 
 class _Trial(NamedTuple):
     name: str
-    trained: Trained
+    trained: FittedModel[ClassHead]
     folds: list[Fold]
     right: Doubles  # It is 1 or 0 for each image, or NaN if that was never held out.
 
@@ -59,7 +60,7 @@ def recipe(model: ClassifierSettings, name: str) -> ClassifierSettings:
 
 def choose(
     model: ClassifierSettings, audit: Audit, weights: Doubles | None, seed: int, executor: Executor
-) -> tuple[Trained, list[Fold]]:
+) -> tuple[FittedModel[ClassHead], list[Fold]]:
     deadline, tried = Deadline(model.time_budget), _some(audit, seed)
     data, groups = TrainingSet(audit, weights, tried), audit.data.groups[tried]
 
@@ -68,9 +69,8 @@ def choose(
         trained, folds = Trainer(settings, data, seed, executor).train()
         right = np.full(len(tried), np.nan)
         for fold in folds:
-            right[fold.held] = (fold.scores.means() + trained.offsets).argmax(axis=1) == data.codes[
-                fold.held
-            ]
+            predicted = (fold.scores.means() + trained.head.offsets).argmax(axis=1)
+            right[fold.held] = predicted == data.codes[fold.held]
         return _Trial(name, trained, folds, right)
 
     first, *others = RECIPES

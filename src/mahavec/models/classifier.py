@@ -15,18 +15,17 @@ from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
-from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
+from mahavec.heads.predictions import Predictions
 from mahavec.io.pixels import ImageLike, image_list
 from mahavec.models import auto
 from mahavec.models.explanation import Explanation, explain
-from mahavec.models.predictions import Predictions, TileScores
+from mahavec.models.fitted import Choice, assess, scores_of
 from mahavec.models.settings import (
     ClassifierSettings,
     check_classifier,
     checked_labels,
     checked_weights,
 )
-from mahavec.models.trained import Choice
 from mahavec.models.training import Fold, Trainer
 from mahavec.preprocessing.audit import Audit, audit_images
 
@@ -150,9 +149,10 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         weights = checked_weights(weights[audit.rows], audit.data.labels)
         fit_audited(model, audit.subset(np.flatnonzero(weights)), weights[weights > 0])
         set_state(self, state_of(model), model.method)
-        if (decision := state_of(self).decision) and not decision.is_promised:
-            warn(*state_of(self).promise())
-        warn(*flag_warnings(self))
+        fitted = state_of(self)
+        if fitted.head.decision and not fitted.head.decision.is_promised:
+            warn(*fitted.head.promises(self.false_alarms))
+        warn(*fitted.warnings(self.false_alarms))
         return self
 
     def predict(self, images: Any) -> Array:
@@ -197,7 +197,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         array of shape (n_images, n_classes), or (n_images,)
             With two classes, the second's score alone.
         """
-        scores = self._scores(images).means() + state_of(self).offsets
+        scores = scores_of(self, images, strict=True).means() + state_of(self).head.offsets
         return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
 
     def assess(self, images: Any) -> Predictions:
@@ -217,7 +217,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         Predictions
             It also has the answers for single tiles, and for whole specimens.
         """
-        warn(*flag_warnings(self))
+        warn(*state_of(self).warnings(self.false_alarms))
         return self._predictions(images, strict=False)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -275,34 +275,23 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
 
     @property
     def classes_(self) -> Array:
-        return state_of(self).classes
+        return state_of(self).head.classes
 
     @property
     def coef_(self) -> Singles:
-        return state_of(self).head.coef
+        return state_of(self).head.svm.coef
 
     @property
     def intercept_(self) -> Doubles:
-        return state_of(self).head.intercept
+        return state_of(self).head.svm.intercept
 
     @property
     def choice_(self) -> Choice | None:
         return state_of(self).choice
 
     def _predictions(self, images: Any, strict: bool = True) -> Predictions:
-        check_rate("false_alarms", self.false_alarms, FALSE_ALARMS)
-        return state_of(self).predictions(self._scores(images, strict), self.false_alarms)
-
-    def _scores(self, images: Any, strict: bool = True) -> TileScores:
-        scores, remarks = state_of(self).score(image_list(images), executor_of(self), strict)
-        warn(*idle_warnings(self), *remarks)
-        return scores
-
-
-def flag_warnings(model: ImageClassifier) -> list[str]:
-    """Refuse a rate of false alarms that is wrong, and say if one that was asked for is too low."""
-    check_rate("false_alarms", rate := model.false_alarms, FALSE_ALARMS)
-    return [] if rate == FALSE_ALARMS else state_of(model).novelty.shortfall(rate)
+        found: Predictions = assess(self, images, strict)
+        return found
 
 
 def audit_training(

@@ -16,9 +16,10 @@ from mahavec.core.arrays import Array, Doubles, Singles
 from mahavec.embedding.branches import Branch, spans
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.descriptors import Descriptors, as_descriptors
+from mahavec.heads.classes import ClassHead
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box
-from mahavec.models.trained import Trained
+from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.requests import requests_for
@@ -120,12 +121,12 @@ def _left_out(branch: Branch, found: Descriptors) -> str:
 
 
 def explain(
-    model: Trained, image: ImageLike, label: Any, executor: Executor
+    model: FittedModel[ClassHead], image: ImageLike, label: Any, executor: Executor
 ) -> tuple[Explanation, list[str]]:
     """Explain `label`, or with None the predicted one, and give any remarks for the user."""
     executor = in_this_process(executor)
     code = _code_of(label, model, image, executor)
-    weights, bias = model.head.of_class(code)
+    weights, bias = model.head.svm.of_class(code)
     embedding, tile_side = model.for_head, model.preprocessor.tile
     pixels, scale = model.preprocessor.overview(image)
     score, totals, remarks = bias, np.zeros(pixels.shape[:2]), dict[str, None]()
@@ -149,7 +150,9 @@ def explain(
     else:
         xy, contributions = np.argwhere(totals)[:, ::-1].astype(np.float32), totals[totals != 0]
         blur = min(blur, max(1.0, _BLUR_OF_A_TILE * scale * tile_side))
-    explanation = Explanation(model.classes[code], score, bias, contributions, xy, pixels, blur)
+    explanation = Explanation(
+        model.head.classes[code], score, bias, contributions, xy, pixels, blur
+    )
     return explanation, summarised([(name_of(image, 0), remarks)])
 
 
@@ -166,10 +169,12 @@ def region_of(overview: Doubles, box: Box, scale: float) -> Doubles:
     return overview[first[1] : last[1], first[0] : last[0]]
 
 
-def _code_of(label: Any, model: Trained, image: ImageLike, executor: Executor) -> int:
+def _code_of(
+    label: Any, model: FittedModel[ClassHead], image: ImageLike, executor: Executor
+) -> int:
     if label is None:
-        return int((model.score([image], executor)[0].means() + model.offsets).argmax())
-    if str(label) not in (names := list(map(str, model.classes))):
+        return int((model.score([image], executor)[0].means() + model.head.offsets).argmax())
+    if str(label) not in (names := list(map(str, model.head.classes))):
         raise ValueError(
             f"the model has no class {str(label)!r}. Choose one of {', '.join(names)}."
         )

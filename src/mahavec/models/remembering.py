@@ -11,9 +11,9 @@ from sklearn.utils import gen_batches
 from mahavec.core.arrays import Doubles, Indices, Singles
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.heads import novelty
+from mahavec.heads.aggregation import TYPICAL
 from mahavec.heads.novelty import NoveltyDetector, Views
 from mahavec.heads.thresholds import HeldOut
-from mahavec.models.predictions import medians
 
 _ROWS_AT_ONCE = 8  # Vectors may be long, and lie on disk.
 
@@ -69,9 +69,15 @@ class RememberedRows:
         if gaps:
             signs += np.mean(gaps, axis=0)
         scores = novelty.standardised(signs, standard := novelty.standard_of(signs))
-        scans, owners = np.unique(images, return_inverse=True)
-        by_image = HeldOut.of(medians(scores, owners, len(scans)), data.groups[scans])
-        final = NoveltyDetector(known, standard, by_image, HeldOut.of(scores, groups))
+        scans, by_image = TYPICAL.novelty_by(scores, images)
+        wholes, by_group = TYPICAL.novelty_by(by_image, data.groups[scans])
+        final = NoveltyDetector(
+            known,
+            standard,
+            images=HeldOut.of(by_image, data.groups[scans]),
+            tiles=HeldOut.of(scores, groups),
+            groups=HeldOut.of(by_group, wholes),
+        )
         by_row = np.full(len(data.owners), np.nan)
         by_row[self.rows] = scores
         return [

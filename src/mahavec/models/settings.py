@@ -18,13 +18,14 @@ from mahavec.encoders.covariance import CovariancePooling
 from mahavec.encoders.encoder import Encoder
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.describing import pinned
+from mahavec.heads.classes import ClassHead
 from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
-from mahavec.models.trained import Trained
+from mahavec.models.fitted import FittedModel
 from mahavec.runtime.text import some_of
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class ClassifierSettings(VectorEstimator[Trained]):
+class ClassifierSettings(VectorEstimator[FittedModel[ClassHead]]):
     time_budget: float = 600
     C: float | None = None
     class_weight: Any = "auto"

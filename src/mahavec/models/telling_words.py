@@ -17,8 +17,9 @@ from mahavec.encoders.covariance import CovariancePooling
 from mahavec.features.describing import Describe
 from mahavec.features.descriptors import Descriptors
 from mahavec.features.extractor import Extractor
+from mahavec.heads.classes import ClassHead
 from mahavec.io.raster import Box
-from mahavec.models.trained import Trained
+from mahavec.models.fitted import FittedModel
 from mahavec.runtime.executor import Executor
 
 Word = tuple[int, int]  # Its branch, among those that the head sees, and its place in that.
@@ -37,7 +38,11 @@ class TellingWord(NamedTuple):
 
 
 def telling_words(
-    model: Trained, images: Sequence[Singles], code: int, count: int, executor: Executor
+    model: FittedModel[ClassHead],
+    images: Sequence[Singles],
+    code: int,
+    count: int,
+    executor: Executor,
 ) -> list[TellingWord]:
     """Up to `count` words that speak for the class `code` in these pixels."""
     branches = model.for_head.branches
@@ -55,10 +60,10 @@ def telling_words(
 
 
 def word_evidence(
-    model: Trained, images: Sequence[Singles], code: int, executor: Executor
+    model: FittedModel[ClassHead], images: Sequence[Singles], code: int, executor: Executor
 ) -> tuple[dict[Word, float], dict[Word, list[Patch]]]:
     """What each word adds to the class's score in all the images, and its nearest patch in each."""
-    branches, (weights, _) = model.for_head.branches, model.head.of_class(code)
+    branches, (weights, _) = model.for_head.branches, model.head.svm.of_class(code)
     describe, encode = Describe([branch.extractor for branch in branches]), vectorize(branches)
     describe.prepare(executor)
     encode.prepare(executor)

@@ -14,15 +14,17 @@ from mahavec.embedding.branches import on_device, signature_length, vector_lengt
 from mahavec.embedding.resolving import branches_of
 from mahavec.embedding.training_set import TrainingRows, TrainingSet
 from mahavec.exceptions import warn
+from mahavec.heads.aggregation import TileScores
 from mahavec.heads.calibration import Calibration, fit_temperature, held_out_folds
+from mahavec.heads.classes import ClassHead
 from mahavec.heads.decision import Decision, decide
-from mahavec.heads.linear import LinearHead, mean_head
+from mahavec.heads.linear import LinearSVM, mean_svm
 from mahavec.heads.novelty import Views
 from mahavec.heads.streaming_svm import blocks_of, fit_streaming
 from mahavec.heads.svm import fit_on_gram, gram_matrix
+from mahavec.models.fitted import FittedModel, TrainingRecord
 from mahavec.models.members import Member, fit_members
 from mahavec.models.memory_plan import MemoryPlan, check_disk_space, plan_memory
-from mahavec.models.predictions import TileScores
 from mahavec.models.remembering import Novelty, RememberedRows
 from mahavec.models.settings import (
     ClassifierSettings,
@@ -31,7 +33,6 @@ from mahavec.models.settings import (
     cross_fits,
     sought_class,
 )
-from mahavec.models.trained import Trained
 from mahavec.runtime import memory
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.progress import Advance
@@ -44,7 +45,7 @@ _SVM_SHARE = 0.05  # The progress bar counts an SVM as this share of the time of
 class Fold(NamedTuple):
     """A model trained without the images `held`, and what it said of them."""
 
-    model: Trained
+    model: FittedModel[ClassHead]
     held: Indices
     scores: TileScores
 
@@ -65,9 +66,9 @@ class _Encoded(NamedTuple):
 
 
 class _Learned(NamedTuple):
-    """A member's head, its scores of the held rows, and its part of the remembered rows' views."""
+    """A member's SVM, its scores of the held rows, and its part of the remembered rows' views."""
 
-    head: LinearHead
+    svm: LinearSVM
     scores: Doubles
     views: Views
 
@@ -83,7 +84,7 @@ class Trainer:
         self._remembered = RememberedRows(data, seed)
         self._empty = np.zeros(len(self._rows), bool)  # It marks the rows without descriptors.
 
-    def train(self) -> tuple[Trained, list[Fold]]:
+    def train(self) -> tuple[FittedModel[ClassHead], list[Fold]]:
         """The final model, and the folds that calibrated it."""
         settings, rows, data = self._settings, self._rows, self._data
         sought = sought_class(settings, data.labels)
@@ -97,8 +98,8 @@ class Trainer:
             members = fit_members(rows, held, cross_fit, may_share, self._seed)
             if settings.calibrate and len(members.by_model) == 1:
                 warn(f"the confidences are not calibrated: {members.obstacle}")
-            heads = self._fit_heads(members.by_model, plan_memory(rows, members.whole), thread_map)
-            in_turn = iter(list(heads))
+            svms = self._fit_svms(members.by_model, plan_memory(rows, members.whole), thread_map)
+            in_turn = iter(list(svms))
             learned = [list(islice(in_turn, len(own))) for own in members.by_model]
             self._warn_of_tiny_images()
             novelty = self._remembered.learn(
@@ -108,14 +109,12 @@ class Trainer:
         final, *folds = map(
             partial(self._joined, members.cross_fitted), members.by_model, learned, novelty
         )
-        return replace(
-            final.model,
-            branches=members.whole,
+        return replace(final.model, branches=members.whole).with_head(
             calibration=self._calibration(folds) if settings.calibrate else Calibration(),
             decision=sought and self._decision(folds, *sought),
         ), folds
 
-    def _fit_heads(
+    def _fit_svms(
         self, by_model: list[list[Member]], plan: MemoryPlan, thread_map: Map
     ) -> Iterator[_Learned]:
         """Members share a pass over the images, as far as their vectors have room."""
@@ -127,12 +126,12 @@ class Trainer:
             for first in range(0, len(sharing), plan.members_a_pass):
                 some = sharing[first : first + plan.members_a_pass]
                 encoded = self._encode([own[0].member for own in some], plan, advance)
-                for own in some:  # The vectors go as soon as their heads are fitted.
-                    for learned in self._heads_on(encoded.pop(0), own, plan, thread_map):
+                for own in some:  # The vectors go as soon as their SVMs are fitted.
+                    for learned in self._svms_on(encoded.pop(0), own, plan, thread_map):
                         yield learned
                         advance(len(self._rows) * _SVM_SHARE)
 
-    def _heads_on(
+    def _svms_on(
         self, encoded: _Encoded, places: list[_Place], plan: MemoryPlan, run: Map
     ) -> Iterator[_Learned]:
         vectors, views = encoded.vectors, self._remembered.folded(*encoded, *places[0][1:])
@@ -141,10 +140,8 @@ class Trainer:
         else:
             solve = partial(fit_on_gram, vectors, gram_matrix(vectors, run), run=run)
         for member, *_ in places:
-            head = self._fit_head(member, solve)
-            yield _Learned(
-                head, _scores(head, vectors, self._data.rows_of(member.held), run), views
-            )
+            svm = self._fit_svm(member, solve)
+            yield _Learned(svm, _scores(svm, vectors, self._data.rows_of(member.held), run), views)
 
     def _encode(self, members: list[Member], plan: MemoryPlan, advance: Advance) -> list[_Encoded]:
         n_rows, device = len(self._rows), self._executor.device
@@ -168,14 +165,12 @@ class Trainer:
             advance(len(members))
         return encoded
 
-    def _fit_head(
-        self, member: Member, solve: Callable[..., tuple[Singles, Doubles]]
-    ) -> LinearHead:
+    def _fit_svm(self, member: Member, solve: Callable[..., tuple[Singles, Doubles]]) -> LinearSVM:
         data, cost = self._data, cost_of(self._settings)
         owners = data.owners[rows := data.rows_of(member.training)]
         by_class = compute_sample_weight(class_weight_of(self._settings), data.labels[owners])
         costs = cost * by_class * data.weights[owners]
-        return LinearHead(*solve(rows, data.codes[owners], int(data.codes.max()) + 1, costs), cost)
+        return LinearSVM(*solve(rows, data.codes[owners], int(data.codes.max()) + 1, costs), cost)
 
     def _joined(
         self, cross_fitted: bool, members: list[Member], learned: list[_Learned], novelty: Novelty
@@ -184,18 +179,12 @@ class Trainer:
         data, held = self._data, members[0].held
         images, held_rows = np.delete(np.arange(len(data.labels)), held), data.rows_of(held)
         classes, counts = np.unique(data.labels[images], return_counts=True)
-        model = Trained(
+        svm = mean_svm([each.svm for each in learned])
+        model = FittedModel(
             **vars(data.embedding(members[0].branches, images)),
+            head=ClassHead(svm, novelty.detector, classes, counts),
+            training=TrainingRecord.of(data, images, self._seed),
             cross_fitted=[member.branches for member in members] if cross_fitted else [],
-            head=mean_head([each.head for each in learned]),
-            calibration=Calibration(),
-            novelty=novelty.detector,
-            classes=classes,
-            class_counts=counts,
-            fingerprints=[data.audit.fingerprints[image] for image in images],
-            hashes=data.audit.pictures.to_remember(images),
-            group_digests=sorted({data.group_digests[n] for n in images if data.group_digests}),
-            seed=self._seed,
         )
         scores = TileScores(
             values=np.mean([each.scores for each in learned], axis=0),
@@ -235,6 +224,6 @@ class Trainer:
             )
 
 
-def _scores(head: LinearHead, vectors: Singles, rows: Indices, run: Map) -> Doubles:
-    found = run(lambda block: head.scores(vectors[rows[block]]), blocks_of(vectors, rows))
-    return np.vstack([head.scores(vectors[:0]), *found])
+def _scores(svm: LinearSVM, vectors: Singles, rows: Indices, run: Map) -> Doubles:
+    found = run(lambda block: svm.scores(vectors[rows[block]]), blocks_of(vectors, rows))
+    return np.vstack([svm.scores(vectors[:0]), *found])

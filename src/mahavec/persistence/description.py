@@ -1,6 +1,5 @@
 """A fitted estimator as the JSON and tensors that `docs/model-format.md` describes, and back."""
 
-import re
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import asdict
@@ -9,10 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
-from mahavec.anomalies.departures import Detector
 from mahavec.core.checks import check_count, check_number
-from mahavec.embedding.branches import Branch, signature_length, vector_length
+from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import ImageEstimator, fit_of, set_state, state_of
 from mahavec.embedding.image_encoder import ImageEncoder
@@ -22,25 +19,15 @@ from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.encoder import Encoder
 from mahavec.exceptions import warn
 from mahavec.features.extractor import Extractor
-from mahavec.heads.calibration import Calibration
-from mahavec.heads.linear import LinearHead, positive_classes
+from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
-from mahavec.models.trained import Choice, Trained
-from mahavec.persistence.held_out_state import (
-    build_decision,
-    build_detector,
-    build_novelty,
-    check_novelty,
-    describe_decision,
-    describe_detector,
-    describe_novelty,
-)
+from mahavec.models.fitted import Choice, FittedModel, TrainingRecord
+from mahavec.persistence.head_state import HEADS
 from mahavec.persistence.migration import preprocessor_of
 from mahavec.persistence.packing import BUILT_IN, Tensors, Unpacker, pack, pack_settings
-from mahavec.persistence.training_images import build_training, describe_training
+from mahavec.preprocessing.sketches import HASH_BYTES
 
 ESTIMATORS = {kind.__name__: kind for kind in (ImageClassifier, AnomalyDetector, ImageEncoder)}
-_CLASS_TYPE = re.compile(r"str|object|bool|(float|u?int)\d\d?")
 _FITTED_NUMBERS = {"n_iter_", "beta_", "scale_"}  # A built-in codebook's other state.
 
 
@@ -51,42 +38,33 @@ def describe_estimator(estimator: ImageEstimator[Any], tensors: Tensors) -> dict
     framing = asdict(state.preprocessor)
     terms = framing.pop("terms")
     del framing["scales_to_one_size"]  # It follows from the branches.
+    name = next(name for name, kind in ESTIMATORS.items() if isinstance(estimator, kind))
     description = {
-        "estimator": next(name for name, kind in ESTIMATORS.items() if isinstance(estimator, kind)),
+        "estimator": name,
         "settings": pack_settings(as_fitted, "settings", tensors),
         "branches": [_pack_branch(b, f"branch.{n}", tensors) for n, b in enumerate(state.branches)],
         "framing": {key: pack(v, key, tensors) for key, v in framing.items()},
         **terms,
     }
-    if isinstance(state, Trained):
-        return description | _describe_head(state, tensors)
-    if isinstance(state, Detector):
-        return description | describe_detector(state, tensors)
-    return description
-
-
-def _describe_head(trained: Trained, tensors: Tensors) -> dict[str, Any]:
-    tensors["svm.coef"], tensors["svm.intercept"] = trained.head.coef, trained.head.intercept
+    if not isinstance(state, FittedModel):
+        return description
+    (describe_head, _), training = HEADS[name], state.training._asdict()
+    if len(hashes := training.pop("hashes")):
+        tensors["hashes"] = hashes
     return {
-        "classes": pack(trained.classes.tolist(), "classes", tensors),
-        "class_type": "str" if trained.classes.dtype.kind == "U" else trained.classes.dtype.name,
-        "class_counts": trained.class_counts.tolist(),
+        **description,
+        **describe_head(state.head, tensors),
         "cross_fitted": [
             [_pack_fit(b.encoder, f"member.{m}.{n}", tensors) for n, b in enumerate(member)]
-            for m, member in enumerate(trained.cross_fitted)
+            for m, member in enumerate(state.cross_fitted)
         ],
-        "cost": float(trained.head.cost),
-        **trained.calibration._asdict(),
-        **describe_novelty(trained.novelty, tensors),
-        "decision": trained.decision and describe_decision(trained.decision, tensors),
-        **describe_training(trained, tensors),
-        "seed": trained.seed,
-        "choice": trained.choice and trained.choice._asdict(),
+        **training,
+        "choice": state.choice and state.choice._asdict(),
     }
 
 
 def build_estimator(description: dict[str, Any], unpack: Unpacker) -> ImageEstimator[Any]:
-    kind = ESTIMATORS[description.get("estimator", "ImageClassifier")]
+    kind = ESTIMATORS[name := description.get("estimator", "ImageClassifier")]
     estimator: ImageEstimator[Any] = kind(**unpack.settings(description["settings"]))
     name_of_method(estimator)
     state = Embedding(
@@ -95,60 +73,41 @@ def build_estimator(description: dict[str, Any], unpack: Unpacker) -> ImageEstim
     )
     if not state.branches:
         raise ValueError("it has no branches")
-    if kind is ImageClassifier:
-        state = _with_head(state, description, unpack)
-    elif kind is AnomalyDetector:
-        state = build_detector(state, description, unpack.tensors)
+    if name in HEADS:
+        state = _with_head(state, HEADS[name][1], description, unpack)
     set_state(estimator, state)
     return estimator
 
 
-def _with_head(embedding: Embedding, description: dict[str, Any], unpack: Unpacker) -> Trained:
-    if not _CLASS_TYPE.fullmatch(class_type := description["class_type"]):
-        raise ValueError(f"labels of type {class_type}")
-    tensors = unpack.tensors
-    trained = Trained(
+def _with_head(
+    embedding: Embedding, build_head: Any, description: dict[str, Any], unpack: Unpacker
+) -> FittedModel[Any]:
+    members = [
+        [
+            branch._replace(encoder=_unpack_fit(clone(branch.encoder), fit, unpack))
+            for branch, fit in zip(embedding.branches, member, strict=True)
+        ]
+        for member in description.get("cross_fitted", ())
+    ]
+    for_head = [branch for member in members for branch in member] or embedding.branches
+    return FittedModel(
         **vars(embedding),
-        cross_fitted=[
-            [
-                branch._replace(encoder=_unpack_fit(clone(branch.encoder), fit, unpack))
-                for branch, fit in zip(embedding.branches, member, strict=True)
-            ]
-            for member in description["cross_fitted"]
-        ],
-        head=LinearHead(tensors["svm.coef"], tensors["svm.intercept"], description["cost"]),
-        calibration=Calibration(*(description[key] for key in Calibration._fields)),
-        novelty=build_novelty(description, tensors),
-        decision=build_decision(description, tensors),
-        classes=np.array(description["classes"], class_type),
-        class_counts=np.array(description["class_counts"], np.int64),
-        **build_training(description, tensors),
-        seed=description["seed"],
-        choice=Choice(**choice) if (choice := description["choice"]) else None,
+        head=build_head(description, unpack.tensors, for_head),
+        training=_training_record(description, unpack.tensors),
+        cross_fitted=members,
+        choice=Choice(**choice) if (choice := description.get("choice")) else None,
     )
-    _check_consistent(trained)
-    return trained
 
 
-def _check_consistent(trained: Trained) -> None:
-    """The checksum finds damage. This finds a file that was written wrongly in the first place."""
-    head, calibration = trained.head, trained.calibration
-    for number in (head.cost, calibration.temperature, calibration.tile_temperature):
-        check_number("C, or a temperature,", number, positive=True)
-    check_count("held_out", calibration.held_out, least=0)
-    (n_classes,), branches = trained.classes.shape, trained.for_head.branches
-    n_svms = len(positive_classes(n_classes))
-    shapes = {
-        "the SVM": (head.coef.shape, (n_svms, vector_length(branches))),
-        "the intercept": (head.intercept.shape, (n_svms,)),
-        "the count": (trained.class_counts.shape, (max(n_classes, 2),)),
-    }
-    for name, (found, expected) in shapes.items():
-        if found != expected:
-            raise ValueError(f"{name} does not fit the classes and the encoders")
-    if not all(np.isfinite(each).all() for each in (head.coef, head.intercept)):
-        raise ValueError("it holds NaN or infinity")
-    check_novelty(trained.novelty, vector_length(branches), signature_length(branches))
+def _training_record(description: dict[str, Any], tensors: Tensors) -> TrainingRecord:
+    hashes = tensors.get("hashes", np.empty((0, HASH_BYTES), np.uint8))
+    if hashes.dtype != np.uint8 or hashes.shape[1:] != (HASH_BYTES,):
+        raise ValueError(f"a hash does not have {HASH_BYTES} bytes")
+    fingerprints, groups = (
+        list(map(str, description[k])) for k in ("fingerprints", "group_digests")
+    )
+    check_count("n_images", n_images := description.get("n_images", len(fingerprints)))
+    return TrainingRecord(n_images, fingerprints, hashes, groups, description["seed"])
 
 
 def _check_names_differ(branches: Sequence[Branch]) -> None:

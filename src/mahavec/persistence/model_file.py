@@ -10,7 +10,6 @@ import safetensors
 import safetensors.numpy
 
 from mahavec._version import __version__
-from mahavec.anomalies.anomaly_detector import AnomalyDetector
 from mahavec.embedding.estimator import ImageEstimator, idle_warnings
 from mahavec.embedding.image_encoder import ImageEncoder
 from mahavec.encoders.encoder import Encoder
@@ -19,6 +18,7 @@ from mahavec.features.backbones.loading import quickest_precision
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.extractor import Extractor
 from mahavec.features.network_passes import backbone_of, pin
+from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.persistence.description import ESTIMATORS, build_estimator, describe_estimator
 from mahavec.persistence.packing import Tensors, TrustError, Unpacker, checksum, own_classes

@@ -7,9 +7,10 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from mahavec.anomalies.anomaly_map import AnomalyMap
 from mahavec.core.arrays import Array, Singles
-from mahavec.models.explanation import Explanation
+from mahavec.embedding.estimator import executor_of
+from mahavec.models.explanation import in_this_process
+from mahavec.models.fitted import fitted_of
 from mahavec.preprocessing.display import displayable
 from mahavec.report.fonts import fonts_for
 from mahavec.report.pictures import AGAINST, FOR, departure_overlay, evidence_overlay
@@ -25,22 +26,44 @@ def format_for(path: PathLike) -> str:
     return named if named in _FORMATS else "png"
 
 
-def write_evidence_figure(
-    explanation: Explanation, title: str, answer: str, path: PathLike
-) -> None:
-    """The image beside its evidence map, under the model's `answer`."""
-    heading = f"Evidence for and against “{printable(explanation.label)}”"
-    keys = {"speaks for it": FOR, "speaks against it": AGAINST}
-    _write_pair(
-        explanation.pixels, title, evidence_overlay(explanation), heading, keys, path, answer
-    )
-
-
-def write_departure_figure(found: AnomalyMap, title: str, path: PathLike) -> None:
-    """The image beside the map of where it departs from good ones."""
+def write_explanation(
+    model: Any, image: Path, label: str | None, is_rate_given: bool, path: Path
+) -> list[str]:
+    """Draw the image beside its map, and give the answer in sentences."""
+    if fitted_of(model).head.has_classes:
+        if is_rate_given:
+            raise ValueError("a classifier's map shows no flag. Leave out `false_alarms`.")
+        return _write_evidence(model, image, label, path)
+    if label is not None:
+        raise ValueError("a model of good images has no classes. Leave out `label`.")
+    found = model.explain(image)
     heading = f"Novelty {found.novelty:.2f}, where the threshold is {found.threshold:.2f}"
     keys = {"departs from the good images": FOR}
-    _write_pair(found.pixels, title, departure_overlay(found), heading, keys, path)
+    _write_pair(found.pixels, image.name, departure_overlay(found), heading, keys, path)
+    verdict = "unusual" if found.novelty > found.threshold else "not unusual"
+    return [f"The image is {verdict}. Where it departs from good ones is in {path}"]
+
+
+def _write_evidence(model: Any, image: Path, label: str | None, path: Path) -> list[str]:
+    found, answer = model.explain(image, label), _answer_in_words(model, image)
+    heading = f"Evidence for and against “{printable(found.label)}”"
+    keys = {"speaks for it": FOR, "speaks against it": AGAINST}
+    _write_pair(found.pixels, image.name, evidence_overlay(found), heading, keys, path, answer)
+    predicted = "" if label is not None else ", the predicted class,"
+    return [answer, f"The evidence for and against {found.label}{predicted} is in {path}"]
+
+
+def _answer_in_words(model: Any, image: Path) -> str:
+    head = (fitted := fitted_of(model)).head
+    scores, _ = fitted.score([image], in_this_process(executor_of(model)))
+    found = head.assess(scores, model.false_alarms)
+    (label, confidence), (second, chance), *_ = head.ranking(found, 0)
+    caveat = "" if head.is_calibrated else " These confidences are not calibrated."
+    unusual = " The image is unlike every class, so that means little." if found.unusual[0] else ""
+    return (
+        f"Predicted “{label}”, {confidence:.1%} sure. The runner-up is “{second}”, with "
+        f"{chance:.1%}.{caveat}{unusual}"
+    )
 
 
 def _write_pair(

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from mahavec.heads.head import Verdict
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.report.pictures import thumbnail_uris
 from mahavec.report.rendering import write_page
@@ -14,15 +14,6 @@ from mahavec.runtime.files import PathLike
 # These bound the page's size. Every class shows a few images, however many classes there are.
 _MOST_IMAGES, _LEAST_OF_A_CLASS = 1000, 6
 _SIDE = 160
-
-
-class Verdict(NamedTuple):
-    """What a gallery says of one image."""
-
-    heading: str
-    sureness: float  # It only orders the images under one heading.
-    caption: str
-    marks: Sequence[str] = ()
 
 
 def write_gallery(

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from mahavec.anomalies.anomaly_map import AnomalyMap
 from mahavec.core.arrays import Array, Singles
 from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.extractor import Extractor
 from mahavec.io.pixels import ImageLike, shrink, to_grey
 from mahavec.io.raster import Box
+from mahavec.models.anomaly_map import AnomalyMap
 from mahavec.models.explanation import Explanation
 from mahavec.preprocessing.display import displayable, picture_bytes
 from mahavec.preprocessing.preprocessor import Preprocessor

@@ -1,140 +1,120 @@
-"""The rows of a table of predictions. A cell without a value is None."""
+"""New images to the rows of a table, for `predict`, the server and the page alike."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
 from mahavec.embedding.embedding import Answer
-from mahavec.embedding.estimator import executor_of, state_of
-from mahavec.models.classifier import ImageClassifier
-from mahavec.models.explanation import in_this_process
-from mahavec.models.predictions import Predictions
-from mahavec.preprocessing.recognising import COPY_OF_TRAINING, TRAINED_ON
+from mahavec.embedding.sizes import TOO_SMALL
+from mahavec.heads.head import Verdict
+from mahavec.models.fitted import fitted_of, warnings_for
+from mahavec.preprocessing.recognising import COPY_OF_TRAINING, TRAINED_ON, Recognising
+from mahavec.preprocessing.remarks import summarised
+from mahavec.preprocessing.tiles import NO_FOREGROUND
+from mahavec.runtime.text import counted, some_of
 
-LAST_COLUMNS = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["n_images"]}
+# An empty scan or a speck of an image is a finding. Any other problem is a failure of its row.
+NO_FAILURE = ("", NO_FOREGROUND, TOO_SMALL)
+Row = dict[str, Any]  # By its columns' names. A cell without a value is None.
+Reword = Callable[[str], str]  # The command line turns the parameters in a message into its flags.
+_PLACE = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["n_images"]}
+_MARKS = {TRAINED_ON: "trained the model", COPY_OF_TRAINING: "a copy of it trained the model"}
 
 
-class Table(NamedTuple):
-    per: str
-    top: int
-    unsure_below: float | None
+class PredictionTable(NamedTuple):
+    per: str = "image"
+    top: int = 1
+    unsure_below: float | None = None
 
-    def header(self, model: ImageClassifier) -> list[str]:
-        """Two columns follow `problem`, so that those before it keep their places."""
-        first, columns = (
-            "group" if self.per == "group" else "image",
-            self._columns(len(model.classes_)),
-        )
-        return [first, *columns, *LAST_COLUMNS[self.per], "problem", "novelty", "trained_on"]
+    def header(self, model: Any) -> list[str]:
+        own = fitted_of(model).head.columns(self.top, self.unsure_below)
+        first = "group" if self.per == "group" else "image"
+        return [
+            *dict.fromkeys([first, *own, *_PLACE[self.per], "problem", "novelty", "trained_on"])
+        ]
 
     def rows(
         self,
-        model: ImageClassifier,
+        model: Any,
         answers: list[Answer],
-        files: Sequence[object],
-        group: str | None,
-    ) -> Iterator[list[Any]]:
+        names: Sequence[object],
+        reword: Reword,
+        group: str | None = None,
+    ) -> Iterator[Row]:
         """The rows of one image, or if the table is by group, of one group."""
-        found = _predictions(model, answers)
-        blank = [None] * len(self._columns(len(found.classes)))
+        fitted, header = fitted_of(model), self.header(model)
+        head = fitted.head
+        found = head.assess(fitted.tile_scores(answers), model.false_alarms)
 
-        def row(name: Any, judged: Any, index: int, *last: Any) -> list[Any]:
-            cells = self._cells(judged, index, found.classes)
-            return [
-                name,
-                *cells,
-                *map(int, last),
-                None,
-                novelty_cell(judged.novelty[index]),
-                trained_on(answers),
-            ]
+        def row(name: object, level: Any, index: int, place: Any, problem: str = "") -> Row:
+            cells = {header[0]: name, "problem": reword(problem) if problem else None}
+            cells |= head.cells(level, index, self.unsure_below)
+            cells |= dict(zip(_PLACE[self.per], map(int, place), strict=False))
+            if not np.isnan(novelty := float(level.novelty[index])):
+                cells |= {"novelty": novelty, "trained_on": any(map(_training_marks, answers))}
+            return {column: cells.get(column) for column in header}
 
         if self.per == "group":
-            rolled = found.by_group([group] * len(files))
-            if count := rolled.n_images[0]:
-                yield row(group, rolled, 0, count)
-            else:
-                yield [group, *blank, 0, "no image has an answer", None, None]
-        elif problem := found.problems[0]:
-            yield [files[0], *blank, *[None] * len(LAST_COLUMNS[self.per]), problem, None, None]
-        elif self.per == "image":
-            yield row(files[0], found, 0)
+            (count,) = (whole := found.by_group([group] * len(names))).n_images
+            problem = "" if count else "no image has an answer"
+            if head.aggregator.takes_worst and count < len(names):
+                problem = f"no answer for {len(names) - count} of its images"
+            yield row(group, whole, 0, [count], problem)
+        elif self.per == "image" or found.problems[0]:
+            yield row(names[0], found, 0, [], found.problems[0])
         else:
             for tile, box in enumerate(found.tiles.boxes):
-                yield row(files[0], found.tiles, tile, *box)
-
-    def verdict(self, model: ImageClassifier, answer: Answer) -> tuple[str, float, str, list[str]]:
-        """What a gallery says of one image."""
-        found = _predictions(model, [answer])
-        (label, confidence), (second, chance) = _two_likeliest(found)
-        caption = f"next: {second}"
-        if state_of(model).calibration.held_out:
-            caption = f"{confidence:.1%} sure; {caption}, {chance:.1%}"
-        marks = ["unusual"] if found.unusual[0] else []
-        return label, confidence, caption, marks + training_marks(answer)
-
-    def key(self, model: ImageClassifier) -> str:
-        key = "An image that is marked unusual is unlike every class, so its label means little."
-        if state_of(model).calibration.held_out:
-            return key
-        return f"{key} This model is not calibrated, so no confidence is shown."
-
-    def _columns(self, n_classes: int) -> list[str]:
-        flags = ["unusual"] if self.unsure_below is None else ["unusual", "unsure"]
-        ranks = range(2, min(self.top, n_classes) + 1)
-        others = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
-        return ["label", "confidence", *flags, *others]
-
-    def _cells(self, answers: Any, index: int, classes: Any) -> list[Any]:
-        chances, flags = answers.probabilities[index], [answers.unusual[index]]
-        if self.unsure_below is not None:
-            flags.append(answers.confidences[index] < self.unsure_below)
-        best = _ranking(chances, classes, answers.labels[index])[: self.top]
-        cells = [cell for code in best for cell in (str(classes[code]), float(chances[code]))]
-        return [*cells[:2], *map(bool, flags), *cells[2:]]
+                yield row(names[0], found.tiles, tile, box)
 
 
-def _predictions(model: ImageClassifier, answers: list[Answer]) -> Predictions:
-    trained = state_of(model)
-    return trained.predictions(trained.tile_scores(answers), model.false_alarms)
+def as_cells(row: Row) -> list[str]:
+    return list(map(_cell, row.values()))
 
 
-def _ranking(chances: Doubles, classes: Array, label: Any) -> Indices:
-    """The label comes first: under --min-recall it may not be the likeliest."""
-    return np.lexsort((-chances, classes != label))
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
-def _two_likeliest(found: Predictions) -> list[tuple[str, float]]:
-    chances = found.probabilities[0]
-    codes = _ranking(chances, found.classes, found.labels[0])[:2]
-    return [(str(found.classes[code]), float(chances[code])) for code in codes]
-
-
-def answer_in_words(model: ImageClassifier, image: Path) -> str:
-    """The label of one image, its confidence and the runner-up."""
-    trained = state_of(model)
-    scores, _ = trained.score([image], in_this_process(executor_of(model)))
-    found = trained.predictions(scores, model.false_alarms)
-    (label, confidence), (second, chance) = _two_likeliest(found)
-    caveat = "" if trained.calibration.held_out else " These confidences are not calibrated."
-    unusual = " The image is unlike every class, so that means little." if found.unusual[0] else ""
-    return (
-        f"Predicted “{label}”, {confidence:.1%} sure. The runner-up is “{second}”, with "
-        f"{chance:.1%}.{caveat}{unusual}"
+def verdict_of(model: Any, answer: Answer) -> Verdict:
+    fitted, rate = fitted_of(model), model.false_alarms
+    verdict: Verdict = fitted.head.verdict(
+        fitted.head.assess(fitted.tile_scores([answer]), rate), rate
     )
+    return verdict._replace(marks=verdict.marks + _training_marks(answer))
 
 
-def training_marks(answer: Answer) -> list[str]:
-    marks = {TRAINED_ON: "trained the model", COPY_OF_TRAINING: "a copy of it trained the model"}
-    return [mark for remark, mark in marks.items() if remark in answer.remarks]
+def _training_marks(answer: Answer) -> list[str]:
+    return [mark for remark, mark in _MARKS.items() if remark in answer.remarks]
 
 
-def trained_on(answers: list[Answer]) -> bool:
-    return any(map(training_marks, answers))
+def limits_of(model: Any) -> list[str]:
+    """Warnings that hold for all the rows."""
+    return [*warnings_for(model), *fitted_of(model).head.caveats]
 
 
-def novelty_cell(novelty: float) -> float | None:
-    return None if np.isnan(novelty) else float(novelty)
+def warnings_of(images: Sequence[tuple[str, str, Sequence[str]]]) -> list[str]:
+    """From each image's name, problem and remarks."""
+    found = summarised((name, remarks) for name, _, remarks in images)
+    if empty := [name for name, problem, _ in images if problem == NO_FOREGROUND]:
+        found.append(f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
+    if tiny := [name for name, problem, _ in images if problem == TOO_SMALL]:
+        found.append(f"{counted(len(tiny), 'image')} too small for a label: {some_of(tiny)}.")
+    return found
+
+
+def recognising_scorer(
+    model: Any, near_copies: bool
+) -> Callable[..., AbstractContextManager[Iterator[Answer]]]:
+    """The model's `scoring`, which also remarks on the images that trained it."""
+    training = (fitted := fitted_of(model)).training
+    reading = Recognising(
+        **vars(fitted.preprocessor),
+        fingerprints=frozenset(training.fingerprints),
+        hashes=training.hashes if near_copies else training.hashes[:0],
+    )
+    return replace(fitted, preprocessor=reading).scoring

@@ -18,13 +18,12 @@ from mahavec.embedding.resolving import name_of_method
 from mahavec.exceptions import collected_warnings
 from mahavec.features.describing import pinned
 from mahavec.preprocessing.foreground import AUTOMATIC
-from mahavec.report.answering import (
+from mahavec.report.prediction_table import (
     NO_FAILURE,
+    PredictionTable,
     Reword,
     limits_of,
     recognising_scorer,
-    records,
-    table_for,
     warnings_of,
 )
 from mahavec.runtime.cache import NoCache
@@ -109,7 +108,8 @@ class WarmModel:
         np.empty(_LARGE_BLOCK, np.uint8)
 
     def reply(self, images: Sequence[Any], names: Sequence[str], **columns: Any) -> dict[str, Any]:
-        table, executor = table_for(self.model, **columns), self._executor
+        table, executor = PredictionTable(**columns), self._executor
+        table.header(self.model)  # A column that the model lacks is refused before the work.
         if len(images) == 1 and not self._is_tiled:
             executor = replace(executor, n_jobs=1)  # Threads would only take time to start.
         with collected_warnings() as warnings, self._scoring(images, executor, False) as found:
@@ -119,7 +119,7 @@ class WarmModel:
             "predictions": [
                 record
                 for name, answer in named
-                for record in records(table, self.model, [answer], [name], self._reword)
+                for record in table.rows(self.model, [answer], [name], self._reword)
             ],
             "warnings": [*self.limits, *map(self._reword, warnings)],
         }
@@ -129,7 +129,7 @@ def prediction_app(warm: WarmModel, host: str, token: str | None) -> FastAPI:
     app = new_app("/openapi.json")
     app.add_middleware(Guard, host=host, token=token)
     model, cores = warm.model, CapacityLimiter(thread_count(warm.model.n_jobs))
-    classes = list(map(str, getattr(model, "classes_", ())))
+    classes = list(map(str, state_of(model).head.classes))
 
     @app.get("/health")
     async def health() -> Health:

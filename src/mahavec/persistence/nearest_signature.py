@@ -8,8 +8,6 @@ from mahavec.heads.thresholds import FALSE_ALARMS
 
 
 class NearestSignature(NamedTuple):
-    """It stands in for a `NoveltyDetector`."""
-
     signatures: Singles
     least_product: float
 
@@ -22,7 +20,7 @@ class NearestSignature(NamedTuple):
                 "this model is from an earlier version, whose flag cannot be moved. "
                 "Leave out `false_alarms`, or train the model again."
             )
-        return Thresholds(1 - self.least_product, 1 - self.least_product)
+        return Thresholds(*[1 - self.least_product] * 3)
 
     def shortfall(self, rate: float) -> list[str]:
         self.thresholds(rate)

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mahavec.anomalies.departures import Detector, Distances, departures, novelty_of
-from mahavec.anomalies.verdicts import highest
 from mahavec.core.arrays import Doubles, Indices
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.training_set import TrainingRows, TrainingSet
-from mahavec.heads.thresholds import HeldOut
+from mahavec.heads.aggregation import WORST
+from mahavec.heads.departure import DepartureHead, Distances, departures, novelty_of
+from mahavec.heads.thresholds import HeldOut, HeldOutGroups
+from mahavec.models.fitted import FittedModel, TrainingRecord
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each
 from mahavec.runtime.text import counted, some_of
@@ -28,7 +29,7 @@ def train_detector(
     branches_for: Callable[[Sequence[tuple[int, int]]], list[Branch]],
     seed: int,
     executor: Executor,
-) -> tuple[Detector, dict[str, float]]:
+) -> tuple[FittedModel[DepartureHead], dict[str, float]]:
     """The detector, and the held-out images' novelty by their names.
 
     `branches_for` gives the branches that suit training rows of some shapes.
@@ -53,21 +54,20 @@ def train_detector(
     found = np.array(list(executor.tracked(scored, "Setting the threshold", len(held))))
     _refuse_undescribed(rows, held, found)
     images, owners = np.unique(data.owners[held], return_inverse=True)
-    by_image = np.array([highest(column, owners, len(images)) for column in found.T])
+    by_image = np.array([WORST.novelty(column, owners, len(images)) for column in found.T])
     usual = np.maximum(
         np.nansum(by_image, axis=1) / np.isfinite(by_image).sum(axis=1).clip(1), _LEAST_USUAL
     )
-    novelty = highest(np.array([novelty_of(each, usual) for each in found]), owners, len(images))
-    detector = Detector(
-        **vars(data.embedding(whole, everything)),
-        usual=usual,
-        held_out=HeldOut.of(novelty, data.groups[images]),
-        n_images=len(everything),
-        fingerprints=data.audit.fingerprints[:_MOST_RECOGNISED],
-        hashes=data.audit.pictures.to_remember(everything[:_MOST_RECOGNISED]),
-        group_digests=sorted(set(data.group_digests[:_MOST_RECOGNISED])),
-        seed=seed,
+    by_tile = np.array([novelty_of(each, usual) for each in found])
+    novelty = WORST.novelty(by_tile, owners, len(images))
+    groups, by_group = WORST.novelty_by(novelty, data.groups[images])
+    head = DepartureHead(
+        usual,
+        HeldOut.of(novelty, data.groups[images]),
+        HeldOutGroups(HeldOut.of(by_group, groups), len(images) / len(groups)),
     )
+    training = TrainingRecord.of(data, everything, seed, _MOST_RECOGNISED)
+    detector = FittedModel(**vars(data.embedding(whole, everything)), head=head, training=training)
     return detector, {data.audit.names[n]: float(v) for n, v in zip(images, novelty, strict=True)}
 
 

@@ -7,11 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahavec.anomalies.anomaly_map import AnomalyMap, map_of
-from mahavec.anomalies.departures import Detector
-from mahavec.anomalies.detector_recipes import find_recipe
-from mahavec.anomalies.detector_training import train_detector
-from mahavec.anomalies.verdicts import Anomalies, anomalies_of
 from mahavec.core.arrays import Doubles, Indices
 from mahavec.core.checks import check_ordered
 from mahavec.datasets.dataset import Dataset
@@ -20,7 +15,6 @@ from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import (
     ImageEstimator,
     executor_of,
-    idle_warnings,
     set_state,
     state_of,
 )
@@ -30,13 +24,19 @@ from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
+from mahavec.heads.anomalies import Anomalies
+from mahavec.heads.departure import DepartureHead
 from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
 from mahavec.io.pixels import ImageLike, image_list
+from mahavec.models.anomaly_map import AnomalyMap, map_of
+from mahavec.models.detector_recipes import find_recipe
+from mahavec.models.detector_training import train_detector
+from mahavec.models.fitted import FittedModel, assess, warnings_for
 from mahavec.preprocessing.audit import Audit, audit_images
 
 
 @dataclass(repr=False, eq=False)
-class AnomalyDetector(ImageEstimator[Detector]):
+class AnomalyDetector(ImageEstimator[FittedModel[DepartureHead]]):
     """Learns what good images look like, and finds where others depart from them.
 
     It learns visual words under the global Mahalanobis metric, and scores an image by the
@@ -122,8 +122,7 @@ class AnomalyDetector(ImageEstimator[Detector]):
             )
         fit_detector(model := with_method(self), data, skip_broken, near_copies)
         set_state(self, state_of(model), model.method)
-        if not (detector := state_of(self)).held_out.suffices_for(self.false_alarms):
-            warn(detector.promise(self.false_alarms))
+        warn(*state_of(self).head.shortfall(self.false_alarms))
         return self
 
     def assess(self, images: Any) -> Anomalies:
@@ -182,7 +181,7 @@ class AnomalyDetector(ImageEstimator[Detector]):
         -------
         AnomalyMap
         """
-        warnings = detector_warnings(self)
+        warnings = warnings_for(self)
         (image,) = image_list([image])
         found, remarks = map_of(state_of(self), image, self.false_alarms, executor_of(self))
         warn(*warnings, *remarks)
@@ -191,7 +190,7 @@ class AnomalyDetector(ImageEstimator[Detector]):
     @property
     def threshold_(self) -> float:
         check_rate("false_alarms", self.false_alarms, FALSE_ALARMS)
-        return state_of(self).held_out.threshold(self.false_alarms)
+        return state_of(self).head.threshold(self.false_alarms)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -199,24 +198,9 @@ class AnomalyDetector(ImageEstimator[Detector]):
         return tags
 
     def _assess(self, images: Any, strict: bool = True) -> Anomalies:
-        warn(*detector_warnings(self))
-        answers, remarks = state_of(self).score(image_list(images), executor_of(self), strict)
-        warn(*remarks)
-        return anomalies_of(answers, self.threshold_)
-
-
-def detector_warnings(model: AnomalyDetector) -> list[str]:
-    """Of idle settings, and of a rate of false alarms that was asked for but cannot be kept."""
-    check_rate("false_alarms", rate := model.false_alarms, FALSE_ALARMS)
-    detector = state_of(model)
-    short = rate != FALSE_ALARMS and not detector.held_out.suffices_for(rate)
-    found = idle_warnings(model) + ([detector.promise(rate)] if short else [])
-    if detector.preprocessor.trained_on_crops:
-        found.append(
-            "this model learned from whole images, so its rate of false alarms holds for each "
-            "tile. A good scan of many will be flagged: look at the tiles, or train with `tile`."
-        )
-    return found
+        warn(*state_of(self).warnings(self.false_alarms))
+        found: Anomalies = assess(self, images, strict)
+        return found
 
 
 def fit_detector(

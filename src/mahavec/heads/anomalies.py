@@ -1,14 +1,13 @@
-"""What a detector says of tiles, and how that rolls up to images and to groups."""
+"""What a detector says of tiles, of images and of groups."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Indices
-from mahavec.embedding.embedding import Answer, Tiles
-from mahavec.models.predictions import group_codes
+from mahavec.heads.aggregation import WORST, group_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +72,13 @@ class Anomalies(_Judged):
 
     problems: Array
     tiles: TileAnomalies
+    _threshold_for: Callable[[int], float] = field(repr=False)  # For a group of so many images.
 
     def by_group(self, groups: Any) -> GroupAnomalies:
-        """Give each group its highest novelty. It is unusual if any of its images is.
+        """Give each group its highest novelty, and flag it if that is high for a group of its size.
+
+        So `false_alarms` is the share of good groups that are flagged. A warning says if too few
+        were held out for that. A group with an image that has a problem never passes.
 
         Parameters
         ----------
@@ -87,24 +90,9 @@ class Anomalies(_Judged):
         GroupAnomalies
             The groups keep the order in which they first appear.
         """
-        names, owners = group_codes(groups, np.ones(len(self.problems), bool))
-        return GroupAnomalies(
-            highest(self.novelty, owners, len(names)),
-            np.bincount(owners, self.unusual, len(names)) > 0,
-            groups=names,
-            n_images=np.bincount(owners[self.problems == ""], minlength=len(names)),
-        )
-
-
-def anomalies_of(answers: Sequence[Answer], threshold: float) -> Anomalies:
-    values, owners, boxes, problems = Tiles.of(answers)
-    by_tile = np.array(values, np.float64)
-    novelty = highest(by_tile, owners, len(answers))
-    tiles = TileAnomalies(by_tile, by_tile > threshold, owners, boxes)
-    return Anomalies(novelty, ~(novelty <= threshold), np.array(problems, object), tiles)
-
-
-def highest(values: Doubles, owners: Indices, n_owners: int) -> Doubles:
-    """NaN for an owner without values."""
-    np.fmax.at(found := np.full(n_owners, np.nan), owners, values)
-    return found
+        names, owners = group_codes(groups, len(self.problems))
+        novelty, sizes = WORST.novelty(self.novelty, owners, len(names)), np.bincount(owners)
+        answered = np.bincount(owners[self.problems == ""], minlength=len(names))
+        by_size = {size: self._threshold_for(size) for size in set(sizes.tolist())}
+        unusual = (novelty > [by_size[size] for size in sizes.tolist()]) | (answered < sizes)
+        return GroupAnomalies(novelty, unusual, groups=names, n_images=answered)

@@ -1,41 +1,15 @@
-"""What a model says of tiles, and how that rolls up to images and to groups."""
+"""What a classifier says of tiles, of images and of groups."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Doubles, Indices
-from mahavec.core.checks import names_array
 from mahavec.embedding.sizes import TOO_SMALL
+from mahavec.heads.aggregation import TYPICAL, TileScores, group_codes
 from mahavec.heads.calibration import Calibration, probabilities
 from mahavec.heads.novelty import Thresholds
-
-
-class TileScores(NamedTuple):
-    """A row for each tile, or without tiling for each image, that could be scored."""
-
-    values: Doubles  # A column a class.
-    novelty: Doubles
-    owners: Indices
-    boxes: Indices
-    problems: Sequence[str]  # Each image has one, which says why it has no rows or is empty.
-
-    def means(self) -> Doubles:
-        """Each image's scores."""
-        return _means(self.values, self.owners, len(self.problems))
-
-    def of_images(self, is_kept: Array) -> "TileScores":
-        rows, numbers = is_kept[self.owners], np.cumsum(is_kept) - 1
-        return TileScores(
-            self.values[rows],
-            self.novelty[rows],
-            numbers[self.owners[rows]],
-            self.boxes[rows],
-            list(compress(self.problems, is_kept)),
-        )
 
 
 class _Rule(NamedTuple):
@@ -43,7 +17,7 @@ class _Rule(NamedTuple):
 
     classes: Array
     log_weights: Doubles  # They weigh the probabilities, and differ only under `min_recall`.
-    threshold: float
+    threshold: float | Doubles
 
     def answers(
         self, chances: Doubles, novelty: Doubles
@@ -130,9 +104,12 @@ class Predictions(_Labelled):
     tiles: TilePredictions
     classes: Array = field(repr=False)
     _rule: _Rule = field(repr=False)
+    _thresholds: Thresholds = field(repr=False)
 
     def by_group(self, groups: Any) -> GroupPredictions:
         """Average the probabilities of each group's images, and take the median of their novelty.
+
+        The threshold for that median was set on the training's groups.
 
         Parameters
         ----------
@@ -144,38 +121,27 @@ class Predictions(_Labelled):
         GroupPredictions
             The groups keep the order in which they first appear.
         """
-        answered = self.problems == ""
-        names, owners = group_codes(groups, answered)
-        chances = _means(self.probabilities[answered], owners, len(names))
-        return GroupPredictions(
-            *self._rule.answers(chances, medians(self.novelty[answered], owners, len(names))),
-            groups=names,
-            n_images=np.bincount(owners, minlength=len(names)),
-        )
+        names, owners = group_codes(groups, len(self.problems))
+        owners, n_groups = owners[answered := self.problems == ""], len(names)
+        chances = TYPICAL.scores(self.probabilities[answered], owners, n_groups)
+        novelty = TYPICAL.novelty(self.novelty[answered], owners, n_groups)
+        sizes, (of_images, _, of_groups) = np.bincount(owners, None, n_groups), self._thresholds
+        rule = self._rule._replace(threshold=np.where(sizes > 1, of_groups, of_images))
+        return GroupPredictions(*rule.answers(chances, novelty), groups=names, n_images=sizes)
 
 
-def group_codes(groups: Any, answered: Array) -> tuple[Array, Indices]:
-    """The groups in the order in which they first appear, and each answered image's number."""
-    groups = names_array(groups, "group")
-    if groups.shape != answered.shape:
-        raise ValueError(f"give one group for each of the {len(answered)} images.")
-    codes = {name: code for code, name in enumerate(dict.fromkeys(groups.tolist()))}
-    owners = np.array([codes[name] for name in groups[answered].tolist()], np.int64)
-    return np.array(list(codes), groups.dtype), owners
-
-
-def roll_up(
+def predictions_of(
     scores: TileScores,
     classes: Array,
     calibration: Calibration,
     offsets: Doubles,
     thresholds: Thresholds,
 ) -> Predictions:
-    """An image's score is the mean of its tiles'. The `offsets` move labels, and no probability."""
+    """The `offsets` move labels, and no probability."""
     temperature, tile_temperature, _ = calibration
     for_images = _Rule(classes, offsets / temperature, thresholds.image)
     for_tiles = _Rule(classes, offsets / tile_temperature, thresholds.tile)
-    novelty = medians(scores.novelty, scores.owners, len(scores.problems))
+    novelty = TYPICAL.novelty(scores.novelty, scores.owners, len(scores.problems))
     labels, confidences, chances, unusual, _ = for_images.answers(
         probabilities(scores.means(), temperature), novelty
     )
@@ -191,19 +157,5 @@ def roll_up(
         TilePredictions(*tiles, image_indices=scores.owners, boxes=scores.boxes),
         classes,
         for_images,
+        thresholds,
     )
-
-
-def _means(rows: Array, owners: Indices, n_owners: int) -> Doubles:
-    """NaN for an owner without rows."""
-    sums = np.zeros((n_owners, rows.shape[1]))
-    np.add.at(sums, owners, rows)
-    counts = np.bincount(owners, minlength=n_owners)
-    return np.asarray(sums / np.where(counts, counts, np.nan)[:, None])
-
-
-def medians(values: Doubles, owners: Indices, n_owners: int) -> Doubles:
-    """The lower median, which exceeds a threshold just if most values do; NaN without any."""
-    counts = np.bincount(owners, minlength=n_owners)
-    ordered = np.append(values[np.lexsort((values, owners))], np.nan)
-    return ordered[np.where(counts, np.cumsum(counts) - counts + (counts - 1) // 2, -1)]

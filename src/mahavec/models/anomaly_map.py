@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from mahavec.anomalies.departures import Detector, Distances, departures, novelty_of
 from mahavec.core.arrays import Doubles, Singles
 from mahavec.features.descriptors import Descriptors
+from mahavec.heads.departure import DepartureHead, Distances, departures, novelty_of
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.models.explanation import in_this_process, region_of
+from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.requests import requests_for
@@ -44,7 +45,7 @@ class AnomalyMap:
 
 
 def map_of(
-    model: Detector, image: ImageLike, rate: float, executor: Executor
+    model: FittedModel[DepartureHead], image: ImageLike, rate: float, executor: Executor
 ) -> tuple[AnomalyMap, list[str]]:
     """The map, and any remarks for the user."""
     pixels, scale = model.preprocessor.overview(image)
@@ -55,13 +56,13 @@ def map_of(
         for tile, found in tiles:
             if isinstance(found, Exception):
                 raise refusal(found, image, 0)
-            novelty = max(novelty, novelty_of(departures(found), model.usual))
+            novelty = max(novelty, novelty_of(departures(found), model.head.usual))
             region = region_of(heatmap, tile.box, scale)
-            pairs = zip(found, model.usual, strict=True)
+            pairs = zip(found, model.head.usual, strict=True)
             if maps := [_spread(each, region.shape) / usual for each, usual in pairs if len(each)]:
                 np.maximum(region, np.mean(maps, axis=0), out=region)
     remarks = summarised([(name_of(image, 0), tile.remarks)])
-    return AnomalyMap(novelty, model.held_out.threshold(rate), heatmap, pixels), remarks
+    return AnomalyMap(novelty, model.head.threshold(rate), heatmap, pixels), remarks
 
 
 def _spread(found: Descriptors, shape: Sequence[int]) -> Doubles:

@@ -1,1 +1,0 @@
-"""Finding defects from good images alone."""

@@ -1,0 +1,75 @@
+"""The one rule that takes tiles to images, and images to groups."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.checks import names_array
+
+
+class Aggregator(NamedTuple):
+    """A whole has the mean of its parts' scores, and the median or the highest of their novelty.
+
+    `owners` gives the whole of each part. A whole without parts gets NaN.
+    """
+
+    takes_worst: bool  # One defect spoils a part, but one odd tile does not change a class.
+
+    def scores(self, rows: Array, owners: Indices, n_owners: int) -> Doubles:
+        np.add.at(sums := np.zeros((n_owners, rows.shape[1])), owners, rows)
+        counts = np.bincount(owners, minlength=n_owners)
+        return np.asarray(sums / np.where(counts, counts, np.nan)[:, None])
+
+    def novelty(self, values: Doubles, owners: Indices, n_owners: int) -> Doubles:
+        """The median is the lower one, which exceeds a threshold just if most values do."""
+        if self.takes_worst:
+            np.fmax.at(highest := np.full(n_owners, np.nan), owners, values)
+            return highest
+        counts = np.bincount(owners, minlength=n_owners)
+        ordered = np.append(values[np.lexsort((values, owners))], np.nan)
+        return ordered[np.where(counts, np.cumsum(counts) - counts + (counts - 1) // 2, -1)]
+
+    def novelty_by(self, values: Doubles, names: Array) -> tuple[Array, Doubles]:
+        """The wholes that `names` holds, in sorted order, and the novelty of each."""
+        wholes, owners = np.unique(names, return_inverse=True)
+        return wholes, self.novelty(values, owners, len(wholes))
+
+
+TYPICAL, WORST = Aggregator(takes_worst=False), Aggregator(takes_worst=True)
+
+
+class TileScores(NamedTuple):
+    """A row for each tile, or without tiling for each image, that could be scored."""
+
+    values: Doubles  # A column for each of the head's scores.
+    novelty: Doubles
+    owners: Indices
+    boxes: Indices
+    problems: Sequence[str]  # Each image has one, which says why it has no rows or is empty.
+
+    def means(self) -> Doubles:
+        """Each image's scores."""
+        return TYPICAL.scores(self.values, self.owners, len(self.problems))
+
+    def of_images(self, is_kept: Array) -> "TileScores":
+        rows, numbers = is_kept[self.owners], np.cumsum(is_kept) - 1
+        return TileScores(
+            self.values[rows],
+            self.novelty[rows],
+            numbers[self.owners[rows]],
+            self.boxes[rows],
+            list(compress(self.problems, is_kept)),
+        )
+
+
+def group_codes(groups: Any, n_images: int) -> tuple[Array, Indices]:
+    """The groups in the order in which they first appear, and the number of each image's."""
+    groups = names_array(groups, "group")
+    if groups.shape != (n_images,):
+        raise ValueError(f"give one group for each of the {n_images} images.")
+    codes = {name: code for code, name in enumerate(dict.fromkeys(groups.tolist()))}
+    owners = np.array([codes[name] for name in groups.tolist()], np.int64)
+    return np.array(list(codes), groups.dtype), owners

@@ -1,0 +1,134 @@
+"""The head that measures how far an image's descriptors lie from the words of good images.
+
+A branch's *departure* is the mean of the highest hundredth of those squared distances. An image's
+novelty is the mean of its branches' departures, each over that of a usual good image.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mahavec.core.arrays import Doubles
+from mahavec.core.assignment import Nearest
+from mahavec.core.blocks import assign
+from mahavec.core.codebook import Codebook
+from mahavec.embedding.branches import Branch
+from mahavec.embedding.embedding import Embedding
+from mahavec.exceptions import warn
+from mahavec.features.bands import parts_of
+from mahavec.features.descriptors import Descriptors, as_descriptors
+from mahavec.heads.aggregation import WORST, TileScores
+from mahavec.heads.anomalies import Anomalies, TileAnomalies
+from mahavec.heads.head import Facts, Head, Verdict
+from mahavec.heads.thresholds import HeldOut, HeldOutGroups, false_alarm_promise
+from mahavec.runtime.executor import Executor
+from mahavec.runtime.steps import Each, Step
+
+_HIGHEST = 0.01
+
+
+class Distances(Step):
+    """A set for each branch, to sets that hold each descriptor's ‖z‖² to its nearest word."""
+
+    def __init__(self, branches: Sequence[Branch]) -> None:
+        self._codebooks: list[Codebook] = [branch.encoder.codebook_ for branch in branches]
+
+    def prepare(self, executor: Executor) -> None:
+        self._rules = list(map(Nearest, self._codebooks))
+
+    def apply(self, values: Sequence[Any], numbers: Sequence[int]) -> list[list[Descriptors]]:
+        return [list(map(_distances, sets, self._rules)) for sets in values]
+
+
+def _distances(item: Any, rule: Nearest) -> Descriptors:
+    found = as_descriptors(item, in_bands=True)
+    parts = (part for _, part in parts_of(found.values) if len(part))
+    squares = [-2.0 * block.fit for part in parts for block in assign(part, rule)]
+    return Descriptors(np.concatenate([np.zeros(0), *squares]), found.xy, found.image_shape)
+
+
+def departures(distances: Sequence[Descriptors]) -> Doubles:
+    """One for each branch; NaN if it has no descriptors."""
+    highest = (np.sort(each.values)[-math.ceil(_HIGHEST * len(each)) :] for each in distances)
+    return np.array([each.mean() if len(each) else math.nan for each in highest])
+
+
+def novelty_of(found: Doubles, usual: Doubles) -> float:
+    """From a tile's departures. A tile that no branch can describe is not known to be good."""
+    known = ~np.isnan(found)
+    return float((found / usual)[known].mean()) if known.any() else math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class DepartureHead(Head):
+    usual: Doubles  # Each branch's mean departure over the held-out images.
+    images: HeldOut
+    groups: HeldOutGroups
+
+    aggregator, activity, classes = WORST, "Inspecting", np.array([], str)
+
+    def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
+        return [Distances(embedding.branches), Each(partial(_score, self.usual))]
+
+    def threshold(self, rate: float, n_images: int = 1) -> float:
+        """For the highest novelty of so many images."""
+        if n_images == 1:
+            return self.images.threshold(rate)
+        highest, own_rate = self.groups.highest, self.groups.rate_for(rate, n_images)
+        if math.isinf(self.groups.size):
+            warn(
+                "this model is from an earlier version, whose rate of false alarms holds only for "
+                "single images. Train it again, and it will hold for groups too."
+            )
+        elif not highest.suffices_for(own_rate):
+            warn(
+                f"{highest.n_groups:,} held-out groups are too few to promise {100 * rate:g}% "
+                "false alarms for groups as large as these. The threshold lies at the highest of "
+                "them. Add good parts, and give their groups."
+            )
+        return highest.threshold(own_rate)
+
+    def assess(self, scores: TileScores, rate: float) -> Anomalies:
+        _, by_tile, owners, boxes, problems = scores
+        novelty, threshold = WORST.novelty(by_tile, owners, len(problems)), self.threshold(rate)
+        tiles = TileAnomalies(by_tile, by_tile > threshold, owners, boxes)
+        unusual, for_groups = ~(novelty <= threshold), partial(self.threshold, rate)
+        return Anomalies(novelty, unusual, np.array(problems, object), tiles, for_groups)
+
+    def shortfall(self, rate: float) -> list[str]:
+        return [] if self.images.suffices_for(rate) else self.promises(rate)
+
+    def promises(self, rate: float) -> list[str]:
+        return [false_alarm_promise(self.images, rate, "good image")]
+
+    def facts(self, rate: float) -> Facts:
+        return [("threshold", f"{self.threshold(rate):.4f}, for {100 * rate:g}% false alarms")]
+
+    def summary(self, rate: float) -> dict[str, Any]:
+        return {"threshold": self.threshold(rate)}
+
+    def columns(self, top: int, unsure_below: float | None) -> list[str]:
+        if top > 1 or unsure_below is not None:
+            raise ValueError(
+                "a model of good images has no classes. Drop `top` and `unsure_below`."
+            )
+        return ["novelty", "unusual"]
+
+    def cells(self, answers: Any, index: int, unsure_below: float | None) -> dict[str, Any]:
+        return {"unusual": bool(answers.unusual[index])}
+
+    def verdict(self, answers: Anomalies, rate: float) -> Verdict:
+        """The least sure lie nearest to the threshold."""
+        heading, novelty = "flagged" if answers.unusual[0] else "passed", float(answers.novelty[0])
+        return Verdict(heading, abs(novelty - self.threshold(rate)), f"novelty {novelty:.3f}", [])
+
+    def key(self, rate: float) -> str:
+        return f"A novelty over {self.threshold(rate):.3f} is flagged."
+
+
+def _score(usual: Doubles, distances: Sequence[Descriptors]) -> tuple[Doubles, float]:
+    return np.empty(0), novelty_of(departures(distances), usual)

@@ -1,0 +1,175 @@
+"""A fitted model of any kind, and its answers for new images."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from mahavec.core.arrays import Array, Indices
+from mahavec.embedding.branches import Branch
+from mahavec.embedding.embedding import Answer, Embedding, summary_of
+from mahavec.embedding.estimator import executor_of, idle_warnings, state_of
+from mahavec.embedding.sizes import NOTHING_TO_DESCRIBE, TOO_SMALL
+from mahavec.embedding.training_set import TrainingSet
+from mahavec.exceptions import warn
+from mahavec.heads.aggregation import TileScores
+from mahavec.heads.head import Head
+from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
+from mahavec.io.pixels import ImageLike, image_list
+from mahavec.preprocessing.inspection import ImageInfo, requests_as_seen
+from mahavec.preprocessing.requests import requests_for
+from mahavec.runtime.executor import Executor
+from mahavec.runtime.steps import Step
+
+_NO_DESCRIPTORS = "no descriptor was found, so the answer means nothing. Leave such images out."
+AnyHead = TypeVar("AnyHead", bound=Head)
+
+
+class Choice(NamedTuple):
+    """What the method "auto" chose.
+
+    Attributes
+    ----------
+    method : str
+        The recipe, as the command line would name it.
+    reason : str
+        Why, in words.
+    balanced_accuracies : dict
+        The balanced accuracy, on the held-out images, of each recipe that was tried.
+    """
+
+    method: str
+    reason: str
+    balanced_accuracies: dict[str, float]
+
+
+class TrainingRecord(NamedTuple):
+    """What a model knows of its training, so that no test can use the same images unseen."""
+
+    n_images: int
+    fingerprints: list[str]  # Of the images.
+    hashes: Array  # By these, near copies of them are recognised.
+    group_digests: list[str]  # Of the groups, if any were named.
+    seed: int
+
+    @classmethod
+    def of(cls, data: TrainingSet, images: Indices, seed: int, most: int | None = None) -> Self:
+        """Only the first `most` of the images can be recognised."""
+        return cls(
+            len(images),
+            [data.audit.fingerprints[image] for image in images[:most]],
+            data.audit.pictures.to_remember(images[:most]),
+            sorted({data.group_digests[n] for n in images[:most] if data.group_digests}),
+            seed,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel(Embedding, Generic[AnyHead]):
+    """An embedding with a head. Its own branches are fitted on all the training images."""
+
+    head: AnyHead
+    training: TrainingRecord
+    # Each member's branches, on the same extractors; or none.
+    cross_fitted: list[list[Branch]] = field(default_factory=list)
+    choice: Choice | None = None
+
+    @property
+    def for_head(self) -> Embedding:
+        """The embedding whose vectors the head takes."""
+        members = [branch for member in self.cross_fitted for branch in member]
+        return Embedding(self.preprocessor, members or self.branches)
+
+    def with_head(self, **changes: Any) -> Self:
+        return replace(self, head=replace(self.head, **changes))  # type: ignore[type-var]
+
+    def scoring_steps(self, executor: Executor) -> list[Step]:
+        """From the descriptors of `for_head` to a tile's scores and novelty."""
+        return self.head.scoring_steps(self.for_head, executor)
+
+    @contextmanager
+    def scoring(
+        self,
+        images: Sequence[ImageLike],
+        executor: Executor,
+        strict: bool,
+        infos: Sequence[ImageInfo] | None = None,
+    ) -> Iterator[Iterator[Answer]]:
+        """Give an answer for each image, which `tile_scores` reads.
+
+        Unless `strict`, an image that cannot be scored gets a problem, and the rest go on. With
+        `infos`, the images must still be what they were when they were inspected.
+        """
+
+        def checked(answer: Answer) -> Answer:
+            if NOTHING_TO_DESCRIBE in answer.remarks:
+                return answer if strict else Answer(problem=TOO_SMALL)
+            if answer.values and all(novelty == math.inf for _, novelty in answer.values):
+                return answer._replace(remarks=(*answer.remarks, _NO_DESCRIPTORS))
+            return answer
+
+        requests = requests_for(images) if infos is None else requests_as_seen(images, infos)
+        steps, activity = self.scoring_steps(executor), self.head.activity
+        with self.for_head.answers(requests, steps, executor, activity, strict) as answers:
+            yield map(checked, answers)
+
+    def score(
+        self,
+        images: Sequence[ImageLike],
+        executor: Executor,
+        strict: bool = True,
+        infos: Sequence[ImageInfo] | None = None,
+    ) -> tuple[TileScores, list[str]]:
+        """All that `scoring` gives, and remarks for the user."""
+        with self.scoring(images, executor, strict, infos) as found:
+            answers = list(found)
+        return self.tile_scores(answers), summary_of(images, [each.remarks for each in answers])
+
+    def tile_scores(self, answers: Sequence[Answer]) -> TileScores:
+        pairs = [pair for answer in answers for pair in answer.values]
+        return TileScores(
+            np.reshape([scores for scores, _ in pairs], (len(pairs), len(self.head.classes))),
+            np.array([novelty for _, novelty in pairs]),
+            np.repeat(np.arange(len(answers)), [len(each.values) for each in answers]),
+            np.array([box for each in answers for box in each.boxes], np.int64).reshape(-1, 4),
+            [answer.problem for answer in answers],
+        )
+
+    def warnings(self, rate: float) -> list[str]:
+        """Refuse a rate of false alarms that is wrong, and say why one cannot be kept."""
+        check_rate("false_alarms", rate, FALSE_ALARMS)
+        found = [] if rate == FALSE_ALARMS else self.head.shortfall(rate)
+        if self.head.aggregator.takes_worst and self.preprocessor.trained_on_crops:
+            found.append(
+                "this model learned from whole images, so its rate of false alarms holds for each "
+                "tile. A good scan of many will be flagged: look at the tiles, or train with "
+                "`tile`."
+            )
+        return found
+
+
+def fitted_of(model: Any) -> FittedModel[Any]:
+    if not isinstance(fitted := hasattr(model, "assess") and state_of(model), FittedModel):
+        raise TypeError(
+            f"this needs a fitted ImageClassifier or AnomalyDetector; got {type(model).__name__}."
+        )
+    return fitted
+
+
+def warnings_for(model: Any) -> list[str]:
+    """Those that hold for all of an estimator's answers, with its present settings."""
+    return [*idle_warnings(model), *fitted_of(model).warnings(model.false_alarms)]
+
+
+def scores_of(model: Any, images: Any, strict: bool) -> TileScores:
+    scores, remarks = fitted_of(model).score(image_list(images), executor_of(model), strict)
+    warn(*idle_warnings(model), *remarks)
+    return scores
+
+
+def assess(model: Any, images: Any, strict: bool) -> Any:
+    check_rate("false_alarms", model.false_alarms, FALSE_ALARMS)
+    return fitted_of(model).head.assess(scores_of(model, images, strict), model.false_alarms)

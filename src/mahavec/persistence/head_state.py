@@ -1,0 +1,180 @@
+"""What a model file holds of each kind of head."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from mahavec.core.arrays import Array
+from mahavec.core.checks import check_count, check_number
+from mahavec.embedding.branches import Branch, signature_length, vector_length
+from mahavec.encoders.bag_of_words import BagOfWords
+from mahavec.heads.calibration import Calibration
+from mahavec.heads.classes import ClassHead
+from mahavec.heads.decision import Decision
+from mahavec.heads.departure import DepartureHead
+from mahavec.heads.linear import LinearSVM, positive_classes
+from mahavec.heads.novelty import MOST_ROWS, VIEW_LENGTH, KnownClasses, NoveltyDetector
+from mahavec.heads.ridge import Ridge
+from mahavec.heads.thresholds import HeldOut, HeldOutGroups, check_rate
+from mahavec.persistence.nearest_signature import NearestSignature
+from mahavec.persistence.packing import Tensors, pack
+
+Description = dict[str, Any]
+_CLASS_TYPE = re.compile(r"str|object|bool|(float|u?int)\d\d?")
+
+
+def _describe_classes(head: ClassHead, tensors: Tensors) -> Description:
+    tensors["svm.coef"], tensors["svm.intercept"] = head.svm.coef, head.svm.intercept
+    return {
+        "classes": pack(head.classes.tolist(), "classes", tensors),
+        "class_type": "str" if head.classes.dtype.kind == "U" else head.classes.dtype.name,
+        "class_counts": head.class_counts.tolist(),
+        "cost": float(head.svm.cost),
+        **head.calibration._asdict(),
+        **_describe_novelty(head.novelty, tensors),
+        "decision": head.decision and _describe_decision(head.decision, tensors),
+    }
+
+
+def _build_classes(description: Description, tensors: Tensors, branches: list[Branch]) -> ClassHead:
+    """The checksum finds damage. These checks find a file that was written wrongly."""
+    if not _CLASS_TYPE.fullmatch(class_type := description["class_type"]):
+        raise ValueError(f"labels of type {class_type}")
+    svm = LinearSVM(tensors["svm.coef"], tensors["svm.intercept"], description["cost"])
+    calibration = Calibration(*(description[key] for key in Calibration._fields))
+    classes = np.array(description["classes"], class_type)
+    counts = np.array(description["class_counts"], np.int64)
+    novelty, decision = _build_novelty(description, tensors), _build_decision(description, tensors)
+    for number in (svm.cost, calibration.temperature, calibration.tile_temperature):
+        check_number("C, or a temperature,", number, positive=True)
+    check_count("held_out", calibration.held_out, least=0)
+    (n_classes,) = classes.shape
+    n_svms = len(positive_classes(n_classes))
+    shapes = {
+        "the SVM": (svm.coef.shape, (n_svms, vector_length(branches))),
+        "the intercept": (svm.intercept.shape, (n_svms,)),
+        "the count": (counts.shape, (max(n_classes, 2),)),
+    }
+    for name, (found, expected) in shapes.items():
+        if found != expected:
+            raise ValueError(f"{name} does not fit the classes and the encoders")
+    if not all(np.isfinite(each).all() for each in (svm.coef, svm.intercept)):
+        raise ValueError("it holds NaN or infinity")
+    _check_novelty(novelty, vector_length(branches), signature_length(branches))
+    return ClassHead(svm, novelty, classes, counts, calibration, decision)
+
+
+def _describe_held_out(held_out: HeldOut, name: str, tensors: Tensors) -> str:
+    tensors[name] = np.column_stack(held_out)
+    return name
+
+
+def _build_held_out(name: str, tensors: Tensors) -> HeldOut:
+    held_out = HeldOut(*tensors[name].T)
+    descending = np.isfinite(tensors[name]).all() and (np.diff(held_out.scores) <= 0).all()
+    if (
+        not descending
+        or held_out.weights.min() <= 0
+        or not 0 < held_out.n_groups <= len(held_out.scores)
+    ):
+        raise ValueError("the held-out scores are not in order, or their weights are wrong")
+    return held_out
+
+
+def _describe_novelty(novelty: Any, tensors: Tensors) -> Description:
+    if isinstance(novelty, NearestSignature):
+        tensors["profiles"] = novelty.signatures
+        return {"unusual_below": novelty.least_product}
+    known = novelty.known
+    tensors["novelty.coef"], tensors["novelty.intercept"] = known.ridge
+    tensors["novelty.signatures"], tensors["novelty.classes"] = known.signatures, known.codes
+    tensors["novelty.standard"] = novelty.standard
+    levels = {"images": novelty.images, "tiles": novelty.tiles, "groups": novelty.groups}
+    return {
+        "novelty": {k: _describe_held_out(v, f"novelty.{k}", tensors) for k, v in levels.items()}
+    }
+
+
+def _build_novelty(
+    description: Description, tensors: Tensors
+) -> NoveltyDetector | NearestSignature:
+    if "unusual_below" in description:
+        return NearestSignature(tensors["profiles"], float(description["unusual_below"]))
+    ridge = Ridge(tensors["novelty.coef"], tensors["novelty.intercept"])
+    # In format 2, a group has the threshold of an image.
+    levels = {"groups": description["novelty"]["images"]} | description["novelty"]
+    return NoveltyDetector(
+        KnownClasses(ridge, tensors["novelty.signatures"], tensors["novelty.classes"]),
+        tensors["novelty.standard"],
+        *(_build_held_out(levels[key], tensors) for key in ("images", "tiles", "groups")),
+    )
+
+
+def _check_novelty(
+    novelty: NoveltyDetector | NearestSignature, vector_length: int, signature_length: int
+) -> None:
+    if isinstance(novelty, NearestSignature):
+        arrays: list[Array] = [novelty.signatures]
+        shapes: list[tuple[int, ...]] = [(len(novelty.signatures) or 1, signature_length)]
+    else:
+        known = novelty.known
+        (n_rows,), n_classes = known.codes.shape, len(known.ridge.intercept) or 1
+        arrays = [*known.ridge, known.signatures, novelty.standard]
+        widths = [min(length, VIEW_LENGTH) for length in (vector_length, signature_length)]
+        shapes = [(n_classes, widths[0]), (n_classes,), (n_rows or 1, widths[1]), (2, 2)]
+        check_number("a deviation", novelty.standard[1].min(), positive=True)
+        check_number("the remembered rows", n_rows, most=MOST_ROWS)
+    if [each.shape for each in arrays] != shapes:
+        raise ValueError("a signature does not fit the classes and the encoders")
+    if not all(np.isfinite(each).all() for each in arrays):
+        raise ValueError("it holds NaN or infinity")
+
+
+def _describe_decision(decision: Decision, tensors: Tensors) -> Description:
+    held_out = _describe_held_out(decision.held_out, "decision.trailing", tensors)
+    return decision._asdict() | {"held_out": held_out}
+
+
+def _build_decision(description: Description, tensors: Tensors) -> Decision | None:
+    if not (packed := description.get("decision")):
+        return None
+    decision = Decision(**packed | {"held_out": _build_held_out(packed["held_out"], tensors)})
+    check_count("a class's number", decision.code, least=0)
+    check_number("a class's number", decision.code, most=len(description["classes"]) - 1)
+    check_number("an offset", decision.offset)
+    check_rate("a recall", decision.recall, 0.95)
+    return decision
+
+
+def _describe_departure(head: DepartureHead, tensors: Tensors) -> Description:
+    tensors["usual"] = head.usual
+    description: Description = {"good": _describe_held_out(head.images, "good", tensors)}
+    if math.isfinite(head.groups.size):
+        description["good_groups"] = _describe_held_out(head.groups.highest, "good_groups", tensors)
+        description["group_size"] = head.groups.size
+    return description
+
+
+def _build_departure(
+    description: Description, tensors: Tensors, branches: list[Branch]
+) -> DepartureHead:
+    usual, have_words = tensors["usual"], all(isinstance(b.encoder, BagOfWords) for b in branches)
+    if usual.shape != (len(branches),) or not have_words:
+        raise ValueError("a detector's branches do not each have words and a usual departure")
+    for each in usual:
+        check_number("a usual departure", each, positive=True)
+    images = _build_held_out(description["good"], tensors)
+    if "good_groups" not in description:  # In format 2, a group has the threshold of an image.
+        return DepartureHead(usual, images, HeldOutGroups(images, math.inf))
+    check_number("group_size", size := description["group_size"], positive=True)
+    highest = _build_held_out(description["good_groups"], tensors)
+    return DepartureHead(usual, images, HeldOutGroups(highest, size))
+
+
+# For each estimator that has a head: the functions that describe it, and that build it again.
+HEADS: dict[str, tuple[Any, Any]] = {
+    "ImageClassifier": (_describe_classes, _build_classes),
+    "AnomalyDetector": (_describe_departure, _build_departure),
+}
