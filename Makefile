@@ -13,11 +13,10 @@ demo: $(VENV)/.package
 	$(BIN)/mahavec demo
 
 # Tests from every layer that need no network, no image sets and few of the kernels.
-QUICK := tests/images tests/datasets tests/heads tests/runtime/test_runtime.py tests/features/test_lazy.py \
-	tests/classify/test_image_encoder.py tests/classify/test_own_steps.py \
+QUICK := tests/io tests/datasets tests/heads tests/runtime/test_runtime.py tests/features/test_lazy.py \
+	tests/embedding/test_image_encoder.py tests/embedding/test_own_steps.py \
 	tests/evaluation/test_splits.py tests/evaluation/test_statistics.py \
-	tests/cli/test_flags.py tests/test_structure.py \
-	--ignore tests/images/test_near_copies.py
+	tests/cli/test_flags.py tests/test_structure.py
 
 quick: $(VENV)/.tools
 	HF_HUB_OFFLINE=1 MAHAVEC_DATA=nowhere CI= $(PYTEST) --quiet -rfE $(QUICK)

@@ -15,7 +15,7 @@ from scipy import sparse
 from torch import Tensor
 
 from mahavec.core import sift
-from mahavec.core.arrays import Indices, Singles
+from mahavec.core.arrays import Float32Array, Indices
 from mahavec.core.assignment import (
     RECONSTRUCTION_RIDGE,
     SMALLEST_POSTERIOR,
@@ -33,7 +33,7 @@ _LEAST_ROWS = 256
 _NUMBERS_A_CHOICE = 16
 
 
-def dense_sift(greys: Singles, size: int, step: int, root: bool, device: Any) -> Tensor:
+def dense_sift(greys: Float32Array, size: int, step: int, root: bool, device: Any) -> Tensor:
     """B×T×128, for B images of one shape that have room for a descriptor."""
     dy, dx = torch.gradient(torch.as_tensor(greys, device=device), dim=(1, 2))
     run, rise = dx.abs(), dy.abs() + sift.EPSILON
@@ -222,23 +222,23 @@ def _best(scores: Tensor, n: int) -> tuple[Tensor, Tensor]:
     return tuple(scores.max(1, keepdim=True) if n == 1 else scores.topk(n))
 
 
-class Passes:
+class DevicePasses:
     """k-means' and EM's passes over a sample, which goes to the device once."""
 
     def __init__(self, device: Any) -> None:
         self._device, self._sample, self._copy = device, np.empty(0, np.float32), None
 
     @within_memory()
-    def totals(self, values: Singles, rule: Rule) -> Totals:
+    def totals(self, values: Float32Array, rule: Rule) -> Totals:
         loop, cells = Loop(rule, self._device), np.zeros((len(values), 1), np.int64)
         return loop.pool([self._put(values, loop)], 2, False, [cells], 1)[0]
 
     @within_memory()
-    def weights(self, values: Singles, rule: Rule) -> tuple[sparse.csr_array, float]:
+    def weights(self, values: Float32Array, rule: Rule) -> tuple[sparse.csr_array, float]:
         loop = Loop(rule, self._device)
         return loop.weights(self._put(values, loop))
 
-    def _put(self, values: Singles, loop: Loop) -> Tensor:
+    def _put(self, values: Float32Array, loop: Loop) -> Tensor:
         if values is not self._sample:
             self._sample, self._copy = values, loop.put(values)
         return self._copy

@@ -71,7 +71,7 @@ def test_a_test_image_is_watched_too(data):
 
 
 def test_auto_does_not_take_it_for_a_recipe_that_failed(data, monkeypatch):
-    monkeypatch.setattr("mahavec.models.auto.is_at_hand", lambda _: False)
+    monkeypatch.setattr("mahavec.models.auto.is_downloaded", lambda _: False)
     labels = np.arange(len(data)) % 2  # No recipe is right on all, so a second is tried.
     with (
         replacing(data.images[:1], data.images[-1].read_bytes()) as replace,

@@ -9,7 +9,7 @@ from sklearn import metrics
 from sklearn.base import clone
 
 import mahavec as mv
-from mahavec.evaluation import summary
+from mahavec.report import summary
 from tests.synthetic import quick, textures, write_folders
 
 

@@ -10,13 +10,13 @@ from sklearn.svm import SVC
 
 import mahavec as mv
 from mahavec.evaluation.learning_curve import smaller_splits, trend
-from mahavec.evaluation.methods_paragraph import methods_paragraph
 from mahavec.evaluation.results import record_of
 from mahavec.evaluation.scoring import fit_and_score
 from mahavec.evaluation.splits import Protocol
 from mahavec.evaluation.statistics import gain_interval
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.models.classifier import audit_training
+from mahavec.report.methods_paragraph import methods_paragraph
 from mahavec.runtime.executor import Executor
 from tests.copying import brightened, clouds, copy_of, recompressed
 from tests.synthetic import parts, quick, textures

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import mahavec as mv
-from mahavec.evaluation import summary
+from mahavec.report import summary
 from tests.synthetic import ANGLES, quick, scan, textures
 
 IMAGES, LABELS = textures(8, noise=1.3, shape=(40, 40))

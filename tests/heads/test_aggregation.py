@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mahavec as mv
 from mahavec.heads.aggregation import TYPICAL, WORST, TileScores
 from mahavec.heads.departure import DepartureHead
-from mahavec.heads.thresholds import HeldOut, HeldOutGroups
+from mahavec.heads.thresholds import ConformalScores, GroupConformalScores
 from tests.synthetic import quick, textures
 
 
@@ -30,8 +30,10 @@ def test_the_rate_of_false_alarms_holds_for_groups_of_any_size(trained, new):
         return novelty, np.repeat(np.arange(n_groups), size)
 
     good, groups = parts(trained)
-    highest = HeldOutGroups(HeldOut.of(good.max(axis=1), np.arange(n_groups)), trained)
-    head = DepartureHead(np.ones(1), HeldOut.of(good.ravel(), groups), highest)
+    highest = GroupConformalScores(
+        ConformalScores.of(good.max(axis=1), np.arange(n_groups)), trained
+    )
+    head = DepartureHead(np.ones(1), ConformalScores.of(good.ravel(), groups), highest)
     novelty, groups = parts(new)
     n = novelty.size
     scores = TileScores(np.empty((n, 0)), novelty.ravel(), np.arange(n), np.zeros((n, 4)), [""] * n)

@@ -8,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from mahavec.heads import ridge
 from mahavec.heads.aggregation import TYPICAL
 from mahavec.heads.class_distances import RIDGE, ClassDistances
-from mahavec.heads.novelty import VIEW_LENGTH, Views, folded, learn_classes
+from mahavec.heads.novelty import SKETCH_LENGTH, NoveltyFeatures, count_sketch, learn_classes
 
 
 def formula(x, rows, codes, unit):
@@ -35,8 +35,10 @@ def test_the_distances_follow_the_formula_and_leave_whole_groups_out(n_rows, len
 def test_a_class_of_one_group_is_not_taken_for_a_new_one():
     codes = np.arange(20) // 10
     rows = np.random.default_rng(0).normal(5 * codes[:, None], 1, (20, 30))
-    _, by_image = learn_classes(Views(rows, rows), codes, np.arange(20))
-    assert_array_equal(learn_classes(Views(rows, rows), codes, codes, np.arange(20))[1], by_image)
+    _, by_image = learn_classes(NoveltyFeatures(rows, rows), codes, np.arange(20))
+    assert_array_equal(
+        learn_classes(NoveltyFeatures(rows, rows), codes, codes, np.arange(20))[1], by_image
+    )
 
 
 def test_the_ridge_scores_are_scikit_learn_s_with_and_without_each_group():
@@ -54,14 +56,14 @@ def test_the_ridge_scores_are_scikit_learn_s_with_and_without_each_group():
     assert_allclose(held_out, [scores(groups != g)[row] for row, g in enumerate(groups)], atol=1e-9)
 
 
-@pytest.mark.parametrize("length", [100, 3000, 3 * VIEW_LENGTH + 7])
+@pytest.mark.parametrize("length", [100, 3000, 3 * SKETCH_LENGTH + 7])
 def test_folding_keeps_products_and_joins_members(length):
     vectors = np.random.default_rng(0).random((6, 3 * length), np.float32)  # All far from 0.
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    whole = folded(vectors)
-    assert whole.shape[1] == min(3 * length, VIEW_LENGTH)
+    whole = count_sketch(vectors)
+    assert whole.shape[1] == min(3 * length, SKETCH_LENGTH)
     assert_allclose(whole @ whole.T, vectors @ vectors.T, atol=0.06)
-    by_member = [folded(part, n, 3) for n, part in enumerate(np.hsplit(vectors, 3))]
+    by_member = [count_sketch(part, n, 3) for n, part in enumerate(np.hsplit(vectors, 3))]
     assert_allclose(sum(by_member), whole, atol=1e-6)
 
 

@@ -5,12 +5,20 @@ import pytest
 from scipy import stats
 
 from mahavec.heads.decision import decide
-from mahavec.heads.thresholds import HeldOut, false_alarm_promise, groups_for, groups_to_prove
+from mahavec.heads.thresholds import (
+    ConformalScores,
+    false_alarm_promise,
+    groups_for,
+    groups_to_prove,
+)
 
 
 @pytest.mark.parametrize(("n", "rate"), [(10, 0.05), (19, 0.05), (50, 0.2), (300, 0.01)])
 def test_the_promise_is_what_new_scores_do(n, rate):
-    draws = [HeldOut.of(each, np.arange(n)) for each in np.random.default_rng(0).random((4000, n))]
+    draws = [
+        ConformalScores.of(each, np.arange(n))
+        for each in np.random.default_rng(0).random((4000, n))
+    ]
     reached = 1 - np.array([each.threshold(rate) for each in draws])  # The scores are uniform.
     expected, at_most = draws[0].promise(rate)
     assert reached.mean() == pytest.approx(expected, rel=0.05)
@@ -19,7 +27,7 @@ def test_the_promise_is_what_new_scores_do(n, rate):
 
 
 def test_the_images_of_a_group_count_once():
-    held_out = HeldOut.of(np.arange(100.0), np.arange(100) // 25)
+    held_out = ConformalScores.of(np.arange(100.0), np.arange(100) // 25)
     assert (held_out.threshold(0.05), held_out.promise(0.05).expected) == (99, 0.2)
     assert "100 held-out images in 4 groups, too few" in false_alarm_promise(
         held_out, 0.05, "image"
@@ -28,7 +36,7 @@ def test_the_images_of_a_group_count_once():
 
 def test_one_large_group_does_not_set_the_threshold():
     rng, groups = np.random.default_rng(0), np.append(np.arange(39), [39] * 200)
-    draws = [HeldOut.of(rng.random(40)[groups], groups) for _ in range(2000)]
+    draws = [ConformalScores.of(rng.random(40)[groups], groups) for _ in range(2000)]
     assert np.mean([1 - each.threshold(0.1) for each in draws]) == pytest.approx(0.1, abs=0.006)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from mahavec.labelling.labels import Labels
 from mahavec.labelling.listing import Listing
-from mahavec.labelling.standing import Standing, Study
+from mahavec.labelling.state import FeatureIndex, LabellingState
 from mahavec.web import views
 
 
@@ -16,13 +16,15 @@ def standing(n, groups=None, pictures=None, vectors=None, prefix=""):
     listing = Listing(Path(), names, dict(zip(names, groups, strict=True)) if groups else {})
     vectors = np.random.default_rng(0).normal(size=(n, 8)) if vectors is None else vectors
     pictures = np.arange(n) if pictures is None else pictures
-    study = Study("", {name: n for n, name in enumerate(names)}, vectors.astype("f"), pictures)
-    return Standing(listing, Labels(), study, 0)
+    study = FeatureIndex(
+        "", {name: n for n, name in enumerate(names)}, vectors.astype("f"), pictures
+    )
+    return LabellingState(listing, Labels(), study, 0)
 
 
 def labelled(now, rows, how, truth=None):
     made = {now.listing.names[n]: (str(n % 2 if truth is None else truth[n]), how) for n in rows}
-    return Standing(now.listing, now.labels.with_labels(made), now.study, 0)
+    return LabellingState(now.listing, now.labels.with_labels(made), now.study, 0)
 
 
 @pytest.mark.parametrize(("n", "size"), [(2, 0), (3, 1), (300, 60), (5000, 200)])
@@ -39,7 +41,7 @@ def test_no_screen_suggests_anything_for_the_sample_its_groups_or_their_copies()
     now = labelled(standing(200, groups, pictures), range(0, 200, 3), "given")
     hidden = {*np.flatnonzero(drawn), *range(outside, outside + 5)}
     assert set(np.flatnonzero(now.sample.withheld)) == hidden
-    assert hidden.isdisjoint(now.teachers)
+    assert hidden.isdisjoint(now.train_indices)
     choice = views.Choice(like=now.listing.keys[now.judged[0]])
     for name in ("teach", "review", "doubts", "similar"):
         cards = [c for each in views.VIEWS[name](now, choice)["sections"] for c in each["cards"]]
@@ -54,7 +56,7 @@ def test_labels_count_only_up_to_the_first_image_that_was_passed_over():
     now = labelled(now, order[[0, 1, 3, 4]], "sample")
     assert now.sample.counted.tolist() == order[:2].tolist()
     skipped = now.labels.with_skipped([now.listing.names[order[2]]])
-    sample = Standing(now.listing, skipped, now.study, 0).sample
+    sample = LabellingState(now.listing, skipped, now.study, 0).sample
     assert (sample.counted.tolist(), sample.n_skipped) == (order[[0, 1, 3, 4]].tolist(), 1)
 
 
@@ -64,7 +66,7 @@ def test_new_images_join_the_sample_and_no_guided_label_ever_counts():
     labels = labelled(now, np.flatnonzero(~first.sample.drawn), "accepted").labels
     for n in range(101, 400, 7):
         grown = standing(n)
-        sample = Standing(grown.listing, labels, grown.study, 0).sample
+        sample = LabellingState(grown.listing, labels, grown.study, 0).sample
         assert np.array_equal(sample.drawn[:100], first.sample.drawn)
     assert 0.15 < sample.drawn[100:].mean() < 0.25
 
@@ -79,7 +81,7 @@ def test_the_samples_accuracy_is_that_of_new_images_and_the_offered_images_is_no
         for _ in range(4):
             now = labelled(now, now.to_label(12), "offered", truth)
         signs = 2 * truth - 1
-        right = np.sign(vectors @ (signs[now.teachers] @ vectors[now.teachers])) == signs
+        right = np.sign(vectors @ (signs[now.train_indices] @ vectors[now.train_indices])) == signs
         of_the_sample.append(right[now.sample.order].mean() - right[400:].mean())
         of_the_offered.append(right[now.to_label(40)].mean() - right[400:].mean())
     assert abs(np.mean(of_the_sample)) < 0.02

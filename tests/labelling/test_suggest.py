@@ -15,7 +15,7 @@ import mahavec as mv
 from mahavec.cli import app
 from mahavec.features.backbones import official
 from mahavec.labelling import index
-from mahavec.labelling.teaching import next_to_label, opinions_of
+from mahavec.labelling.active_learning import next_to_label, ridge_scores
 from tests.synthetic import textures, write_unsorted
 
 QUICK = mv.ImageEncoder("EucFV", n_words=4)
@@ -38,7 +38,7 @@ def test_later_choices_lie_between_the_classes_and_spare_copies():
     vectors = unit(np.column_stack([np.cos(angles), np.sin(angles)]))
     codes, pictures = np.full(101, -1), np.arange(101)
     codes[:3], codes[-3:], pictures[48:53] = 0, 1, 50
-    opinions = opinions_of(vectors, codes, pictures)
+    opinions = ridge_scores(vectors, codes, pictures)
     chosen = next_to_label(vectors, codes, pictures, opinions, codes < 0, 6, 0)
     assert np.abs(chosen - 50).max() <= 9
     assert len(set(pictures[chosen])) == 6
@@ -77,7 +77,7 @@ def test_without_the_network_it_says_so_and_uses_fast(monkeypatch):
         raise OSError("there is no network.")
 
     monkeypatch.setattr("mahavec.features.backbones.loading._loaded", {})
-    monkeypatch.setattr(official, "folder_at_hand", lambda _: None)
+    monkeypatch.setattr(official, "downloaded_folder", lambda _: None)
     monkeypatch.setattr(official, "_download", absent)
     images, _ = textures(3, shape=(48, 48))
     with pytest.warns(mv.MahavecWarning, match="fast is used in place of deep.*no network"):

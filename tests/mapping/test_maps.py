@@ -222,7 +222,7 @@ def test_a_model_of_crops_maps_at_their_size(scan, tmp_path):
 
 
 def test_a_model_of_format_1_needs_its_tile():
-    model = mv.load(Path(__file__).parents[1] / "models" / "format1-whole.safetensors")
+    model = mv.load(Path(__file__).parents[1] / "data" / "format1-whole.safetensors")
     with pytest.raises(ValueError, match=r"does not record the size.*`tile`"):
         mv.map_scan(model, np.zeros((99, 99)))
 

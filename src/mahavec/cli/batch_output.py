@@ -19,8 +19,7 @@ from mahavec.cli.flags import with_flags
 from mahavec.cli.terminal import tell
 from mahavec.embedding.branches import vector_length
 from mahavec.embedding.embedding import Answer
-from mahavec.embedding.estimator import OF_NEW_IMAGES, ImageEstimator, executor_of, state_of
-from mahavec.io.spreadsheet import csv_bytes
+from mahavec.embedding.estimator import READING_PARAMS, ImageEstimator, executor_of, state_of
 from mahavec.report.prediction_table import (
     NO_FAILURE,
     PredictionTable,
@@ -31,6 +30,7 @@ from mahavec.report.prediction_table import (
 from mahavec.runtime.files import is_stream
 from mahavec.runtime.memory import check_space, scratch_folder
 from mahavec.runtime.resuming import Output, resumable, side_files, stamp
+from mahavec.runtime.spreadsheet import csv_bytes
 from mahavec.runtime.text import counted
 
 # A row takes about this much beside the image's name, with its record of progress.
@@ -101,7 +101,7 @@ def write_vectors(
 
 def _work(estimator: ImageEstimator[Any], model: Path, *more: Any) -> str:
     """An earlier run's rows are kept only if this is the same."""
-    reading = [getattr(estimator, name) for name in ("tile", *OF_NEW_IMAGES)]
+    reading = [getattr(estimator, name) for name in ("tile", *READING_PARAMS)]
     return stamp([model], source_digest(), *reading, *more)
 
 

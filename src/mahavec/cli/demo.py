@@ -8,13 +8,13 @@ import numpy as np
 
 from mahavec.cli.evaluation_output import Outputs
 from mahavec.cli.terminal import say, show_table
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.datasets.dataset import Dataset
 from mahavec.evaluation.results import evaluation_of, record_of
 from mahavec.evaluation.scoring import score
-from mahavec.evaluation.summary import classes_table
 from mahavec.io.decoding import read_image
 from mahavec.models.classifier import ImageClassifier
+from mahavec.report.summary import classes_table
 
 # Read by file name: these lie inside scikit-image's wheel, whereas its loaders may download.
 _PHOTOGRAPHS = {
@@ -37,7 +37,7 @@ _CAVEAT = (
     "holds for those photographs only and the interval is too narrow."
 )
 
-Crops = tuple[list[Singles], list[str]]
+Crops = tuple[list[Float32Array], list[str]]
 
 
 def demo_crops(seed: int) -> tuple[Crops, Crops]:

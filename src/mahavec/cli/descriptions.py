@@ -28,7 +28,7 @@ from mahavec.preprocessing.audit import audit_images
 from mahavec.preprocessing.groups import groups_per_class
 from mahavec.preprocessing.inspection import ONE_FILE, ImageInfo
 from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.preprocessing.terms import are_mixed, common_pixel_size, listed
+from mahavec.preprocessing.training_conditions import are_mixed, common_pixel_size, listed
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, some_of
 

@@ -12,11 +12,11 @@ from mahavec.cli.flags import with_flags
 from mahavec.cli.json_output import write_json
 from mahavec.cli.paths import check_outputs
 from mahavec.cli.terminal import say, show_table, tell
-from mahavec.evaluation import detector_summary, summary
 from mahavec.evaluation.learning_curve import trend
 from mahavec.evaluation.results import Evaluation, best_method, record_of
 from mahavec.evaluation.suspects import Suspect, suspects_of
-from mahavec.io.spreadsheet import write_csv
+from mahavec.report import detector_summary, summary
+from mahavec.runtime.spreadsheet import write_csv
 
 # A larger confusion matrix is no use on a terminal; the report and the JSON hold it.
 _MOST_COLUMNS = 15

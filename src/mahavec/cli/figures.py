@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from mahavec.evaluation.results import Evaluation
-from mahavec.io.spreadsheet import write_csv
 from mahavec.runtime.files import atomic_write, check_writable, explained
 from mahavec.runtime.results import results_folder
+from mahavec.runtime.spreadsheet import write_csv
 
 _OURS = re.compile(r"(confusion(-\d+)?|roc|calibration|learning-curve)\.(svg|csv)")
 

@@ -87,7 +87,7 @@ def _work(
     from mahavec.exceptions import collected_warnings
     from mahavec.labelling.background import Background
     from mahavec.labelling.index import encoder_like
-    from mahavec.labelling.outputs import Products
+    from mahavec.labelling.outputs import TrainingJobs
 
     with session.display("Loading the method", 1):
         with collected_warnings() as warnings:
@@ -96,5 +96,5 @@ def _work(
         ((session.method, model),) = classifiers(methods, settings).items()
         check_embedding(encoder := encoder_like(model), None)
     session.reading = preprocessor_of(model)
-    products = Products(model, session.file.results, near_copies, with_flags)
+    products = TrainingJobs(model, session.file.results, near_copies, with_flags)
     Background(session, encoder, products, near_copies).run()

@@ -45,8 +45,8 @@ def similar(
         from mahavec.datasets.table_cells import TableOptions
         from mahavec.embedding.resolving import preprocessor_of
         from mahavec.exceptions import warn
-        from mahavec.io.spreadsheet import csv_bytes, write_csv
         from mahavec.labelling.index import encoder_like, index_of
+        from mahavec.runtime.spreadsheet import csv_bytes, write_csv
 
         examples, found = find_images(queries).images, find_images([folder], TableOptions(**table))
         files = found.images

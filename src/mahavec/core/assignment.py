@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.arrays import Float32Array, Float64Array
 from mahavec.core.codebook import Codebook, Shortlist, is_euclidean
 from mahavec.core.jit import kernel
 from mahavec.core.layout import Words, lay_out
@@ -15,10 +15,10 @@ from mahavec.core.search import Block
 SMALLEST_POSTERIOR = 1e-6
 _SMALL_POSTERIOR = 3e-3  # The approximate search drops a posterior under this share of the largest.
 RECONSTRUCTION_RIDGE = 1e-4
-_SEEN_FROM: WeakKeyDictionary[Codebook, Singles] = WeakKeyDictionary()
+_SEEN_FROM: WeakKeyDictionary[Codebook, Float32Array] = WeakKeyDictionary()
 
 
-def _log_densities(codebook: Codebook) -> Doubles:
+def _log_densities(codebook: Codebook) -> Float64Array:
     log_volumes = np.zeros(len(codebook.part))
     if not is_euclidean(codebook):
         # √det(WWᵀ) from the QR factor: forming WWᵀ would square the condition number.
@@ -28,7 +28,7 @@ def _log_densities(codebook: Codebook) -> Doubles:
     return np.asarray(np.log(codebook.priors) + log_volumes - log_norms)
 
 
-def _no_weights(codebook: Codebook) -> Doubles:
+def _no_weights(codebook: Codebook) -> Float64Array:
     return np.zeros(len(codebook.part))
 
 
@@ -67,7 +67,7 @@ class Nearest:
         _nearest(block, self.n_best, self.beta)
 
 
-def _words_in_every_metric(codebook: Codebook) -> Singles:
+def _words_in_every_metric(codebook: Codebook) -> Float32Array:
     """(M, K, r): each word, whitened by each part's matrix."""
     unwhiten = np.linalg.pinv(codebook.whitening)
     places = np.concatenate(
@@ -129,7 +129,7 @@ def _nearest(block: Block, n_best: int, beta: float) -> None:
 
 
 @kernel
-def _reconstruct(block: Block, words: Words, seen_from: Singles, n_best: int) -> None:
+def _reconstruct(block: Block, words: Words, seen_from: Float32Array, n_best: int) -> None:
     """Solve (G + 1e-4·tr G·I)w = 1, with G the Gram matrix of the residuals, and rescale."""
     rank = seen_from.shape[2]
     residuals = np.empty((n_best, rank), np.float32)
@@ -157,7 +157,7 @@ def _reconstruct(block: Block, words: Words, seen_from: Singles, n_best: int) ->
 
 
 @kernel
-def _solve(matrix: Doubles, vector: Doubles) -> None:
+def _solve(matrix: Float64Array, vector: Float64Array) -> None:
     """Gaussian elimination in place, for a positive definite matrix too small to hand to LAPACK."""
     n = len(vector)
     for a in range(n):

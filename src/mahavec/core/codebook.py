@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,12 +28,12 @@ class Codebook:
     priors : array of shape (K,)
     """
 
-    center: Doubles
-    whitening: Doubles
+    center: Float64Array
+    whitening: Float64Array
     part: Indices
-    means: Doubles
-    variances: Doubles
-    priors: Doubles
+    means: Float64Array
+    variances: Float64Array
+    priors: Float64Array
 
     def __post_init__(self) -> None:
         # Kernels index these arrays unchecked, and they may come from a file.
@@ -105,7 +105,7 @@ class Shortlist:
 
     cells: Codebook | None  # C Euclidean words in the whitened space.
     lists: Array  # (C, K), true or false
-    floors: Doubles  # (C)
+    floors: Float64Array  # (C)
     n_parts: int
     least: int = 4096
 
@@ -135,7 +135,7 @@ class Shortlist:
 
 
 @lru_cache(maxsize=4)
-def identity(length: int) -> Doubles:
+def identity(length: int) -> Float64Array:
     """The whitening of a Euclidean codebook, shared because deep descriptors make it large."""
     matrix = np.eye(length)[None]
     matrix.flags.writeable = False
@@ -157,7 +157,9 @@ def euclidean_codebook(
     )
 
 
-def join(center: Doubles, whitenings: Sequence[Doubles], parts: Sequence[Codebook]) -> Codebook:
+def join(
+    center: Float64Array, whitenings: Sequence[Float64Array], parts: Sequence[Codebook]
+) -> Codebook:
     """Concatenate codebooks, each fitted to whitenings[m] @ (x − center), into one for x."""
     offsets = np.cumsum([0, *(len(part.whitening) for part in parts[:-1])])
     n_words = sum(len(part.part) for part in parts)

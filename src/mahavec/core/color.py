@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.core.jit import kernel
 
 CELLS = 2
 NUMBERS_PER_CHANNEL = 2 * CELLS * CELLS
 
 
-def opponent_planes(rgb: Singles) -> Singles:
+def opponent_planes(rgb: Float32Array) -> Float32Array:
     """Red against green, yellow against blue, and brightness: an orthonormal change of axes."""
     red, green, blue = np.moveaxis(rgb, -1, 0)
     yellow = red + green
@@ -18,7 +18,9 @@ def opponent_planes(rgb: Singles) -> Singles:
 
 
 @kernel
-def local_color(planes: Singles, size: int, step: int, columns: int, out: Singles) -> None:
+def local_color(
+    planes: Float32Array, size: int, step: int, columns: int, out: Float32Array
+) -> None:
     """Fill each row of `out` as [cell, channel, (mean, deviation)]; `planes` is C×H×W."""
     n_channels, _, width = planes.shape
     sums, squares = np.empty(width), np.empty(width)

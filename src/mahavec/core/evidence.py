@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.blocks import Rule, assign
 from mahavec.core.jit import kernel
 from mahavec.core.layout import Words
 from mahavec.core.search import Block
 
 
-def per_unit(credits: Array, pooled: Doubles) -> Doubles:
+def per_unit(credits: Array, pooled: Float64Array) -> Float64Array:
     """credits / pooled, and 0 where nothing was pooled."""
     return np.asarray(np.divide(credits, pooled, out=np.zeros(pooled.shape), where=pooled != 0))
 
 
 def share_back(
-    values: Array, rule: Rule, cells: Indices, mass_gains: Doubles, moment_gains: Doubles
-) -> Doubles:
+    values: Array, rule: Rule, cells: Indices, mass_gains: Float64Array, moment_gains: Float64Array
+) -> Float64Array:
     """For each descriptor, Σ gain × its own term of `Totals.mass` and of `Totals.moments`."""
     out = np.zeros(len(values))
     for block in assign(values, rule):
@@ -24,7 +24,7 @@ def share_back(
     return out
 
 
-def favourite_words(values: Array, rule: Rule) -> tuple[Indices, Doubles]:
+def favourite_words(values: Array, rule: Rule) -> tuple[Indices, Float64Array]:
     """The word to which each descriptor gives most weight, and its ‖z‖² to that word."""
     words, favourites, squares = rule.words, np.empty(len(values), np.int64), np.empty(len(values))
     for block in assign(values, rule):
@@ -40,7 +40,12 @@ def favourite_words(values: Array, rule: Rule) -> tuple[Indices, Doubles]:
 
 @kernel
 def _share(
-    block: Block, words: Words, cells: Indices, mass_gains: Doubles, gains: Doubles, out: Doubles
+    block: Block,
+    words: Words,
+    cells: Indices,
+    mass_gains: Float64Array,
+    gains: Float64Array,
+    out: Float64Array,
 ) -> None:
     whitened, means, precisions = block.whitened, words.means, words.precisions
     for t in range(len(block.counts)):

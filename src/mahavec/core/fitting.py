@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from mahavec.core.arrays import Doubles, Indices, Map, Singles
+from mahavec.core.arrays import Float32Array, Float64Array, Indices, Map
 from mahavec.core.assignment import Nearest, Posteriors
 from mahavec.core.blocks import Rule
 from mahavec.core.codebook import Codebook, euclidean_codebook
@@ -30,10 +30,10 @@ _ROUNDING_VARIANCE = 1e-5
 class Passes(Protocol):
     """Where the passes over a sample run."""
 
-    def totals(self, values: Singles, rule: Rule) -> Totals:
+    def totals(self, values: Float32Array, rule: Rule) -> Totals:
         """Pool two moments of the values, in one cell."""
 
-    def weights(self, values: Singles, rule: Rule) -> tuple[sparse.csr_array, float]:
+    def weights(self, values: Float32Array, rule: Rule) -> tuple[sparse.csr_array, float]:
         """The K×T matrix of the rule's weights, and the sum of its fit."""
 
 
@@ -48,7 +48,7 @@ class Schedule:
     device: Passes | None = None  # None is the threads of `run`.
 
 
-class Step(NamedTuple):
+class Iteration(NamedTuple):
     codebook: Codebook
     objective: float  # It scores the codebook before the step. A gain of 0.01 means about 1%.
     restarted: bool
@@ -57,13 +57,13 @@ class Step(NamedTuple):
 class Clusters(NamedTuple):
     """The descriptors that chose each word: their mass, mean and per-axis variance."""
 
-    mass: Doubles
-    means: Doubles
-    variances: Doubles
+    mass: Float64Array
+    means: Float64Array
+    variances: Float64Array
 
 
 def iterate(
-    start: Codebook, step: Callable[[Codebook], Step], schedule: Schedule
+    start: Codebook, step: Callable[[Codebook], Iteration], schedule: Schedule
 ) -> tuple[Codebook, int]:
     """Step until the objective gains less than `tol`. Returns the number of steps too."""
     codebook, previous = start, -math.inf
@@ -76,38 +76,38 @@ def iterate(
     return codebook, schedule.max_iter
 
 
-def seed_words(values: Singles, n_words: int, rng: np.random.Generator) -> Codebook:
+def seed_words(values: Float32Array, n_words: int, rng: np.random.Generator) -> Codebook:
     """k-means++, on a subsample so that it costs about one iteration."""
     size = min(len(values), max(_SEEDING_ROWS_PER_WORD * n_words, BLOCK_ROWS))
     candidates = values[rng.choice(len(values), size, replace=False)]
     return euclidean_codebook(candidates[_spread_out(candidates, rng.random(n_words))])
 
 
-def kmeans(values: Singles, start: Codebook, schedule: Schedule) -> tuple[Codebook, int]:
+def kmeans(values: Float32Array, start: Codebook, schedule: Schedule) -> tuple[Codebook, int]:
     """Lloyd's algorithm. The priors are the words' shares of the sample."""
 
-    def step(codebook: Codebook) -> Step:
+    def step(codebook: Codebook) -> Iteration:
         clusters, fit = _gather(values, codebook, Nearest(codebook), schedule)
         donors = restart_empty(clusters)
         moved = euclidean_codebook(clusters.means, priors=shares(clusters.mass))
-        return Step(moved, -math.log(max(-fit, 1e-30)), bool(donors))
+        return Iteration(moved, -math.log(max(-fit, 1e-30)), bool(donors))
 
     return iterate(start, step, schedule)
 
 
-def mixture_from_words(values: Singles, words: Codebook, schedule: Schedule) -> Codebook:
+def mixture_from_words(values: Float32Array, words: Codebook, schedule: Schedule) -> Codebook:
     """A diagonal Gaussian for the descriptors nearest to each word."""
     return _mixture(_gather(values, words, Nearest(words), schedule)[0], _variance_floor(values))
 
 
-def diagonal_em(values: Singles, start: Codebook, schedule: Schedule) -> tuple[Codebook, int]:
+def diagonal_em(values: Float32Array, start: Codebook, schedule: Schedule) -> tuple[Codebook, int]:
     """Expectation–maximisation for a mixture of diagonal Gaussians."""
     floor = _variance_floor(values)
 
-    def step(codebook: Codebook) -> Step:
+    def step(codebook: Codebook) -> Iteration:
         clusters, fit = _gather(values, codebook, Posteriors(codebook), schedule)
         donors = restart_empty(clusters)
-        return Step(_mixture(clusters, floor), fit, bool(donors))
+        return Iteration(_mixture(clusters, floor), fit, bool(donors))
 
     return iterate(start, step, schedule)
 
@@ -136,7 +136,7 @@ def restart_empty(clusters: Clusters) -> dict[int, int]:
     return donors
 
 
-def shares(mass: Doubles) -> Doubles:
+def shares(mass: Float64Array) -> Float64Array:
     """Positive priors in proportion to `mass`."""
     floored = np.maximum(mass, EMPTY)
     return np.asarray(floored / floored.sum())
@@ -147,7 +147,7 @@ def _mixture(clusters: Clusters, floor: float) -> Codebook:
     return euclidean_codebook(clusters.means, variances, shares(clusters.mass))
 
 
-def _variance_floor(values: Singles) -> float:
+def _variance_floor(values: Float32Array) -> float:
     squares = np.einsum("tj,tj->j", values, values, dtype=np.float64) / len(values)
     largest = float((squares - values.mean(axis=0, dtype=np.float64) ** 2).max())
     # A class of blank images varies along no axis: take the sample's unit scale.
@@ -155,7 +155,7 @@ def _variance_floor(values: Singles) -> float:
 
 
 def _gather(
-    values: Singles, codebook: Codebook, rule: Rule, schedule: Schedule
+    values: Float32Array, codebook: Codebook, rule: Rule, schedule: Schedule
 ) -> tuple[Clusters, float]:
     """One pass over the sample: the clusters, and the mean of the rule's `fit`."""
     blocks = (values[first : first + BLOCK_ROWS] for first in range(0, len(values), BLOCK_ROWS))
@@ -175,7 +175,7 @@ def _gather(
 
 
 @kernel
-def _spread_out(values: Singles, draws: Doubles) -> Indices:
+def _spread_out(values: Float32Array, draws: Float64Array) -> Indices:
     """Pick a row for each draw, with odds that grow as its squared distance to earlier picks."""
     n_rows, rank = values.shape
     picks, squares = np.empty(len(draws), np.int64), np.empty(n_rows)

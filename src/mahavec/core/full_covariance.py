@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, sparse
 
-from mahavec.core.arrays import Doubles, Map, Singles
+from mahavec.core.arrays import Float32Array, Float64Array, Map
 from mahavec.core.assignment import Nearest, Posteriors
 from mahavec.core.blocks import Rule, assign
 from mahavec.core.codebook import Codebook, Shortlist
-from mahavec.core.fitting import Clusters, Schedule, Step, iterate, restart_empty, shares
+from mahavec.core.fitting import Clusters, Iteration, Schedule, iterate, restart_empty, shares
 from mahavec.core.whitening import covariance, whitening
 
 # A share of the whole sample's λmax. A word's own is 0 if it has one descriptor.
@@ -24,7 +24,7 @@ _PARTS_WHILE_FITTING = 16  # The assignment loop triples it for so few rows.
 
 
 def gaussian_codebook(
-    priors: Doubles, means: Doubles, covariances: Doubles, block_size: int
+    priors: Float64Array, means: Float64Array, covariances: Float64Array, block_size: int
 ) -> Codebook:
     """A part for each Gaussian, in the eigenbases of its covariance's diagonal blocks."""
     n_words, length = means.shape
@@ -44,13 +44,13 @@ def gaussian_codebook(
 
 
 def full_em(
-    values: Singles, words: Codebook, block_size: int, schedule: Schedule, exact: bool = True
+    values: Float32Array, words: Codebook, block_size: int, schedule: Schedule, exact: bool = True
 ) -> tuple[Codebook, int]:
     """Start from the descriptors nearest to each of `words`, and iterate."""
     length = values.shape[1]
     ridge = COVARIANCE_RIDGE * np.linalg.eigvalsh(covariance(values))[-1] * np.eye(length)
 
-    def refit(rule: Rule) -> Step:
+    def refit(rule: Rule) -> Iteration:
         device = schedule.device
         weights, fit = (
             device.weights(values, rule) if device else _weights(values, rule, schedule.run)
@@ -62,16 +62,16 @@ def full_em(
         for word, donor in donors.items():
             covariances[word] = covariances[donor]
         codebook = gaussian_codebook(shares(mass), means, covariances + ridge, block_size)
-        return Step(codebook, fit / len(values), bool(donors))
+        return Iteration(codebook, fit / len(values), bool(donors))
 
-    def step(codebook: Codebook) -> Step:
+    def step(codebook: Codebook) -> Iteration:
         likeliest = replace(Shortlist.empty(codebook), n_parts=_PARTS_WHILE_FITTING)
         return refit(Posteriors(codebook, None if exact or schedule.device else likeliest))
 
     return iterate(refit(Nearest(words)).codebook, step, schedule)
 
 
-def _weights(values: Singles, rule: Rule, run: Map) -> tuple[sparse.csr_array, float]:
+def _weights(values: Float32Array, rule: Rule, run: Map) -> tuple[sparse.csr_array, float]:
     """The sparse K×T matrix of the rule's weights, and the sum of its `fit`."""
     n_words = len(rule.words.part)
 
@@ -89,8 +89,8 @@ def _weights(values: Singles, rule: Rule, run: Map) -> tuple[sparse.csr_array, f
 
 
 def _moments(
-    values: Singles, weights: sparse.csr_array, word: int
-) -> tuple[float, Doubles, Doubles]:
+    values: Float32Array, weights: sparse.csr_array, word: int
+) -> tuple[float, Float64Array, Float64Array]:
     """One word's mass, mean and covariance; zeros if nothing chose it."""
     span = slice(weights.indptr[word], weights.indptr[word + 1])
     members, gamma = values[weights.indices[span]], weights.data[span].astype(np.float64)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.core.codebook import Codebook, Shortlist, euclidean_codebook, is_euclidean
 from mahavec.core.simd.banded import band_of
 from mahavec.core.simd.packed import PackedMatrix, aligned, pack
@@ -24,20 +24,20 @@ _NO_MATRIX = pack(np.empty((0, 2)), np.empty(0), [], upper=False)
 class Words(NamedTuple):
     """Word k scores log_weights[k] − ‖z‖²/2."""
 
-    center: Doubles
-    whitening: Singles  # (M, d, r), or (0, d, r) where W = I or the route whitens
+    center: Float64Array
+    whitening: Float32Array  # (M, d, r), or (0, d, r) where W = I or the route whitens
     band: Indices  # Where those matrices have entries, if they are banded; see `band_of`.
     part: Indices
-    means: Singles
-    precisions: Singles  # 1/σ
-    log_weights: Singles
+    means: Float32Array
+    precisions: Float32Array  # 1/σ
+    log_weights: Float32Array
 
 
 class Screen(NamedTuple):
     """Scores in 16 bits: the products of [u, u²], or where every σ is 1 of u, with u = y·units."""
 
     packed: PackedMatrix
-    units: Singles  # (M, r)
+    units: Float32Array  # (M, r)
     squares: bool
 
 
@@ -48,20 +48,20 @@ class Route(NamedTuple):
     screened: Array  # (M): whether a part has words enough for that.
     whitening: PackedMatrix  # A section for each part, or none.
     guide: Screen  # One section: the cells, or a diagonal stand-in for each word. Or none.
-    floors: Singles  # (C)
+    floors: Float32Array  # (C)
     n_parts: int  # How many parts the stand-ins choose; 0 where there are none.
     least: int  # See `Shortlist`.
     triangles: PackedMatrix  # For each of those parts, a section that gives a vector as long as z.
 
 
-def singles(array: Array) -> Singles:
-    copy: Singles = aligned(array.shape, np.float32)
+def singles(array: Array) -> Float32Array:
+    copy: Float32Array = aligned(array.shape, np.float32)
     copy[...] = array
     return copy
 
 
 def lay_out(
-    codebook: Codebook, weigh: Callable[[Codebook], Doubles], shortlist: Shortlist | None
+    codebook: Codebook, weigh: Callable[[Codebook], Float64Array], shortlist: Shortlist | None
 ) -> tuple[Words, Route]:
     """`weigh` gives the log weights. The result is kept as long as the codebook lives."""
     kept = _layouts.setdefault(codebook, {})
@@ -87,7 +87,7 @@ _layouts: weakref.WeakKeyDictionary[Codebook, dict[Any, tuple[Words, Route]]]
 _layouts = weakref.WeakKeyDictionary()
 
 
-def _route(codebook: Codebook, log_weights: Doubles, shortlist: Shortlist | None) -> Route:
+def _route(codebook: Codebook, log_weights: Float64Array, shortlist: Shortlist | None) -> Route:
     n_parts, rank, length = codebook.whitening.shape
     approximate = shortlist is not None and not is_euclidean(codebook)
     if approximate:
@@ -138,7 +138,7 @@ def _triangles(codebook: Codebook) -> PackedMatrix:
     return packed
 
 
-def _units(codebook: Codebook) -> tuple[Singles, bool]:
+def _units(codebook: Codebook) -> tuple[Float32Array, bool]:
     """u and u² share the 16 bits best when u is usually under 1."""
     squares = bool((codebook.variances != 1).any())
     spread = np.zeros(codebook.whitening.shape[:2])
@@ -153,8 +153,8 @@ def _units(codebook: Codebook) -> tuple[Singles, bool]:
 
 def _screen(
     codebook: Codebook,
-    log_weights: Doubles,
-    rounding: tuple[Singles, bool],
+    log_weights: Float64Array,
+    rounding: tuple[Float32Array, bool],
     sections: Sequence[Indices],
     upper: bool,
 ) -> Screen:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Map, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Map
 from mahavec.core.checks import check_finite
 from mahavec.core.codebook import Codebook, identity, join
 from mahavec.core.fitting import (
@@ -118,8 +118,8 @@ def _check_sample(sample: Array, class_rows: dict[str, Array], plan: Plan) -> No
 
 
 def _whitenings(
-    centred: Singles, selections: list[Array | slice], plan: Plan, run: Map
-) -> list[Doubles]:
+    centred: Float32Array, selections: list[Array | slice], plan: Plan, run: Map
+) -> list[Float64Array]:
     """Each part's W, the projection on principal axes included."""
     axes = identity(centred.shape[1])[0]
     if plan.metric == "euclidean" and plan.n_components is None:
@@ -136,7 +136,7 @@ def _whitenings(
 
 
 def fit_part(
-    values: Singles, n_words: int, plan: Plan, rng: np.random.Generator, schedule: Schedule
+    values: Float32Array, n_words: int, plan: Plan, rng: np.random.Generator, schedule: Schedule
 ) -> tuple[Codebook, int]:
     """Fit words to `values`, which is overwritten."""
     # float32 wants numbers near 1, and a power of two changes no digits.

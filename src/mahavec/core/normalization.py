@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.arrays import Float32Array, Float64Array
 from mahavec.core.jit import kernel
 
 
-def normalize_cells(cells: Singles, power: float, unit_length: bool) -> None:
+def normalize_cells(cells: Float32Array, power: float, unit_length: bool) -> None:
     """Normalise in place each row, which is a pyramid's cell, then the whole. Zeros stay zeros."""
     if power not in (0.5, 1):
         np.copysign(np.abs(cells) ** np.float32(power), cells, out=cells)
@@ -17,7 +17,7 @@ def normalize_cells(cells: Singles, power: float, unit_length: bool) -> None:
 
 
 @kernel
-def _root_and_measure(cells: Singles, root: bool) -> Doubles:
+def _root_and_measure(cells: Float32Array, root: bool) -> Float64Array:
     squares = np.empty(len(cells))
     for cell in range(len(cells)):
         square = 0.0

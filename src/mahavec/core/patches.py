@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.core.jit import kernel
 
 CELLS = 5
@@ -12,7 +12,9 @@ _MEAN_WEIGHT = 2.0
 
 
 @kernel
-def local_patches(pixels: Singles, size: int, step: int, columns: int, out: Singles) -> None:
+def local_patches(
+    pixels: Float32Array, size: int, step: int, columns: int, out: Float32Array
+) -> None:
     """Fill each row of `out` as [channel, cell], then each channel's mean; `pixels` is H×W×C."""
     n_channels, n_cells = pixels.shape[2], CELLS * CELLS
     # A row of patches shares these: for each row of cells, the mean of a cell at every column.
@@ -43,7 +45,7 @@ def local_patches(pixels: Singles, size: int, step: int, columns: int, out: Sing
 
 
 @kernel
-def _cell_means(rows: Singles, out: Singles) -> None:
+def _cell_means(rows: Float32Array, out: Float32Array) -> None:
     """The mean of each square as high as `rows`, by its left column and then its channel."""
     size, width, n_channels = rows.shape
     lines, length = rows.reshape(size, -1), (width - size + 1) * n_channels

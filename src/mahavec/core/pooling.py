@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.core.blocks import Rule, assign
 from mahavec.core.jit import inlined, kernel
 from mahavec.core.layout import Words
@@ -19,10 +19,10 @@ class Totals(NamedTuple):
     """What the descriptors in each of C cells add up to, with γ the rule's weights."""
 
     sizes: Indices  # (C): descriptors
-    mass: Doubles  # (C, K): Σγ
-    lowest: Doubles  # (C, K): min γ and max γ, counting 0 for those that chose other words
-    highest: Doubles
-    moments: Doubles  # (C, order, K, r): γz and γ(z² − 1), summed or of largest magnitude
+    mass: Float64Array  # (C, K): Σγ
+    lowest: Float64Array  # (C, K): min γ and max γ, counting 0 for those that chose other words
+    highest: Float64Array
+    moments: Float64Array  # (C, order, K, r): γz and γ(z² − 1), summed or of largest magnitude
     fit: float  # The sum of the blocks' `fit`.
 
 
@@ -64,11 +64,11 @@ def pool_parts(
 
 def totals_of(
     cells: Indices,
-    picks: Doubles,
-    mass: Doubles,
-    lowest: Doubles,
-    highest: Doubles,
-    moments: Doubles,
+    picks: Float64Array,
+    mass: Float64Array,
+    lowest: Float64Array,
+    highest: Float64Array,
+    moments: Float64Array,
     fit: float,
 ) -> Totals:
     """Complete the extremes, which cover only the `picks` descriptors that chose each word."""
@@ -93,7 +93,12 @@ def pyramid_cells(fractions: Array, grids: Sequence[tuple[int, int]]) -> Indices
 
 @kernel
 def _add_weights(
-    block: Block, cells: Indices, picks: Doubles, mass: Doubles, lowest: Doubles, highest: Doubles
+    block: Block,
+    cells: Indices,
+    picks: Float64Array,
+    mass: Float64Array,
+    lowest: Float64Array,
+    highest: Float64Array,
 ) -> float:
     fit = 0.0
     for t in range(len(block.counts)):
@@ -110,7 +115,9 @@ def _add_weights(
 
 
 @kernel
-def _add_moments(block: Block, words: Words, cells: Indices, maximum: bool, out: Doubles) -> None:
+def _add_moments(
+    block: Block, words: Words, cells: Indices, maximum: bool, out: Float64Array
+) -> None:
     """Moments of z about the word itself, so that nothing cancels later.
 
     Word by word, runs of descriptors in the same cells are pooled in float32 in the nearest
@@ -143,13 +150,13 @@ def _add_moments(block: Block, words: Words, cells: Indices, maximum: bool, out:
 
 @inlined
 def _pool_run(
-    whitened: Singles,
+    whitened: Float32Array,
     places: Indices,
-    weights: Singles,
-    means: Singles,
-    precisions: Singles,
+    weights: Float32Array,
+    means: Float32Array,
+    precisions: Float32Array,
     maximum: bool,
-    out: Singles,
+    out: Float32Array,
 ) -> None:
     """γz and γ(z² − 1), over the descriptors that start at `places`."""
     rank, one = len(means), simd.splat(1.0)
@@ -189,7 +196,7 @@ def _combine(old: float, new: float, maximum: bool) -> float:
 
 
 @kernel
-def _by_word(block: Block, n_words: int) -> tuple[Indices, Indices, Singles]:
+def _by_word(block: Block, n_words: int) -> tuple[Indices, Indices, Float32Array]:
     """Sort the block's choices by word: where each word's end, their descriptors and weights."""
     places = np.zeros(n_words + 1, np.int64)
     for t in range(len(block.counts)):

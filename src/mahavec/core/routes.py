@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.core.jit import kernel
 from mahavec.core.layout import Route, Words
 from mahavec.core.search import CHUNK, UNSEEN, Block, Wanted, round_for, search_section
@@ -29,13 +29,13 @@ _HALVINGS = 24
 class Workspace(NamedTuple):
     """Space that one block after another uses."""
 
-    y: Singles
+    y: Float32Array
     for_screen: Rounded
     for_whitening: Rounded
     for_guide: Rounded
 
     @classmethod
-    def of(cls, whitened: Singles, route: Route) -> "Workspace":
+    def of(cls, whitened: Float32Array, route: Route) -> "Workspace":
         n_parts, rows, rank = whitened.shape
         y = whitened[0] if n_parts == 1 else aligned((rows, rank), np.float32)
         return cls(
@@ -48,7 +48,12 @@ class Workspace(NamedTuple):
 
 
 def search(
-    centred: Singles, words: Words, route: Route, wanted: Wanted, block: Block, workspace: Workspace
+    centred: Float32Array,
+    words: Words,
+    route: Route,
+    wanted: Wanted,
+    block: Block,
+    workspace: Workspace,
 ) -> bool:
     """Python chooses, so that only the way in use is ever compiled."""
     everyone, n_parts, y = np.arange(len(centred)), len(block.whitened), workspace.y[: len(centred)]
@@ -93,7 +98,7 @@ def search(
 
 
 def _by_cells(
-    y: Singles, rounded: Rounded, words: Words, route: Route, wanted: Wanted, block: Block
+    y: Float32Array, rounded: Rounded, words: Words, route: Route, wanted: Wanted, block: Block
 ) -> Indices:
     """Returns those that their cell's words explain badly: unlike the sample, they must see all."""
     cells = best_columns(estimates(rounded, len(y), route.guide.packed))
@@ -106,7 +111,7 @@ def _by_cells(
 
 @kernel
 def _each_cell(
-    y: Singles,
+    y: Float32Array,
     rounded: Rounded,
     cells: Indices,
     words: Words,
@@ -129,7 +134,7 @@ def _each_cell(
 
 
 @kernel
-def estimates(rounded: Rounded, n_rows: int, guide: PackedMatrix) -> Singles:
+def estimates(rounded: Rounded, n_rows: int, guide: PackedMatrix) -> Float32Array:
     out, rows = np.empty((n_rows + ROWS, len(guide.ids)), np.float32), np.arange(n_rows)
     for start in range(0, n_rows, CHUNK):
         multiply(rounded, rows[start : start + CHUNK], guide, 0, out[start:])
@@ -137,7 +142,7 @@ def estimates(rounded: Rounded, n_rows: int, guide: PackedMatrix) -> Singles:
 
 
 @kernel
-def best_columns(scores: Singles) -> Indices:
+def best_columns(scores: Float32Array) -> Indices:
     """The column of each row's highest score. There may be at most 64 columns."""
     width, columns = scores.shape[1], np.empty(len(scores), np.int64)
     for t in range(len(scores)):
@@ -152,7 +157,7 @@ def best_columns(scores: Singles) -> Indices:
 
 
 @kernel
-def likeliest_parts(scores: Singles, n_parts: int, least: int) -> Array:
+def likeliest_parts(scores: Float32Array, n_parts: int, least: int) -> Array:
     """(parts, descriptors): the `least` best of each descriptor, or one more."""
     width, chosen = scores.shape[1], np.zeros((n_parts, len(scores)), np.bool_)
     above, gap = simd.splat(np.inf), np.float32(64)
@@ -180,7 +185,11 @@ def likeliest_parts(scores: Singles, n_parts: int, least: int) -> Array:
 
 @kernel
 def _keep_close(
-    chosen: Array, rounded: Rounded, triangles: PackedMatrix, log_weights: Singles, margin: float
+    chosen: Array,
+    rounded: Rounded,
+    triangles: PackedMatrix,
+    log_weights: Float32Array,
+    margin: float,
 ) -> None:
     """Of each descriptor's chosen parts, keep those that score near its best."""
     n_parts, n_rows = chosen.shape
@@ -237,7 +246,9 @@ def _by_parts(
 
 
 @kernel
-def _whiten(rounded: Rounded, rows: Indices, whitening: PackedMatrix, m: int, y: Singles) -> None:
+def _whiten(
+    rounded: Rounded, rows: Indices, whitening: PackedMatrix, m: int, y: Float32Array
+) -> None:
     rank = y.shape[1]
     padded = np.empty((CHUNK, rank + -rank % COLUMNS), np.float32)
     for start in range(0, len(rows), CHUNK):

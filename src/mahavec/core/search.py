@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  # The kernels' BLAS: thread limits only reach a loaded library.
 from numpy.typing import NDArray
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.core.jit import inlined, kernel
 from mahavec.core.layout import ROUNDING, Route, Screen, Words
 from mahavec.core.simd import operations as simd
@@ -30,25 +30,27 @@ class Block(NamedTuple):
     first: int  # The index of the block's first descriptor in the set.
     # Descriptor t, whitened for a chosen word's part m, is whitened[banks[m, t], t]. Banks fill
     # from the first, so that the memory of the many parts that go unchosen is never touched.
-    whitened: Singles  # (M, ≥n, r)
+    whitened: Float32Array  # (M, ≥n, r)
     banks: Indices  # (M, n)
     counts: Indices  # (n): descriptor t chose words[:counts[t], t]
     words: NDArray[np.int32]
-    weights: Singles  # Laid out as `words`. They hold the scores until the rule has weighed them.
-    fit: Singles  # (n): how well the codebook explains each descriptor; see the rules
+    weights: (
+        Float32Array  # Laid out as `words`. They hold the scores until the rule has weighed them.
+    )
+    fit: Float32Array  # (n): how well the codebook explains each descriptor; see the rules
 
 
 class Wanted(NamedTuple):
     """Every word that scores within `margin` of the n-th best."""
 
-    best: Singles  # (rows, n): each descriptor's best scores so far, descending
+    best: Float32Array  # (rows, n): each descriptor's best scores so far, descending
     margin: float
     filled: Indices  # (rows): the banks in use.
 
 
 @kernel
 def search_section(
-    y: Singles,
+    y: Float32Array,
     rounded: Rounded,
     places: Indices,
     members: Indices,
@@ -77,7 +79,7 @@ def search_section(
 
 
 @kernel
-def round_for(screen: Screen, m: int, y: Singles, out: Rounded) -> bool:
+def round_for(screen: Screen, m: int, y: Float32Array, out: Rounded) -> bool:
     lengths, unit = round_rows(y, screen.units[m], screen.squares, out), screen.units[m, 0]
     for t in range(len(y)):
         if not lengths[t] < np.inf:
@@ -89,10 +91,10 @@ def round_for(screen: Screen, m: int, y: Singles, out: Rounded) -> bool:
 
 @kernel
 def _score_likely(
-    y: Singles,
+    y: Float32Array,
     rows: Indices,
     members: Indices,
-    bounds: Singles,
+    bounds: Float32Array,
     ids: Indices,
     words: Words,
     wanted: Wanted,
@@ -147,7 +149,7 @@ def _score_likely(
 
 @kernel
 def _score_all(
-    y: Singles,
+    y: Float32Array,
     rows: Indices,
     members: Indices,
     ids: Indices,
@@ -178,7 +180,13 @@ def _score_all(
 
 @inlined
 def _bank(
-    y: Singles, row: int, m: int, t: int, filled: Indices, banks: Indices, whitened: Singles
+    y: Float32Array,
+    row: int,
+    m: int,
+    t: int,
+    filled: Indices,
+    banks: Indices,
+    whitened: Float32Array,
 ) -> None:
     banks[m, t] = bank = filled[t]
     filled[t] += 1
@@ -187,7 +195,9 @@ def _bank(
 
 
 @inlined
-def _square(y: Singles, row: int, means: Singles, precisions: Singles, word: int) -> Any:
+def _square(
+    y: Float32Array, row: int, means: Float32Array, precisions: Float32Array, word: int
+) -> Any:
     """‖z‖²"""
     rank, even, odd = y.shape[1], simd.splat(0.0), simd.splat(0.0)
     whole, here, there = rank - rank % simd.WIDTH, row * rank, word * rank
@@ -208,10 +218,10 @@ def _offer(
     score: Any,
     t: int,
     margin: Any,
-    best: Singles,
+    best: Float32Array,
     counts: Indices,
     chosen: Array,
-    scores: Singles,
+    scores: Float32Array,
 ) -> None:
     """Keep the word if it is within the margin so far, and let its score sink through the best."""
     chosen[counts[t], t], scores[counts[t], t] = word, score
@@ -236,7 +246,7 @@ def drop_overtaken(wanted: Wanted, block: Block) -> bool:
 
 
 @kernel
-def centre(values: Array, center: Array, out: Singles) -> None:
+def centre(values: Array, center: Array, out: Float32Array) -> None:
     for t in range(len(values)):
         for j in range(len(center)):
             out[t, j] = values[t, j] - center[j]

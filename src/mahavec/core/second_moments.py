@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.checks import check_finite
 
 _NEGLIGIBLE = 1e-12  # A smaller share of the largest eigenvalue is rounding.
@@ -31,7 +31,7 @@ class SecondMoment:
         return self
 
     @property
-    def matrix(self) -> Doubles:
+    def matrix(self) -> Float64Array:
         return self._sum / (self.mass or 1)
 
 
@@ -43,7 +43,7 @@ def triangle_length(rank: int) -> int:
     return rank * (rank + 1) // 2
 
 
-def root_vector(moment: SecondMoment) -> Doubles:
+def root_vector(moment: SecondMoment) -> Float64Array:
     """The upper triangle of M^½, row by row.
 
     Entries off the diagonal are multiplied by √2, so the vector is as long as the matrix.
@@ -53,7 +53,7 @@ def root_vector(moment: SecondMoment) -> Doubles:
     return np.asarray(((axes * roots) @ axes.T)[rows, columns] * gains)
 
 
-def root_gradient(moment: SecondMoment, weights: Doubles) -> Doubles:
+def root_gradient(moment: SecondMoment, weights: Float64Array) -> Float64Array:
     """The A for which weights · root_vector(M) is the weighted mean of yᵀAy.
 
     The root is homogeneous of degree ½, so by Euler's theorem A is twice the gradient. In M's own
@@ -68,7 +68,7 @@ def root_gradient(moment: SecondMoment, weights: Doubles) -> Doubles:
     return np.asarray(2 * axes @ gradient @ axes.T)
 
 
-def _roots(moment: SecondMoment) -> tuple[Doubles, Doubles]:
+def _roots(moment: SecondMoment) -> tuple[Float64Array, Float64Array]:
     """The roots of the eigenvalues, and their axes as columns. A root would magnify rounding."""
     values, axes = np.linalg.eigh(moment.matrix)
     values[: max(len(values) - moment.count, 0)] = 0  # So few descriptors span no more axes.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from mahavec.core.arrays import Array, Doubles, Indices, Map, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices, Map
 from mahavec.core.blocks import Rule, assign
 from mahavec.core.codebook import Codebook, Shortlist, is_euclidean
 from mahavec.core.fitting import BLOCK_ROWS, Schedule
@@ -105,12 +105,14 @@ def _cells(
     return Shortlist(centers, lists, np.array(floors), 0) if cost < _WORTHWHILE else None
 
 
-def _estimates(y: Singles, guide: Screen) -> Singles:
+def _estimates(y: Float32Array, guide: Screen) -> Float32Array:
     round_for(guide, 0, y, rounded := empty_rounded(len(y), guide.packed))
     return estimates(rounded, len(y), guide.packed)
 
 
-def _fill_lists(votes: Doubles, sizes: Indices, distances: Doubles, missed: float) -> Array:
+def _fill_lists(
+    votes: Float64Array, sizes: Indices, distances: Float64Array, missed: float
+) -> Array:
     """Drop the words with the fewest votes for what they cost, then fill up to whole panels."""
     value = votes / np.maximum(sizes, 1)[:, None]
     order = np.argsort(value, axis=None)
@@ -134,7 +136,9 @@ def _enough_parts(codebook: Codebook, rule: Rule, sample: Array, run: Map) -> in
     return 0
 
 
-def _best_words(sample: Array, rule: Rule, n: int, run: Map) -> tuple[Indices, Singles, Singles]:
+def _best_words(
+    sample: Array, rule: Rule, n: int, run: Map
+) -> tuple[Indices, Float32Array, Float32Array]:
     """Each descriptor's n best words, best first; its best score; and its y in the first part."""
     best = _Best(rule.words, rule.route, n)
 

@@ -7,7 +7,7 @@ A descriptor is 4×4 of those. Only the rows still needed are kept, so the work 
 
 import numpy as np
 
-from mahavec.core.arrays import Indices, Singles
+from mahavec.core.arrays import Float32Array, Indices
 from mahavec.core.jit import kernel
 from mahavec.core.simd import operations as simd
 
@@ -28,7 +28,7 @@ def frame_count(side: int, size: int, step: int) -> int:
     return max(0, (side - 1 - (CELLS - 1) * size) // step + 1)
 
 
-def dense_sift(grey: Singles, size: int, step: int, root: bool, out: Singles) -> None:
+def dense_sift(grey: Float32Array, size: int, step: int, root: bool, out: Float32Array) -> None:
     """Write a descriptor into the first 128 columns of each row of `out`, in row-major order."""
     rows, columns = (frame_count(side, size, step) for side in grey.shape)
     if rows * columns == 0:
@@ -38,12 +38,12 @@ def dense_sift(grey: Singles, size: int, step: int, root: bool, out: Singles) ->
     _describe(grey, size, step, columns, triangle(size), cell_weights(size), root, out)
 
 
-def triangle(size: int) -> Singles:
+def triangle(size: int) -> Float32Array:
     """The triangular filter that shares a pixel among its neighbouring cells."""
     return (1 - np.abs(np.arange(1 - size, size)) / size).astype(np.float32)
 
 
-def cell_weights(size: int) -> Singles:
+def cell_weights(size: int) -> Float32Array:
     """The flat window: each cell takes the mean of the Gaussian over its own support."""
     centres = size * (np.arange(CELLS) - (CELLS - 1) / 2)
     offsets = centres[:, None] + np.arange(1 - size, size)
@@ -53,14 +53,14 @@ def cell_weights(size: int) -> Singles:
 
 @kernel
 def _describe(
-    grey: Singles,
+    grey: Float32Array,
     size: int,
     step: int,
     columns: int,
-    taps: Singles,
-    weights: Singles,
+    taps: Float32Array,
+    weights: Float32Array,
     root: bool,
-    out: Singles,
+    out: Float32Array,
 ) -> None:
     height, width = grey.shape
     reach, span, line = size - 1, (CELLS - 1) * size, width * ORIENTATIONS
@@ -90,7 +90,7 @@ def _describe(
 
 
 @kernel
-def _polar_gradients(grey: Singles, y: int, out: Singles) -> None:
+def _polar_gradients(grey: Float32Array, y: int, out: Float32Array) -> None:
     """Row y's gradient magnitudes in out[0], and directions, from 0 to 8, in out[1]."""
     height, width = grey.shape
     up, down = max(y - 1, 0), min(y + 1, height - 1)
@@ -111,7 +111,7 @@ def _polar_gradients(grey: Singles, y: int, out: Singles) -> None:
 
 
 @kernel
-def _bin_orientations(gradients: Singles, margin: int, bins: Singles) -> None:
+def _bin_orientations(gradients: Float32Array, margin: int, bins: Float32Array) -> None:
     """Share each magnitude between its two nearest orientations; repeat the ends as a margin."""
     width = gradients.shape[1]
     for x in range(width):
@@ -131,7 +131,12 @@ def _bin_orientations(gradients: Singles, margin: int, bins: Singles) -> None:
 
 @kernel
 def _filter(
-    source: Singles, starts: Indices, taps: Singles, out: Singles, offset: int, length: int
+    source: Float32Array,
+    starts: Indices,
+    taps: Float32Array,
+    out: Float32Array,
+    offset: int,
+    length: int,
 ) -> None:
     """out[offset + i] = Σ taps[j] · source[starts[j] + i], for i < length."""
     for block in range(0, length, 4 * simd.WIDTH):
@@ -152,13 +157,13 @@ def _filter(
 
 @kernel
 def _gather(
-    cells: Singles,
+    cells: Float32Array,
     starts: Indices,
     size: int,
     step: int,
-    weights: Singles,
+    weights: Float32Array,
     root: bool,
-    out: Singles,
+    out: Float32Array,
 ) -> None:
     """One row of descriptors: weight the cells, then L2, clip, and L2 (or L1 and square root)."""
     patch = np.empty(LENGTH, np.float32)

@@ -29,7 +29,7 @@ _RAW_SUFFIXES = frozenset(suffix for each in FORMATS for suffix in each.suffixes
 _NAMED = re.compile(r".+?(\.(czi|nd2|lif|lsm|oib|oir|vsi|svs|ndpi)(?=[\W_])|(?= \[(d=|x=)))", re.I)
 
 
-def twins_among(files: Sequence[Path]) -> dict[Path, Path]:
+def duplicate_exports(files: Sequence[Path]) -> dict[Path, Path]:
     """For each file that would count a picture twice, the one that is used in its place.
 
     Exports are used if they show every scene at full size, and otherwise their raw file is.

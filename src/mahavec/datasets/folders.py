@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from mahavec.datasets.companions import MASK, companions_among, omissions_of
-from mahavec.datasets.exports import twins_among
+from mahavec.datasets.exports import duplicate_exports
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import columns_of_a_tree, folders_of
 from mahavec.datasets.outline_files import annotations_of, holds_outlines
@@ -113,7 +113,7 @@ class _Sorted(NamedTuple):
 
 
 def _sorted(files: list[Path]) -> _Sorted:
-    twins = twins_among(known := list(filter(is_image, files)))
+    twins = duplicate_exports(known := list(filter(is_image, files)))
     raw = {file: kind for file in known if file not in twins and (kind := by_name(file))}
     lacking = {file: kind.name for file, kind in raw.items() if not kind.is_installed}
     side_pictures = [

@@ -19,7 +19,7 @@ from mahavec.datasets.loading import (
     of_split,
     with_groups,
 )
-from mahavec.datasets.table_cells import Cells, TableOptions
+from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.vocabulary import TEST, VALIDATION, means_good, mentions_defect, split_named
 from mahavec.io.naming import is_folder
 from mahavec.runtime.text import some_of
@@ -116,7 +116,7 @@ def _refuse_labels_beside(source: Path, found: Inventory) -> None:
     """So may a table of any name in the folder, or masks of which only some mark anything."""
     for path in filter(tables.is_table, sorted(source.glob("[!.]*"))):
         if path != table_in(source) and tables.lists_images(path, TableOptions()):
-            columns = Cells(path, TableOptions(), need_labels=False).other_columns()
+            columns = TableCells(path, TableOptions(), need_labels=False).other_columns()
             if categories_among(columns, found.labels):
                 raise ValueError(
                     f"{path} may say which images are good. If so, give that table itself. "

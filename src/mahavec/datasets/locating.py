@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
 
-from mahavec.datasets.exports import twins_among
+from mahavec.datasets.exports import duplicate_exports
 from mahavec.io.decoding import SUFFIXES
 from mahavec.io.formats.catalogue import by_name
 from mahavec.io.naming import has_file
@@ -47,7 +47,7 @@ class Locator:
                     if file.suffix.lower() in SUFFIXES or by_name(file):
                         by_stem[file.stem].append(file)
         found = self._listings[path.parent].get(path.name, [])
-        twins = twins_among(found) if len(found) > 1 else {}
+        twins = duplicate_exports(found) if len(found) > 1 else {}
         return [file for file in found if file not in twins]
 
 

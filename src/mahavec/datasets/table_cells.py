@@ -49,7 +49,7 @@ class TableOptions(NamedTuple):
             raise ValueError(f"{name} applies to a label table. Give one, or leave it out.")
 
 
-class Cells:
+class TableCells:
     """A table that is `unfinished` may lack labels and groups, in some rows or in all."""
 
     def __init__(

@@ -13,7 +13,7 @@ from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import Columns
 from mahavec.datasets.locating import Locator, folder_of_labels, folder_of_predictions
 from mahavec.datasets.provenance import ACCEPTED, HOW
-from mahavec.datasets.table_cells import Cells, TableOptions
+from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.exceptions import warn
 from mahavec.io.formats.catalogue import images_in
 from mahavec.runtime.text import first_lines, some_of
@@ -39,7 +39,7 @@ def is_table(path: Path) -> bool:
 
 def lists_images(path: Path, options: TableOptions) -> bool:
     try:
-        Cells(path, options._replace(label_column=None), need_labels=False)
+        TableCells(path, options._replace(label_column=None), need_labels=False)
     except ValueError:
         return False
     return True
@@ -50,7 +50,7 @@ def has_labels(path: Path, options: TableOptions) -> bool:
     if options.label_column == NONE:
         return False
     try:
-        Cells(path, options, need_labels=True)
+        TableCells(path, options, need_labels=True)
     except ValueError:
         if options.label_column is not None:
             raise
@@ -63,7 +63,7 @@ def read_table(
 ) -> Inventory:
     """Every cell stays text, so `NA` and `007` are labels like any other."""
     options = options if need_labels else options._replace(label_column=None)
-    table = Cells(path, options, need_labels)
+    table = TableCells(path, options, need_labels)
     rows, missing, folder = locate_rows(table, options)
     if missing:
         start = "the table's folder" if folder == path.parent else folder.resolve()
@@ -98,7 +98,7 @@ def read_table(
     return replace(found.take(row for row, _ in scenes), images=[each for _, each in scenes])
 
 
-def other_columns(table: Cells, rows: dict[int, Row]) -> Columns:
+def other_columns(table: TableCells, rows: dict[int, Row]) -> Columns:
     """All but the images and the labels. The labels that `predict` wrote count as accepted."""
     cells = list(map(table.other_cells, rows))
     found = {heading: [own[heading] for own in cells] for heading in next(iter(cells), ())}
@@ -111,7 +111,7 @@ def _from(folder: Path, image: Path) -> Path:
     return image.relative_to(folder) if image.is_relative_to(folder) else image
 
 
-def _refuse_rivals(table: Cells, others: Columns, labels: list[str]) -> None:
+def _refuse_rivals(table: TableCells, others: Columns, labels: list[str]) -> None:
     heading = table.heading_of("label")
     if not (rivals := rival_labels(heading, others, labels)):
         return
@@ -127,7 +127,7 @@ def _refuse_rivals(table: Cells, others: Columns, labels: list[str]) -> None:
     )
 
 
-def _columns_in_words(table: Cells, folder: Path) -> str:
+def _columns_in_words(table: TableCells, folder: Path) -> str:
     start = "" if folder == table.path.parent else f" (from {folder.resolve()})"
     images = f"In {table.path}, the images are the column {table.heading_of('image')}{start}"
     if table.class_headings:
@@ -136,7 +136,7 @@ def _columns_in_words(table: Cells, folder: Path) -> str:
     return f"{images}, and the labels the column {heading}." if heading else f"{images}."
 
 
-def locate_rows(table: Cells, options: TableOptions) -> Located:
+def locate_rows(table: TableCells, options: TableOptions) -> Located:
     """Find each row's file. Any fault but a missing file is an error."""
     table.warn_of_guessed_text()
     records = table.sound_records()
@@ -158,7 +158,7 @@ def locate_rows(table: Cells, options: TableOptions) -> Located:
     return Located(rows, missing, locator.folder)
 
 
-def _image_folder(table: Cells, options: TableOptions, cells: Sequence[str]) -> Path:
+def _image_folder(table: TableCells, options: TableOptions, cells: Sequence[str]) -> Path:
     if options.image_folder is None:
         find = folder_of_predictions if table.is_predictions else folder_of_labels
         return find(table.path, cells)

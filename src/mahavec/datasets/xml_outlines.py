@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import shapely
 
-from mahavec.core.arrays import Doubles
+from mahavec.core.arrays import Float64Array
 from mahavec.datasets.drawings import Drawing, ellipse_in, polygon_of
 
 _AREAS_OF_ASAP = ("polygon", "rectangle", "spline")
@@ -70,7 +70,7 @@ def _shape_of(region: Element) -> Any:
     return polygon_of(points) if kind in _POLYGON + _RECTANGLE else None
 
 
-def _points(vertices: Iterable[Element]) -> Doubles:
+def _points(vertices: Iterable[Element]) -> Float64Array:
     """These programs write the decimal mark of their computer's language."""
     numbers = [float(each.attrib[axis].replace(",", ".")) for each in vertices for axis in "XY"]
     return np.reshape(numbers, (-1, 2))

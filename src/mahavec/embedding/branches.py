@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_number
 from mahavec.embedding.own_steps import check_step
 from mahavec.encoders.codebook_encoder import CodebookEncoder
@@ -112,8 +112,8 @@ def _signature_length(branch: Branch) -> int:
 
 
 class Encoded(NamedTuple):
-    vector: Singles
-    signature: Singles  # What the novelty detector compares.
+    vector: Float32Array
+    signature: Float32Array  # What the novelty detector compares.
 
 
 def vectorize(branches: Sequence[Branch]) -> Step:
@@ -127,12 +127,12 @@ def vectorize(branches: Sequence[Branch]) -> Step:
 @dataclass
 class _Join(Step):
     scales: list[float]
-    signers: list[Callable[[Singles, Doubles], Array]]
+    signers: list[Callable[[Float32Array, Float64Array], Array]]
 
     def apply(self, values: Sequence[Any], numbers: Sequence[int]) -> list[Encoded]:
         return list(map(self._join, values))
 
-    def _join(self, encoded: Sequence[tuple[Singles, Doubles]]) -> Encoded:
+    def _join(self, encoded: Sequence[tuple[Float32Array, Float64Array]]) -> Encoded:
         vectors, signatures = [], []
         for (vector, counts), scale, sign in zip(encoded, self.scales, self.signers, strict=True):
             vectors.append(vector * np.float32(scale))
@@ -140,22 +140,22 @@ class _Join(Step):
         return Encoded(np.concatenate(vectors), np.concatenate(signatures, dtype=np.float32))
 
 
-def _signer(branch: Branch) -> Callable[[Singles, Doubles], Array]:
+def _signer(branch: Branch) -> Callable[[Float32Array, Float64Array], Array]:
     """From the two results of its encoder to the branch's signature."""
     if is_pooled(branch):
         return _the_vector
     return _the_mean if isinstance(branch.encoder, CovariancePooling) else _root_shares
 
 
-def _the_vector(vector: Singles, counts: Doubles) -> Array:
+def _the_vector(vector: Float32Array, counts: Float64Array) -> Array:
     return vector
 
 
-def _the_mean(vector: Singles, mean: Doubles) -> Array:
+def _the_mean(vector: Float32Array, mean: Float64Array) -> Array:
     return mean
 
 
-def _root_shares(vector: Singles, counts: Doubles) -> Array:
+def _root_shares(vector: Float32Array, counts: Float64Array) -> Array:
     """The square roots of the words' shares. Without any, the vector at unit length."""
     if not len(counts):
         return np.asarray(vector / (np.linalg.norm(vector.astype(np.float64)) or 1.0))

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.embedding.branches import Branch, on_device, vector_length, vectorize
 from mahavec.embedding.sizes import NOTHING_TO_DESCRIBE, remark_on_size
 from mahavec.embedding.stream import budget, stream
@@ -89,7 +89,9 @@ class Embedding:
         steps = [self.vectorize(executor), Each(attrgetter("vector"))]
         return self.answers(requests_for(images), steps, executor, "Encoding", strict, average=True)
 
-    def encode(self, images: Sequence[ImageLike], executor: Executor) -> tuple[Singles, list[str]]:
+    def encode(
+        self, images: Sequence[ImageLike], executor: Executor
+    ) -> tuple[Float32Array, list[str]]:
         """The vectors, and remarks for the user."""
         shape = (len(images), vector_length(self.branches))
         on_disk = 4 * shape[0] * shape[1] > budget(self.branches, executor).for_vectors

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.embedding.branches import Branch, is_listed
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.sizes import scales_to_one_size
@@ -23,9 +23,9 @@ from mahavec.runtime.executor import Executor
 VARIATIONS = ("encoding", "n_words", "metric", "ridge", "pooling", "pyramid", "exact")
 # These may be changed on a fitted model. Any other setting needs a new fit.
 # So may `tile`, if the model was fitted without.
-OF_NEW_IMAGES = ("overlap", "mask", "pixel_size", "stack", "read_as", "match_channels")
-OF_THE_FLAG = ("false_alarms",)
-OF_THE_MACHINE = ("n_jobs", "device", "max_memory")
+READING_PARAMS = ("overlap", "mask", "pixel_size", "stack", "read_as", "match_channels")
+THRESHOLD_PARAMS = ("false_alarms",)
+MACHINE_PARAMS = ("n_jobs", "device", "max_memory")
 
 _SHARED_DOC = """backbone : str, path or None, default=None
         The network of a named deep method, as `DeepFeatures` takes it. None is the method's own.
@@ -186,7 +186,7 @@ class VectorEstimator(ImageEstimator[State]):
                 raise ValueError(f"{setting} would overrule {name}. Leave {setting} at None.")
         return self
 
-    def _encode(self, images: Any) -> Singles:
+    def _encode(self, images: Any) -> Float32Array:
         vectors, remarks = state_of(self).encode(image_list(images), executor_of(self))
         warn(*idle_warnings(self), *remarks)
         return vectors
@@ -213,7 +213,7 @@ def method_of(estimator: ImageEstimator[Any]) -> Any:
 def state_of(estimator: ImageEstimator[State]) -> State:
     """What was fitted, set to read new images as the estimator now says."""
     state = fit_of(estimator).state
-    reading = {name: getattr(estimator, name) for name in OF_NEW_IMAGES}
+    reading = {name: getattr(estimator, name) for name in READING_PARAMS}
     reading["scales_to_one_size"] = scales_to_one_size(state.branches, state.preprocessor)
     if takes_any_tile(state):
         if estimator.tile is None and (estimator.mask is not None or estimator.overlap):
@@ -251,7 +251,9 @@ def idle_warnings(estimator: ImageEstimator[Any]) -> list[str]:
 
 def _settings_of_a_fit(estimator: ImageEstimator[Any], state: Embedding) -> dict[str, Any]:
     settings = estimator.get_params(deep=False)
-    changeable = OF_NEW_IMAGES + OF_THE_FLAG + OF_THE_MACHINE + ("tile",) * takes_any_tile(state)
+    changeable = (
+        READING_PARAMS + THRESHOLD_PARAMS + MACHINE_PARAMS + ("tile",) * takes_any_tile(state)
+    )
     return {key: settings[key] for key in settings if key not in changeable}
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.core.checks import check_ordered, names_array
 from mahavec.datasets.dataset import without_groups
 from mahavec.embedding.branches import vector_length
@@ -102,7 +102,7 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
         set_state(self, state_of(encoder), encoder.method)
         return self
 
-    def transform(self, images: Any, /) -> Singles:
+    def transform(self, images: Any, /) -> Float32Array:
         """Give each image's vector; for a tiled scan, the mean of its tiles'.
 
         Parameters

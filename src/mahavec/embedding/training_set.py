@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Indices
+from mahavec.core.arrays import Float64Array, Indices
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.stream import stream
@@ -29,7 +29,7 @@ class TrainingSet:
     """The images of an audit, or only those that are `kept`, with their tiles as rows."""
 
     def __init__(
-        self, audit: Audit, weights: Doubles | None = None, kept: Indices | None = None
+        self, audit: Audit, weights: Float64Array | None = None, kept: Indices | None = None
     ) -> None:
         data, everything = audit.data, np.arange(len(audit.data))
         kept = everything if kept is None else kept

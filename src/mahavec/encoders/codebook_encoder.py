@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.core.blocks import Rule
 from mahavec.core.checks import check_finite, check_number
 from mahavec.core.codebook import Codebook, Shortlist
@@ -55,7 +55,7 @@ class CodebookEncoder(CodebookSettings):
         if executor.own_device(self.device):
             from mahavec import gpu
 
-            passes = gpu.Passes(self.device)
+            passes = gpu.DevicePasses(self.device)
         with executor.threads() as run, executor.stage("Fitting the codebook") as advance:
             found = learn_codebook(descriptors, class_rows, self._plan(), rng, run, advance, passes)
             self._adopt(*found, descriptors)
@@ -66,7 +66,7 @@ class CodebookEncoder(CodebookSettings):
     def encode(self, descriptors: Descriptors) -> Array:
         return np.asarray(self.encode_batch([descriptors])[0][0])
 
-    def encode_batch(self, sets: Sequence[Any]) -> tuple[Singles, Doubles]:
+    def encode_batch(self, sets: Sequence[Any]) -> tuple[Float32Array, Float64Array]:
         vectors = np.zeros((len(sets), self._n_features_out), np.float32)
         counts, on_device = np.zeros((len(sets), len(self.codebook_.part))), uses_torch(self.device)
         ready = (as_descriptors(item, on_device, in_bands=not on_device) for item in sets)
@@ -77,7 +77,7 @@ class CodebookEncoder(CodebookSettings):
             counts[index] = totals.mass.sum(axis=0)
         return vectors, counts
 
-    def explain(self, descriptors: Descriptors, credits: Doubles) -> Doubles:
+    def explain(self, descriptors: Descriptors, credits: Float64Array) -> Float64Array:
         # Each number's credit is shared among the descriptors, by what each added to that number.
         if not len(descriptors):
             return np.zeros(0)
@@ -97,8 +97,8 @@ class CodebookEncoder(CodebookSettings):
         return np.asarray(earned - (mass_gains @ self._expected_weights())[cells].sum(axis=1))
 
     def _explain_words(
-        self, descriptors: Descriptors, credits: Doubles
-    ) -> tuple[Doubles, Indices, Doubles]:
+        self, descriptors: Descriptors, credits: Float64Array
+    ) -> tuple[Float64Array, Indices, Float64Array]:
         of_mass, of_moments = self._blocks(self._cell_rows(credits))
         rule, values = self._rule(), as_descriptors(descriptors, in_bands=True).values
         found = [favourite_words(part, rule) for _, part in parts_of(values) if len(part)]
@@ -169,7 +169,7 @@ class CodebookEncoder(CodebookSettings):
         return self.pooling == "max" or self.power < 0.5
 
     @abstractmethod
-    def _write(self, totals: Totals, out: Singles) -> None:
+    def _write(self, totals: Totals, out: Float32Array) -> None:
         """Fill a row of `out` for each cell, before the power and the normalisation."""
 
     def _has_weights(self) -> bool:
@@ -189,11 +189,11 @@ class CodebookEncoder(CodebookSettings):
         n_words, rank = shape or self.codebook_.means.shape
         return int(n_words * (int(self._has_weights()) + self._order * rank))
 
-    def _pooled_weights(self, totals: Totals) -> Doubles:
+    def _pooled_weights(self, totals: Totals) -> Float64Array:
         """The sum, or under maximum pooling the extreme, of γ less `_expected_weights`."""
         return totals.highest if self.pooling == "max" else totals.mass
 
-    def _expected_weights(self) -> Doubles:
+    def _expected_weights(self) -> Float64Array:
         return np.zeros(len(self.codebook_.part))
 
     @classmethod
@@ -249,7 +249,7 @@ class CodebookEncoder(CodebookSettings):
             count_cells(self.pyramid),
         )
 
-    def _divisors(self, totals: Totals) -> Doubles:
+    def _divisors(self, totals: Totals) -> Float64Array:
         """A column: each cell's number of descriptors under average pooling, otherwise 1."""
         sizes = totals.sizes if self.pooling == "average" else np.ones_like(totals.sizes)
         return np.maximum(sizes, 1.0)[:, None]
@@ -297,8 +297,8 @@ def _loop_on(device: Any, codebook: Codebook, rule: Rule) -> Any:
 
 
 def explain_words(
-    encoder: CodebookEncoder, descriptors: Descriptors, credits: Doubles
-) -> tuple[Doubles, Indices, Doubles]:
+    encoder: CodebookEncoder, descriptors: Descriptors, credits: Float64Array
+) -> tuple[Float64Array, Indices, Float64Array]:
     """What each word adds to a score, given what each number of the vector adds.
 
     With it come the word to which each descriptor gives most weight, and the squared distance

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.core.checks import check_choice, check_count, check_finite, check_number
 from mahavec.core.evidence import per_unit
 from mahavec.core.second_moments import (
@@ -132,7 +132,7 @@ class CovariancePooling(Encoder):
     def encode(self, descriptors: Descriptors) -> Array:
         return np.asarray(self.encode_batch([descriptors])[0][0])
 
-    def encode_batch(self, sets: Sequence[Any]) -> tuple[Singles, Doubles]:
+    def encode_batch(self, sets: Sequence[Any]) -> tuple[Float32Array, Float64Array]:
         vectors = np.zeros((len(sets), self._n_features_out), np.float32)
         offsets, on_device = np.zeros((len(sets), len(self.center_))), uses_torch(self.device)
         for index, item in enumerate(sets):
@@ -142,7 +142,7 @@ class CovariancePooling(Encoder):
                 vectors[index] = _unit(roots.ravel())
         return vectors, offsets
 
-    def explain(self, descriptors: Descriptors, credits: Doubles) -> Doubles:
+    def explain(self, descriptors: Descriptors, credits: Float64Array) -> Float64Array:
         if not len(found := as_descriptors(descriptors, in_bands=True)):
             return np.zeros(0)
         (cells, _), earned = self._cells(found, on_device=False), np.zeros(len(found))
@@ -184,7 +184,7 @@ class CovariancePooling(Encoder):
             self.mean_ = np.mean([*thread_map(self._root_of, by_image)], axis=0)
         return self
 
-    def _root_of(self, values: Array) -> Doubles:
+    def _root_of(self, values: Array) -> Float64Array:
         return root_vector(
             SecondMoment(len(self.axes_), self.emphasis).add(self._projected(values))
         )
@@ -198,7 +198,7 @@ class CovariancePooling(Encoder):
     def _n_features_out(self) -> int:
         return count_cells(self.pyramid) * len(self.mean_)  # The cells share the axes and the mean.
 
-    def _projected(self, values: Array) -> Doubles:
+    def _projected(self, values: Array) -> Float64Array:
         return np.asarray((values - self.center_) @ self.axes_.T)
 
     def _projected_on_device(self, values: Any) -> Any:
@@ -221,7 +221,9 @@ class CovariancePooling(Encoder):
                 rows = np.flatnonzero((cells[span] == cell).any(axis=1))
                 yield cell, span.start + rows, projected[rows]
 
-    def _cells(self, found: Descriptors, on_device: bool) -> tuple[list[SecondMoment], Doubles]:
+    def _cells(
+        self, found: Descriptors, on_device: bool
+    ) -> tuple[list[SecondMoment], Float64Array]:
         """Each cell's moment, and the mean descriptor less the centre, in descriptors' lengths."""
         if found.values.shape[1] != len(self.center_):
             raise ValueError(
@@ -243,9 +245,9 @@ class CovariancePooling(Encoder):
         length = max(sum(squares), self.center_ @ self.center_) ** 0.5
         return cells, (np.sum(means, axis=0) - self.center_) / (length or 1)
 
-    def _centred_root(self, cell: SecondMoment) -> Doubles:
+    def _centred_root(self, cell: SecondMoment) -> Float64Array:
         return root_vector(cell) - self.mean_ if cell.count else np.zeros_like(self.mean_)
 
 
-def _unit(vector: Doubles) -> Doubles:
+def _unit(vector: Float64Array) -> Float64Array:
     return np.asarray(vector / (np.linalg.norm(vector) or 1))

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_count
 from mahavec.encoders.sampling import Quota, Sample, draw_samples, draw_seed
 from mahavec.encoders.sets import Sets
@@ -109,7 +109,7 @@ class Encoder(VectorsMixin, BaseEstimator, ABC):
             branches, suit vectors of unit length.
         """
 
-    def encode_batch(self, sets: Sequence[Any]) -> tuple[Singles, Doubles]:
+    def encode_batch(self, sets: Sequence[Any]) -> tuple[Float32Array, Float64Array]:
         """Encode several sets on the calling thread, and count the descriptors of each word.
 
         Parameters
@@ -130,7 +130,7 @@ class Encoder(VectorsMixin, BaseEstimator, ABC):
                 vector[:] = self._checked_vector(descriptors, len(vector))
         return vectors, np.zeros((len(sets), 0))
 
-    def explain(self, descriptors: Descriptors, credits: Doubles) -> Doubles | None:
+    def explain(self, descriptors: Descriptors, credits: Float64Array) -> Float64Array | None:
         """Share a score among the descriptors, for an evidence map.
 
         Parameters
@@ -210,7 +210,7 @@ class Encoder(VectorsMixin, BaseEstimator, ABC):
             raise ValueError("there are no descriptor sets to fit on. Give one for each image.")
         return self._fit_sets(sets, labels_among(y, len(sets)) if self._takes_labels() else None)
 
-    def transform(self, sets: Any, /) -> Singles:
+    def transform(self, sets: Any, /) -> Float32Array:
         """Encode each set.
 
         Parameters
@@ -310,7 +310,7 @@ class Encode(Step):
         return list(zip(*by_encoder, strict=True))
 
 
-def _only_vector(encoded: Sequence[tuple[Singles, Doubles]]) -> Singles:
+def _only_vector(encoded: Sequence[tuple[Float32Array, Float64Array]]) -> Float32Array:
     return encoded[0][0]
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.arrays import Float32Array, Float64Array
 from mahavec.core.assignment import Posteriors
 from mahavec.core.blocks import Rule
 from mahavec.core.checks import check_choice, check_count, check_flag
@@ -134,17 +134,17 @@ class FisherVector(CodebookEncoder):
     def _has_weights(self) -> bool:
         return bool(self.weight_terms)
 
-    def _expected_weights(self) -> Doubles:
+    def _expected_weights(self) -> Float64Array:
         return self.codebook_.priors
 
-    def _pooled_weights(self, totals: Totals) -> Doubles:
+    def _pooled_weights(self, totals: Totals) -> Float64Array:
         priors = self.codebook_.priors
         if self.pooling != "max":
             return totals.mass - totals.sizes[:, None] * priors
         above, below = totals.highest - priors, totals.lowest - priors
         return np.where(above >= -below, above, below)
 
-    def _write(self, totals: Totals, out: Singles) -> None:
+    def _write(self, totals: Totals, out: Float32Array) -> None:
         sizes = totals.sizes[:, None]
         divisors = np.maximum(sizes if self.pooling == "average" else np.sqrt(sizes), 1)
         scales = (sizes > 0) / (divisors * np.sqrt(self.codebook_.priors))

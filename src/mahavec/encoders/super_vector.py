@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_number
 from mahavec.core.codebook import Codebook
 from mahavec.core.pooling import Totals
@@ -49,10 +49,10 @@ class SuperVector(WordEncoder):
         by_word = rows.reshape(len(rows), 1, len(self.codebook_.part), -1)
         return by_word[..., 0], by_word[..., 1:]
 
-    def _pooled_weights(self, totals: Totals) -> Doubles:
+    def _pooled_weights(self, totals: Totals) -> Float64Array:
         return totals.mass  # The share p is a count under every pooling.
 
-    def _write(self, totals: Totals, out: Singles) -> None:
+    def _write(self, totals: Totals, out: Float32Array) -> None:
         sizes = np.maximum(totals.sizes, 1)[:, None]
         weights = np.sqrt(totals.mass / sizes) * (sizes if self.pooling == "sum" else 1)
         constants, residuals = self._blocks(out)

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.core.checks import check_flag
 from mahavec.core.pooling import Totals
 from mahavec.encoders.words import WordEncoder
@@ -34,7 +34,7 @@ class VLAD(WordEncoder):
     def _is_fragile(self) -> bool:
         return bool(self.normalize_words) or super()._is_fragile()
 
-    def _write(self, totals: Totals, out: Singles) -> None:
+    def _write(self, totals: Totals, out: Float32Array) -> None:
         residuals, divisors = totals.moments[:, 0], self._divisors(totals)
         if self.normalize_words:  # The length that each block will have once the power is taken.
             divisors = (np.abs(residuals) ** (2 * self.power)).sum(axis=2) ** (0.5 / self.power)

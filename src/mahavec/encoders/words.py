@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.assignment import Nearest
 from mahavec.core.blocks import Rule, assign
 from mahavec.core.checks import check_count
@@ -69,11 +69,11 @@ class HistogramEncoder(WordEncoder):
     def _has_weights(self) -> bool:
         return True
 
-    def _write(self, totals: Totals, out: Singles) -> None:
+    def _write(self, totals: Totals, out: Float32Array) -> None:
         out[:] = self._pooled_weights(totals) / self._divisors(totals)
 
 
-def typical_distances(codebook: Codebook, sample: Array | None) -> Doubles:
+def typical_distances(codebook: Codebook, sample: Array | None) -> Float64Array:
     """‖z‖ to the nearest word, over the sample: the scale of an encoding's defaults.
 
     An imported codebook has no sample. Each word's distance to its own nearest stands in.

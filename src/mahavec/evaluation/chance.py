@@ -4,14 +4,14 @@ import numpy as np
 from scipy.special import bdtr, ndtr
 
 from mahavec.evaluation.operating_points import area_under_curve
-from mahavec.evaluation.records import Tested
+from mahavec.evaluation.records import MethodPredictions
 from mahavec.runtime.text import percent
 
 _UNLIKELY = 0.025  # As at one end of a 95% interval.
 _FAR_BELOW = 0.6  # A share of what guessing gives.
 
 
-def below_chance(name: str, tested: Tested) -> list[str]:
+def below_chance(name: str, tested: MethodPredictions) -> list[str]:
     """A warning, if the method's answers are turned the wrong way."""
     if tested.novelty is not None:
         return _of_a_detector(tested)
@@ -30,7 +30,7 @@ def below_chance(name: str, tested: Tested) -> list[str]:
     ]
 
 
-def _of_a_detector(tested: Tested) -> list[str]:
+def _of_a_detector(tested: MethodPredictions) -> list[str]:
     if (auc := area_under_curve(tested)) is None or auc > _FAR_BELOW / 2:
         return []
     n, m = np.bincount(tested.truth)

@@ -29,7 +29,7 @@ from mahavec.evaluation.other_classifiers import (
     is_prefitted,
     set_seed_and_cores,
 )
-from mahavec.evaluation.records import Record, Tested, first_reader, nested_in
+from mahavec.evaluation.records import EvaluationRecord, MethodPredictions, first_reader, nested_in
 from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.runs import Run, compute
 from mahavec.evaluation.splits import Protocol, Split
@@ -168,7 +168,7 @@ def evaluate(
         warnings += with_remarks_on_shrinking(each.audit, branches[name]).remarks
         warnings += [text for outcome in each.outcomes for text in outcome.warnings]
     warnings += audit.warnings() + protocol.warnings(labels, audit.groups, splits)
-    record = Record(
+    record = EvaluationRecord(
         tested,
         audit.classes,
         str(protocol),
@@ -182,7 +182,7 @@ def evaluate(
 
 def _test(
     candidates: dict[str, _Candidate], splits: list[Split], executor: Executor, description: str
-) -> dict[str, Tested]:
+) -> dict[str, MethodPredictions]:
     # Split by split, so that the time left is estimated from a fair mix of the methods.
     cache = executor.cache or Cache()
     runs = [Run(*candidate, split, cache) for split in splits for candidate in candidates.values()]
@@ -192,7 +192,7 @@ def _test(
     computed = list(executor.tracked(compute(pending, executor), description, len(pending)))
     outcomes = kept | dict(zip(pending, computed, strict=True))
     return {
-        name: Tested(
+        name: MethodPredictions(
             model, [outcomes[run] for run in runs[n :: len(candidates)]], audit, audit.classes
         )
         for n, (name, (model, _, audit)) in enumerate(candidates.items())
@@ -200,7 +200,7 @@ def _test(
 
 
 def _add_smaller(
-    tested: dict[str, Tested],
+    tested: dict[str, MethodPredictions],
     candidates: dict[str, _Candidate],
     sizes: list[list[Split]],
     executor: Executor,
@@ -208,7 +208,7 @@ def _add_smaller(
     """Give each method its learning curve. A size that is too small to train on ends it."""
     warnings = []
     for name, candidate in candidates.items():
-        model, smaller = clone(candidate.classifier), list[Tested]()
+        model, smaller = clone(candidate.classifier), list[MethodPredictions]()
         if isinstance(model, ImageClassifier):
             model.set_params(calibrate=False)  # It takes time, and changes no label.
         alone = {name: candidate._replace(classifier=model)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Indices
 from mahavec.evaluation import statistics
-from mahavec.evaluation.records import Tested
+from mahavec.evaluation.records import MethodPredictions
 from mahavec.evaluation.splits import Split
 from mahavec.runtime.text import percent
 
@@ -70,7 +70,7 @@ def _mean_size(splits: Sequence[Split]) -> int:
     return round(np.mean([len(split.train) for split in splits]))
 
 
-def learning_curve_of(tested: Tested) -> list[LearningPoint]:
+def learning_curve_of(tested: MethodPredictions) -> list[LearningPoint]:
     if tested.smaller is None:
         return []
     return [
@@ -83,7 +83,7 @@ def learning_curve_of(tested: Tested) -> list[LearningPoint]:
     ]
 
 
-def trend(tested: Tested) -> str:
+def trend(tested: MethodPredictions) -> str:
     """Whether the curve is still rising, judged by its last step."""
     if not tested.smaller:
         return "The training images are too few, or in too few groups, to try fewer."

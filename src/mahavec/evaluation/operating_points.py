@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from mahavec.core.arrays import Doubles, Indices
+from mahavec.core.arrays import Float64Array, Indices
 from mahavec.datasets.good_images import GOOD
-from mahavec.evaluation.records import Tested
+from mahavec.evaluation.records import MethodPredictions
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
 
@@ -34,12 +34,12 @@ class Curve(NamedTuple):
         return list(zip(self.found[lasts].tolist(), costs.tolist(), strict=True))
 
 
-def _ranking(tested: Tested, code: int) -> Doubles:
+def _ranking(tested: MethodPredictions, code: int) -> Float64Array:
     """A model that lacks the class ranks it last."""
     return np.nan_to_num(tested.probabilities[:, code], nan=-1)
 
 
-def area_under_curve(tested: Tested) -> float | None:
+def area_under_curve(tested: MethodPredictions) -> float | None:
     """The mean over the classes, each against the rest."""
     if len(codes := np.unique(tested.truth)) < 2 or not tested.has_ranking:
         return None
@@ -48,7 +48,7 @@ def area_under_curve(tested: Tested) -> float | None:
     return float(np.mean([roc_auc_score(tested.truth == c, _ranking(tested, c)) for c in codes]))
 
 
-def curve_of(tested: Tested, classes: list[str]) -> Curve | None:
+def curve_of(tested: MethodPredictions, classes: list[str]) -> Curve | None:
     """For two classes, or for the one that the model seeks."""
     code = _class_to_find(tested, classes)
     if code is None or not tested.has_ranking or len(np.unique(tested.truth == code)) < 2:
@@ -63,9 +63,9 @@ def curve_of(tested: Tested, classes: list[str]) -> Curve | None:
     )
 
 
-def _class_to_find(tested: Tested, classes: list[str]) -> int | None:
+def _class_to_find(tested: MethodPredictions, classes: list[str]) -> int | None:
     """Of two classes, the one that is not called good, or else the rarer."""
-    if tested.sought is not None or len(classes) != 2:
-        return tested.sought
+    if tested.positive_class is not None or len(classes) != 2:
+        return tested.positive_class
     counts = np.bincount(tested.truth, minlength=2)
     return min((1, 0), key=lambda code: (classes[code].casefold() == GOOD, counts[code]))

@@ -16,7 +16,7 @@ from mahavec.core.checks import is_count
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import ImageEstimator
 from mahavec.encoders.encoder import Encoder
-from mahavec.evaluation.records import Answers, by_class, has_class_scores, nested_in
+from mahavec.evaluation.records import SplitPredictions, by_class, has_class_scores, nested_in
 from mahavec.features.extractor import Extractor
 from mahavec.heads.aggregation import TYPICAL, group_codes
 
@@ -88,7 +88,7 @@ def _has_part_for_groups(model: Any) -> bool:
     return False  # Some estimators route nothing.
 
 
-def answers_of_other(model: Any, data: Dataset, classes: list[str]) -> Answers:
+def answers_of_other(model: Any, data: Dataset, classes: list[str]) -> SplitPredictions:
     """Its labels are those of `predict`. Without `predict_proba`, the probabilities only rank."""
     inputs: Any = list(data.images)
     while type(model) is Pipeline and len(model) > 1:  # So that the images are encoded once.
@@ -106,4 +106,6 @@ def answers_of_other(model: Any, data: Dataset, classes: list[str]) -> Answers:
         chances = by_class(softmax(scores, axis=1), model.classes_, classes)
     groups, owners = group_codes(data.groups, len(data))
     by_group = TYPICAL.scores(np.nan_to_num(chances), owners, len(groups)).argmax(axis=1)[owners]
-    return Answers(chances, predicted, by_group, np.zeros(len(labels), bool), np.zeros(2, np.int64))
+    return SplitPredictions(
+        chances, predicted, by_group, np.zeros(len(labels), bool), np.zeros(2, np.int64)
+    )

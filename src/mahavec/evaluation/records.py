@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import ImageEstimator, fit_of
 from mahavec.evaluation.splits import Split
@@ -22,17 +22,19 @@ from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.cache import Cache
 
 
-class Answers(NamedTuple):
+class SplitPredictions(NamedTuple):
     """What one model said of its test images. The arrays can be kept in the cache."""
 
-    probabilities: Doubles  # A column for each of the evaluation's classes; NaN if it lacks one.
+    probabilities: (
+        Float64Array  # A column for each of the evaluation's classes; NaN if it lacks one.
+    )
     predicted: Indices
     by_group: Indices  # What was predicted for each image's whole group.
     unusual: Array
     tiles: Indices  # How many were right, and how many there were.
 
     @classmethod
-    def of(cls, found: Predictions, data: Dataset, classes: list[str]) -> "Answers":
+    def of(cls, found: Predictions, data: Dataset, classes: list[str]) -> "SplitPredictions":
         def codes(labels: Array) -> Indices:
             return np.array([classes.index(str(label)) for label in labels], np.int64)
 
@@ -51,7 +53,7 @@ class Answers(NamedTuple):
     @classmethod
     def of_detector(
         cls, found: Anomalies, threshold: float, data: Dataset, defective: int
-    ) -> "Answers":
+    ) -> "SplitPredictions":
         """There are two classes. The probabilities only rank, and pass a half at the threshold."""
         ranks = 0.5 + np.arctan(found.novelty - threshold)[:, None] / np.pi
         owners = group_codes(data.groups, len(data))[1]
@@ -70,7 +72,7 @@ class Outcome(NamedTuple):
     """One method on one split."""
 
     split: Split
-    answers: Answers
+    answers: SplitPredictions
     calibrated: bool
     # Fetches the model, if a report is to explain it. Another library's cannot be explained.
     model: Callable[[], Any] | None
@@ -80,7 +82,7 @@ class Outcome(NamedTuple):
     warnings: Sequence[str] = ()  # Of its training.
 
 
-class Tested:
+class MethodPredictions:
     """One method's outcomes. Each array has an entry for each prediction, over all the splits."""
 
     def __init__(
@@ -97,10 +99,10 @@ class Tested:
         self.confidences = self.probabilities[np.arange(len(self.images)), self.predicted]
         self.right = self.predicted == self.truth
         # This is the class whose misses matter, if the model says so.
-        self.sought = next((classes.index(str(label)) for label in self.min_recall), None)
-        self.novelty: Doubles | None = None  # Only a detector's test has it.
+        self.positive_class = next((classes.index(str(label)) for label in self.min_recall), None)
+        self.novelty: Float64Array | None = None  # Only a detector's test has it.
         # With a learning curve, these are the same tests after less training, the least first.
-        self.smaller: list[Tested] | None = None
+        self.smaller: list[MethodPredictions] | None = None
 
     def interval(self, rows: Array | slice = slice(None)) -> tuple[float, float]:
         """The 95% interval of the accuracy of these predictions."""
@@ -129,8 +131,8 @@ class Tested:
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
-    methods: dict[str, Tested]
+class EvaluationRecord:
+    methods: dict[str, MethodPredictions]
     classes: list[str]
     protocol: str
     seed: int | None
@@ -161,7 +163,7 @@ class Record:
         return [outcome.split for outcome in next(iter(self.methods.values())).outcomes]
 
 
-def by_class(probabilities: Doubles, known: Array, classes: list[str]) -> Doubles:
+def by_class(probabilities: Float64Array, known: Array, classes: list[str]) -> Float64Array:
     """Move a model's columns to an evaluation's order, with NaN for classes that it lacks."""
     moved = np.full((len(probabilities), len(classes)), np.nan)
     moved[:, [classes.index(str(label)) for label in known]] = probabilities

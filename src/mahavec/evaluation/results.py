@@ -18,7 +18,7 @@ from mahavec.evaluation import statistics
 from mahavec.evaluation.chance import below_chance
 from mahavec.evaluation.learning_curve import learning_curve_of
 from mahavec.evaluation.operating_points import area_under_curve
-from mahavec.evaluation.records import Record, Tested
+from mahavec.evaluation.records import EvaluationRecord, MethodPredictions
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.suspects import suspects_of
 from mahavec.heads.aggregation import group_codes
@@ -79,7 +79,7 @@ class MethodResult:
         The recipe that "auto" chose in each split. It is empty for other methods.
     """
 
-    def __init__(self, tested: Tested, classes: list[str], top_n: list[int]) -> None:
+    def __init__(self, tested: MethodPredictions, classes: list[str], top_n: list[int]) -> None:
         outcomes, right = tested.outcomes, tested.right
         self.probabilities = [outcome.answers.probabilities for outcome in outcomes]
         self.predicted = [[classes[code] for code in each.answers.predicted] for each in outcomes]
@@ -127,11 +127,11 @@ class MethodResult:
         return f"<accuracy {self.accuracy:.1%}, 95% interval {low:.1%} to {high:.1%}>"
 
 
-def _errors(tested: Tested) -> tuple[float | None, float | None]:
+def _errors(tested: MethodPredictions) -> tuple[float | None, float | None]:
     """The misses and the false alarms."""
-    if tested.sought is None:
+    if tested.positive_class is None:
         return None, None
-    own, flagged = tested.truth == tested.sought, tested.predicted == tested.sought
+    own, flagged = tested.truth == tested.positive_class, tested.predicted == tested.positive_class
     return _mean((~flagged[own]).tolist()), _mean(flagged[~own].tolist())
 
 
@@ -139,7 +139,7 @@ def _by_class(classes: list[str], shares: Array) -> dict[str, float | None]:
     return {c: None if np.isnan(v) else float(v) for c, v in zip(classes, shares, strict=True)}
 
 
-def _top_n(tested: Tested, wanted: list[int]) -> dict[int, float]:
+def _top_n(tested: MethodPredictions, wanted: list[int]) -> dict[int, float]:
     if not tested.has_ranking:
         return {}
     # The predicted class comes first: another library's may not be its likeliest.
@@ -149,7 +149,7 @@ def _top_n(tested: Tested, wanted: list[int]) -> dict[int, float]:
     return {n: float(hits[:, :n].any(axis=1).mean()) for n in wanted}
 
 
-def _group_accuracy(tested: Tested) -> float | None:
+def _group_accuracy(tested: MethodPredictions) -> float | None:
     data = tested.audit.data
     given = group_codes(data.groups, len(data))[1][tested.images]
     predicted = np.concatenate([outcome.answers.by_group for outcome in tested.outcomes])
@@ -159,7 +159,7 @@ def _group_accuracy(tested: Tested) -> float | None:
     return float(np.mean(wholes[2] == wholes[3]))
 
 
-def _as_json(result: MethodResult, tested: Tested, classes: list[str]) -> dict[str, Any]:
+def _as_json(result: MethodResult, tested: MethodPredictions, classes: list[str]) -> dict[str, Any]:
     novelty = tested.novelty
     return {
         "accuracy": result.accuracy,
@@ -250,7 +250,7 @@ class Evaluation:
     methods: dict[str, MethodResult]
     classes: list[str]
     warnings: list[str]
-    _record: Record
+    _record: EvaluationRecord
 
     @property
     def splits(self) -> list[Split]:
@@ -300,7 +300,10 @@ class Evaluation:
 
 
 def evaluation_of(
-    record: Record, warnings: list[str], n_known: int | None = None, top_n: int | None = None
+    record: EvaluationRecord,
+    warnings: list[str],
+    n_known: int | None = None,
+    top_n: int | None = None,
 ) -> Evaluation:
     """Its top-N accuracies are for `top_n`, and for those of 2, 3 and 5 that are not trivial."""
     wanted = {n for n in (2, 3, 5) if n < (n_known or len(record.classes))} | {top_n}
@@ -314,7 +317,7 @@ def with_origin(evaluation: Evaluation, origin: str) -> Evaluation:
     return replace(evaluation, _record=replace(record_of(evaluation), origin=origin))
 
 
-def record_of(evaluation: Evaluation) -> Record:
+def record_of(evaluation: Evaluation) -> EvaluationRecord:
     return evaluation._record  # noqa: SLF001 - kept out of the names that are promised for good.
 
 

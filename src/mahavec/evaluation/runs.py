@@ -14,10 +14,10 @@ from mahavec._source import source_digest
 from mahavec.core.arrays import Indices, Map
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.estimator import OF_THE_MACHINE
+from mahavec.embedding.estimator import MACHINE_PARAMS
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.other_classifiers import set_seed_and_cores
-from mahavec.evaluation.records import Answers, Outcome
+from mahavec.evaluation.records import Outcome, SplitPredictions
 from mahavec.evaluation.results import versions
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.trials import Found, Trial, is_plain_classifier
@@ -78,7 +78,7 @@ class Run:
         if self._key is not None:
             with suppress(OSError, ValueError):
                 model = load(self.cache.path(self._key, "model"))
-                return model.set_params(**{k: getattr(self.classifier, k) for k in OF_THE_MACHINE})
+                return model.set_params(**{k: getattr(self.classifier, k) for k in MACHINE_PARAMS})
         with replace(Executor.create(), cache=self.cache).as_default():
             return self.trial().train()  # The same seed gives the same model again.
 
@@ -123,7 +123,7 @@ class Run:
         train_seconds, predict_seconds = found["seconds"].tolist()
         return Outcome(
             split=self.split,
-            answers=Answers(*(found[name] for name in Answers._fields)),
+            answers=SplitPredictions(*(found[name] for name in SplitPredictions._fields)),
             calibrated=bool(found["calibrated"][0]),
             model=self.model if is_plain_classifier(self.classifier) else None,
             train_seconds=train_seconds,

@@ -14,7 +14,12 @@ from mahavec.datasets.loading import FOR_TESTING, as_dataset
 from mahavec.embedding.estimator import executor_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.leaks import are_accepted, audit_for_testing, note_on_accepted
-from mahavec.evaluation.records import Answers, Outcome, Record, Tested
+from mahavec.evaluation.records import (
+    EvaluationRecord,
+    MethodPredictions,
+    Outcome,
+    SplitPredictions,
+)
 from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
@@ -97,9 +102,9 @@ def score(
     found = head.assess(scores, rate)
     outcome = Outcome(
         split=Split(np.empty(0, np.int64), np.arange(len(data))),
-        answers=Answers.of(found, data, classes)
+        answers=SplitPredictions.of(found, data, classes)
         if defective is None
-        else Answers.of_detector(found, head.threshold(rate), data, defective),
+        else SplitPredictions.of_detector(found, head.threshold(rate), data, defective),
         calibrated=head.has_classes and head.is_calibrated,
         model=lambda: model,
         predict_seconds=stopwatch.seconds(),
@@ -111,10 +116,12 @@ def score(
             f"as mistakes: {some_of(unknown)}."
         )
     seed = model.random_state if is_count(model.random_state, 0) else None
-    methods = {name_of_method(model): (tested := Tested(model, [outcome], audit, classes))}
-    record = Record(methods, classes, "the saved model", seed, omissions=leaks)
+    methods = {
+        name_of_method(model): (tested := MethodPredictions(model, [outcome], audit, classes))
+    }
+    record = EvaluationRecord(methods, classes, "the saved model", seed, omissions=leaks)
     if defective is not None:
-        tested.sought, tested.novelty = defective, found.novelty
+        tested.positive_class, tested.novelty = defective, found.novelty
         record = replace(record, kinds=kinds[audit.rows])
     return evaluation_of(record, [*warnings, *audit.warnings(splitting=False)], len(known), top_n)
 
@@ -169,7 +176,7 @@ def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
         held = fold.held[kept := is_fair[fold.held]]
         split = Split(np.delete(np.arange(len(data)), fold.held), held)
         found = trained.head.assess(fold.scores.of_images(kept), model.false_alarms)
-        answers = Answers.of(found, audit.subset(held).data, classes)
+        answers = SplitPredictions.of(found, audit.subset(held).data, classes)
         # These very images chose the temperature, so they cannot vouch for it.
         return Outcome(split, answers, calibrated=False, model=lambda: smaller)
 
@@ -190,8 +197,8 @@ def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
             "The decision was set on these same images, so their recall and false alarms look "
             "better than they are. An evaluation with `min_recall` shows what new images reach."
         )
-    methods = {name_of_method(model): Tested(model, outcomes, audit, classes)}
-    record = Record(
+    methods = {name_of_method(model): MethodPredictions(model, outcomes, audit, classes)}
+    record = EvaluationRecord(
         methods,
         classes,
         protocol,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 
 LEVEL = 0.95
 _CALIBRATION_BINS = 5
@@ -38,7 +38,7 @@ def accuracy_interval(right: Array, groups: Indices, n_images: int) -> tuple[flo
     )
 
 
-def gain_interval(gains: Doubles, groups: Indices) -> tuple[float, float]:
+def gain_interval(gains: Float64Array, groups: Indices) -> tuple[float, float]:
     """Student's interval for the mean of each prediction's gain (−1, 0 or 1), respecting groups."""
     members = np.unique(groups, return_inverse=True)[1]
     sizes, sums = np.bincount(members), np.bincount(members, gains)
@@ -55,7 +55,7 @@ class PairedTest(NamedTuple):
     p: float | None
 
 
-def paired_test(differences: Doubles, test_to_train: float = 0.0) -> PairedTest:
+def paired_test(differences: Float64Array, test_to_train: float = 0.0) -> PairedTest:
     """Student's two-sided test that the differences, one a split, have mean zero.
 
     Splits share training images, so the plain test is too eager. Nadeau and Bengio add the ratio
@@ -69,12 +69,12 @@ def paired_test(differences: Doubles, test_to_train: float = 0.0) -> PairedTest:
     return PairedTest(float(t), float(2 * stats.t.sf(abs(t), n - 1)))
 
 
-def calibration_bins(confidences: Doubles, right: Array) -> list[tuple[int, float, float]]:
+def calibration_bins(confidences: Float64Array, right: Array) -> list[tuple[int, float, float]]:
     """The size, mean confidence and accuracy of five bins of equal count."""
     bins = np.array_split(np.argsort(confidences, kind="stable"), _CALIBRATION_BINS)
     return [(len(b), float(confidences[b].mean()), float(right[b].mean())) for b in bins if len(b)]
 
 
-def calibration_error(confidences: Doubles, right: Array) -> float:
+def calibration_error(confidences: Float64Array, right: Array) -> float:
     gaps = (size * abs(said - found) for size, said, found in calibration_bins(confidences, right))
     return sum(gaps) / len(right)

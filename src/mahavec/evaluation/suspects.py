@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.evaluation.records import Tested
+from mahavec.evaluation.records import MethodPredictions
 
 _SHARE = 0.1
 _MISTAKES = 20  # A tenth of a small set is very few, so up to this many mistakes are listed too.
@@ -34,7 +34,7 @@ class Suspect(NamedTuple):
     probability: float
 
 
-def suspects_of(tested: Tested, classes: list[str]) -> list[Suspect]:
+def suspects_of(tested: MethodPredictions, classes: list[str]) -> list[Suspect]:
     """Those whose own class lags furthest behind another come first. They index the audit."""
     if tested.novelty is not None or len(classes) < 2:  # A detector knows no classes.
         return []

@@ -13,7 +13,7 @@ from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.evaluation.other_classifiers import answers_of_other, fit_other
-from mahavec.evaluation.records import Answers, first_reader
+from mahavec.evaluation.records import SplitPredictions, first_reader
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import collected_warnings
 from mahavec.features.dense_sift import DenseSIFT
@@ -73,7 +73,7 @@ class Trial(NamedTuple):
             trained = state_of(model)
             scores, _ = trained.score(list(data.images), executor_of(model), infos=self.test.infos)
             found = trained.head.assess(scores, model.false_alarms)
-            answers = Answers.of(found, data, self.classes)
+            answers = SplitPredictions.of(found, data, self.classes)
             calibrated, choice = trained.head.is_calibrated, trained.choice
         else:
             answers = answers_of_other(model, data, self.classes)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 
 # A grid that suits small images gives a large one more descriptors than any budget could hold.
 MOST_BYTES_AT_ONCE = 64 * 2**20
@@ -20,19 +20,19 @@ class Bands:
     """
 
     shape: tuple[int, int]
-    compute: Callable[[], Iterator[Singles]]
+    compute: Callable[[], Iterator[Float32Array]]
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, ascending: Indices) -> Singles:
+    def __getitem__(self, ascending: Indices) -> Float32Array:
         rows = np.empty((len(ascending), self.shape[1]), np.float32)
         for span, band in parts_of(self):
             start, stop = np.searchsorted(ascending, (span.start, span.stop))
             rows[start:stop] = band[ascending[start:stop] - span.start]
         return rows
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Singles:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Float32Array:
         return np.asarray(self[np.arange(len(self))], dtype)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeGuard
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.core.checks import check_choice, check_count, check_flag, check_number, is_count
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.features.extractor import DescribeWith, DescriptorSets, Extractor
@@ -84,7 +84,7 @@ class DeepFeatures(NetworkSettings, Extractor):
                 f"and the deviations above 0; got {self.normalization!r}."
             )
 
-    def describe(self, pixels: Singles) -> Descriptors:
+    def describe(self, pixels: Float32Array) -> Descriptors:
         (passes := NetworkPasses([self])).prepare(Executor.create())
         return as_descriptors(passes.apply([as_pixels(pixels)], [0])[0][0])
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from mahavec.core import sift
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.core.checks import check_flag
 from mahavec.features.descriptors import Descriptors
 from mahavec.features.grid import GridExtractor
@@ -71,22 +71,22 @@ class DenseSIFT(GridExtractor):
     def _grid(self, side: int, size: int) -> tuple[int, float]:
         return sift.frame_count(side, size, self.step), (sift.CELLS - 1) * size / 2
 
-    def _planes(self, pixels: Singles) -> Singles:
+    def _planes(self, pixels: Float32Array) -> Float32Array:
         return to_grey(at_own_depth(pixels))  # Brightness only decides which patches are blank.
 
-    def _length(self, planes: Singles) -> int:
+    def _length(self, planes: Float32Array) -> int:
         return sift.LENGTH
 
-    def _fill(self, planes: Singles, size: int, out: Singles) -> None:
+    def _fill(self, planes: Float32Array, size: int, out: Float32Array) -> None:
         sift.dense_sift(self._blurred(planes, size), size, int(self.step), bool(self.root), out)
 
-    def describe_batch(self, images: Sequence[Singles]) -> Sequence[Descriptors | Array]:
+    def describe_batch(self, images: Sequence[Float32Array]) -> Sequence[Descriptors | Array]:
         # The device's code would pass over the `describe` of a subclass.
         if uses_torch(self.device) and type(self).describe is DenseSIFT.describe:
             return self._describe_on(torch_device(self.device), images)
         return super().describe_batch(images)
 
-    def _describe_on(self, device: Any, images: Sequence[Singles]) -> list[Descriptors]:
+    def _describe_on(self, device: Any, images: Sequence[Float32Array]) -> list[Descriptors]:
         """Images of one shape go together."""
         import torch
 
@@ -105,7 +105,7 @@ class DenseSIFT(GridExtractor):
             found |= {n: replace(places, values=own) for n, own in zip(greys, values, strict=True)}
         return [found[n] for n in range(len(images))]
 
-    def _blurred(self, grey: Singles, size: int) -> Singles:
+    def _blurred(self, grey: Float32Array, size: int) -> Float32Array:
         if not self.smooth:
             return grey
         sigma = size / _CELLS_PER_SIGMA

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sklearn.base import clone
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.features.deep_features import DeepFeatures, shares_passes
 from mahavec.features.descriptors import Descriptors
 from mahavec.features.extractor import DescribeWith, Extractor
@@ -26,7 +26,9 @@ class Describe(SideBySide):
         order = [id(extractor) for extractor in (*others, *networks)]
         self._places = [order.index(id(extractor)) for extractor in extractors]
 
-    def apply(self, values: Sequence[Singles], numbers: Sequence[int]) -> list[list[Descriptors]]:
+    def apply(
+        self, values: Sequence[Float32Array], numbers: Sequence[int]
+    ) -> list[list[Descriptors]]:
         by_step = super().apply(values, numbers)
         by_extractor = ([found for sets in each for found in sets] for each in by_step)
         return [[sets[place] for place in self._places] for sets in by_extractor]

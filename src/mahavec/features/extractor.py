@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.features.bands import MOST_BYTES_AT_ONCE
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.io.pixels import ImageLike, image_list, load_pixels
@@ -47,7 +47,7 @@ class Extractor(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None
     """
 
     @abstractmethod
-    def describe(self, pixels: Singles) -> Descriptors | Array:
+    def describe(self, pixels: Float32Array) -> Descriptors | Array:
         """Compute the descriptors of one image.
 
         Parameters
@@ -62,7 +62,7 @@ class Extractor(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None
             positions that `Descriptors` holds.
         """
 
-    def describe_batch(self, images: Sequence[Singles]) -> Sequence[Descriptors | Array]:
+    def describe_batch(self, images: Sequence[Float32Array]) -> Sequence[Descriptors | Array]:
         """Describe several images. Override it where that is quicker than one at a time.
 
         Parameters
@@ -176,11 +176,13 @@ class DescribeWith(Step):
         sides = self._extractor.patch_sides((round(area**0.5),) * 2)
         return 0 if sides is None else min(_BYTES_A_DESCRIPTOR * len(sides), MOST_BYTES_AT_ONCE)
 
-    def apply(self, values: Sequence[Singles], numbers: Sequence[int]) -> list[list[Descriptors]]:
+    def apply(
+        self, values: Sequence[Float32Array], numbers: Sequence[int]
+    ) -> list[list[Descriptors]]:
         found = self._extractor.describe_batch(values)
         return [[self._checked(*pair)] for pair in zip(found, values, strict=True)]
 
-    def _checked(self, item: Any, pixels: Singles) -> Descriptors:
+    def _checked(self, item: Any, pixels: Float32Array) -> Descriptors:
         name = f"{type(self._extractor).__name__}.describe"
         if item is None or isinstance(item, tuple):
             raise ValueError(f"{name} must return one T×d array, even if T is 0; got {item!r:.40}.")

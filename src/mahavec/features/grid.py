@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.core.checks import check_count, check_flag, is_count
 from mahavec.features.bands import MOST_BYTES_AT_ONCE, Bands
 from mahavec.features.descriptors import Descriptors
@@ -28,18 +28,18 @@ class GridExtractor(Extractor):
     _cells: ClassVar[int]  # Along the side of a patch.
 
     @abstractmethod
-    def _planes(self, pixels: Singles) -> Singles:
+    def _planes(self, pixels: Float32Array) -> Float32Array:
         """What the patches are cut from: H×W, or H×W×C."""
 
     @abstractmethod
-    def _length(self, planes: Singles) -> int:
+    def _length(self, planes: Float32Array) -> int:
         """The numbers of a descriptor, less its position."""
 
     @abstractmethod
-    def _fill(self, planes: Singles, size: int, out: Singles) -> None:
+    def _fill(self, planes: Float32Array, size: int, out: Float32Array) -> None:
         """Write the descriptors of one cell size into the first columns of `out`."""
 
-    def describe(self, pixels: Singles) -> Descriptors:
+    def describe(self, pixels: Float32Array) -> Descriptors:
         planes = self._planes(as_pixels(pixels))
         length, total = self._length(planes), sum(self._counts(planes.shape))
         if 4 * total * length > MOST_BYTES_AT_ONCE:
@@ -52,12 +52,14 @@ class GridExtractor(Extractor):
             self._fill(planes, size, out)
         return descriptors
 
-    def describe_batch(self, images: Sequence[Singles]) -> Sequence[Descriptors | Array]:
+    def describe_batch(self, images: Sequence[Float32Array]) -> Sequence[Descriptors | Array]:
         if type(self).describe is not GridExtractor.describe:
             return super().describe_batch(images)
         return list(map(self.describe, images))  # It changes no pixel, so it needs no copy.
 
-    def _bands(self, planes: Singles, positions: list[tuple[int, Singles]]) -> Iterator[Singles]:
+    def _bands(
+        self, planes: Float32Array, positions: list[tuple[int, Float32Array]]
+    ) -> Iterator[Float32Array]:
         """Each is described with a margin of grid rows, so that its edges do not show."""
         length = self._length(planes)
         for size, places in positions:
@@ -99,7 +101,7 @@ class GridExtractor(Extractor):
 
     def _allocate(
         self, shape: tuple[int, ...], length: int
-    ) -> tuple[Descriptors, list[tuple[int, Singles]]]:
+    ) -> tuple[Descriptors, list[tuple[int, Float32Array]]]:
         """Descriptors with their positions filled in, and each cell size with its rows to fill."""
         height, width = shape[:2]
         grids = [(self._grid(height, size), self._grid(width, size)) for size in self.sizes]

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from mahavec.core import color
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.features.grid import GridExtractor
 
 
@@ -35,15 +35,15 @@ class LocalColor(GridExtractor):
 
     _cells = color.CELLS
 
-    def _planes(self, pixels: Singles) -> Singles:
+    def _planes(self, pixels: Float32Array) -> Float32Array:
         if pixels.ndim == 2:
             pixels = np.broadcast_to(pixels[..., None], (*pixels.shape, 3))
         return np.moveaxis(color.opponent_planes(pixels), 0, -1) if pixels.shape[2] == 3 else pixels
 
-    def _length(self, planes: Singles) -> int:
+    def _length(self, planes: Float32Array) -> int:
         return color.NUMBERS_PER_CHANNEL * int(planes.shape[2])
 
-    def _fill(self, planes: Singles, size: int, out: Singles) -> None:
+    def _fill(self, planes: Float32Array, size: int, out: Float32Array) -> None:
         columns, _ = self._grid(planes.shape[1], size)
         channels_first = np.ascontiguousarray(np.moveaxis(planes, -1, 0))
         color.local_color(channels_first, size, int(self.step), int(columns), out)

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from mahavec.core import patches
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.features.grid import GridExtractor
 
 
@@ -35,12 +35,12 @@ class LocalPatch(GridExtractor):
 
     _cells = patches.CELLS
 
-    def _planes(self, pixels: Singles) -> Singles:
+    def _planes(self, pixels: Float32Array) -> Float32Array:
         return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
 
-    def _length(self, planes: Singles) -> int:
+    def _length(self, planes: Float32Array) -> int:
         return patches.NUMBERS_PER_CHANNEL * int(planes.shape[2])
 
-    def _fill(self, planes: Singles, size: int, out: Singles) -> None:
+    def _fill(self, planes: Float32Array, size: int, out: Float32Array) -> None:
         columns, _ = self._grid(planes.shape[1], size)
         patches.local_patches(planes, size, int(self.step), int(columns), out)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.exceptions import warn
 from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, Layer
 from mahavec.features.backbones.loading import load_backbone
@@ -145,7 +145,9 @@ class NetworkPasses(Step):
                 self._mappers[each].needed.update(names)
             self._reading.append((extractor, names, passes))
 
-    def apply(self, values: Sequence[Singles], numbers: Sequence[int]) -> list[list[Descriptors]]:
+    def apply(
+        self, values: Sequence[Float32Array], numbers: Sequence[int]
+    ) -> list[list[Descriptors]]:
         found = {each: mapper.maps(values) for each, mapper in self._mappers.items()}
         return [
             [
@@ -176,11 +178,11 @@ def _descriptors(
     names: list[str],
     settings: NetworkSettings,
     backbone: Backbone,
-    pixels: Singles,
+    pixels: Float32Array,
 ) -> Descriptors:
     values, places, xp = [], [], library_of(scales[0].views[0][names[0]])
 
-    def layer(maps: Maps, name: str) -> Singles:
+    def layer(maps: Maps, name: str) -> Float32Array:
         normed = settings.layer_norm and name not in (FINAL, POOLED)
         return backbone.layer_normed(maps[name]) if normed else maps[name]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.checks import names_array
 
 
@@ -18,12 +18,12 @@ class Aggregator(NamedTuple):
 
     takes_worst: bool  # One defect spoils a part, but one odd tile does not change a class.
 
-    def scores(self, rows: Array, owners: Indices, n_owners: int) -> Doubles:
+    def scores(self, rows: Array, owners: Indices, n_owners: int) -> Float64Array:
         np.add.at(sums := np.zeros((n_owners, rows.shape[1])), owners, rows)
         counts = np.bincount(owners, minlength=n_owners)
         return np.asarray(sums / np.where(counts, counts, np.nan)[:, None])
 
-    def novelty(self, values: Doubles, owners: Indices, n_owners: int) -> Doubles:
+    def novelty(self, values: Float64Array, owners: Indices, n_owners: int) -> Float64Array:
         """The median is the lower one, which exceeds a threshold just if most values do."""
         if self.takes_worst:
             np.fmax.at(highest := np.full(n_owners, np.nan), owners, values)
@@ -32,7 +32,7 @@ class Aggregator(NamedTuple):
         ordered = np.append(values[np.lexsort((values, owners))], np.nan)
         return ordered[np.where(counts, np.cumsum(counts) - counts + (counts - 1) // 2, -1)]
 
-    def novelty_by(self, values: Doubles, names: Array) -> tuple[Array, Doubles]:
+    def novelty_by(self, values: Float64Array, names: Array) -> tuple[Array, Float64Array]:
         """The wholes that `names` holds, in sorted order, and the novelty of each."""
         wholes, owners = np.unique(names, return_inverse=True)
         return wholes, self.novelty(values, owners, len(wholes))
@@ -44,13 +44,13 @@ TYPICAL, WORST = Aggregator(takes_worst=False), Aggregator(takes_worst=True)
 class TileScores(NamedTuple):
     """A row for each tile, or without tiling for each image, that could be scored."""
 
-    values: Doubles  # A column for each of the head's scores.
-    novelty: Doubles
+    values: Float64Array  # A column for each of the head's scores.
+    novelty: Float64Array
     owners: Indices
     boxes: Indices
     problems: Sequence[str]  # Each image has one, which says why it has no rows or is empty.
 
-    def means(self) -> Doubles:
+    def means(self) -> Float64Array:
         """Each image's scores."""
         return TYPICAL.scores(self.values, self.owners, len(self.problems))
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.heads.aggregation import WORST, group_codes
 
 
 @dataclass(frozen=True, eq=False)
-class _Judged:
-    novelty: Doubles
+class _Flagged:
+    novelty: Float64Array
     unusual: Array
 
 
 @dataclass(frozen=True, eq=False)
-class TileAnomalies(_Judged):
+class TileAnomalies(_Flagged):
     """A detector's answers for each tile with foreground.
 
     Attributes
@@ -35,7 +35,7 @@ class TileAnomalies(_Judged):
 
 
 @dataclass(frozen=True, eq=False)
-class GroupAnomalies(_Judged):
+class GroupAnomalies(_Flagged):
     """A detector's answers for whole parts.
 
     Attributes
@@ -53,7 +53,7 @@ class GroupAnomalies(_Judged):
 
 
 @dataclass(frozen=True, eq=False)
-class Anomalies(_Judged):
+class Anomalies(_Flagged):
     """What `AnomalyDetector.assess` finds, with an entry for each image.
 
     Attributes

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # It imports each of its parts on first use.
 
-from mahavec.core.arrays import Doubles, Indices
-from mahavec.preprocessing.groups import sparing_folds
+from mahavec.core.arrays import Float64Array, Indices
+from mahavec.preprocessing.groups import class_preserving_folds
 
 _N_FOLDS = 3
 # This many independent groups determine one number well, and a further fold may cost a training.
@@ -26,13 +26,13 @@ def held_out_folds(
 ) -> list[Indices]:
     """Images to hold out in turn: enough for a temperature, or else `every` one that can be."""
     folds: list[Indices] = []
-    for held in sparing_folds(codes, groups, _N_FOLDS, seed):
+    for held in class_preserving_folds(codes, groups, _N_FOLDS, seed):
         if every or sum(len(set(groups[fold])) for fold in folds) < _ENOUGH_GROUPS:
             folds.append(held)
     return folds
 
 
-def fit_temperature(scores: Doubles, codes: Indices) -> float:
+def fit_temperature(scores: Float64Array, codes: Indices) -> float:
     """The temperature under which softmax(scores / temperature) best predicts `codes`.
 
     As in Platt's method, n images support a certainty of only (n + 1)/(n + 2), which keeps the
@@ -50,5 +50,5 @@ def fit_temperature(scores: Doubles, codes: Indices) -> float:
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-8, 5), method="bounded").x))
 
 
-def probabilities(scores: Doubles, temperature: float) -> Doubles:
+def probabilities(scores: Float64Array, temperature: float) -> Float64Array:
     return np.asarray(scipy.special.softmax(scores / temperature, axis=1))

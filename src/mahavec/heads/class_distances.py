@@ -12,7 +12,7 @@ out without a new fit.
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 
 RIDGE = 1.0
 _FREE_MEAN = 1e3
@@ -30,11 +30,11 @@ class ClassDistances:
             np.linalg.inv(own @ own.T + _FREE_MEAN + RIDGE * np.eye(len(own))) for own in self._rows
         ]
 
-    def nearest(self, vectors: Array) -> Doubles:
+    def nearest(self, vectors: Array) -> Float64Array:
         scaled = (vectors - self._center) / self._unit
         return np.asarray(np.min([self._to(n, scaled)[0] for n in range(len(self._rows))], axis=0))
 
-    def nearest_held_out(self, rows: Array, groups: Indices) -> Doubles:
+    def nearest_held_out(self, rows: Array, groups: Indices) -> Float64Array:
         """For the rows that it was made from, each with its own group left out of every class."""
         scaled, by_class = (rows - self._center) / self._unit, []
         for number, members in enumerate(self._members):
@@ -46,7 +46,7 @@ class ClassDistances:
             by_class.append(distances)
         return np.asarray(np.min(by_class, axis=0))
 
-    def _to(self, number: int, scaled: Doubles) -> tuple[Doubles, Doubles]:
+    def _to(self, number: int, scaled: Float64Array) -> tuple[Float64Array, Float64Array]:
         """The distances to one class, and the weights of its rows that come nearest to each."""
         rows = self._rows[number]
         products = scaled @ rows.T + _FREE_MEAN

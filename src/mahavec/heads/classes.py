@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.embedding.branches import Encoded
 from mahavec.embedding.embedding import Embedding
 from mahavec.heads.aggregation import TYPICAL, TileScores
@@ -33,7 +33,7 @@ class ClassHead(Head):
     aggregator, activity = TYPICAL, "Classifying"
 
     @property
-    def offsets(self) -> Doubles:
+    def offsets(self) -> Float64Array:
         """What the decision adds to each class's score."""
         n_classes = len(self.classes)
         return self.decision.offsets(n_classes) if self.decision else np.zeros(n_classes)
@@ -115,7 +115,7 @@ class ClassHead(Head):
         return f"{key} This model is not calibrated, so no confidence is shown."
 
 
-def _score(svm: LinearSVM, scorer: NoveltyScorer, encoded: Encoded) -> tuple[Doubles, float]:
+def _score(svm: LinearSVM, scorer: NoveltyScorer, encoded: Encoded) -> tuple[Float64Array, float]:
     """A tile without descriptors has an infinite novelty."""
     novelty = scorer.score(*encoded) if encoded.signature.any() else math.inf
     return svm.scores(encoded.vector), novelty

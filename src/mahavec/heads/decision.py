@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Indices
-from mahavec.heads.thresholds import FALSE_ALARMS, HeldOut, groups_for, groups_to_prove
+from mahavec.core.arrays import Float64Array, Indices
+from mahavec.heads.thresholds import FALSE_ALARMS, ConformalScores, groups_for, groups_to_prove
 
 _HAIR = 1e-4  # An image on the threshold must not be lost to rounding.
 
@@ -16,10 +16,12 @@ class Decision(NamedTuple):
     code: int
     recall: float  # This is what was asked for.
     offset: float
-    held_out: HeldOut  # By how much each of the class's images trailed the best other class.
+    held_out: (
+        ConformalScores  # By how much each of the class's images trailed the best other class.
+    )
     false_alarms: float  # The share of other images that it can be expected to take for the class.
 
-    def offsets(self, n_classes: int) -> Doubles:
+    def offsets(self, n_classes: int) -> Float64Array:
         return np.where(np.arange(n_classes) == self.code, self.offset, 0.0)
 
     @property
@@ -44,10 +46,12 @@ class Decision(NamedTuple):
         )
 
 
-def decide(scores: Doubles, codes: Indices, groups: Indices, code: int, recall: float) -> Decision:
+def decide(
+    scores: Float64Array, codes: Indices, groups: Indices, code: int, recall: float
+) -> Decision:
     """From held-out images' scores. A class that is found often enough anyway keeps its scores."""
     trailing, own = np.delete(scores, code, axis=1).max(axis=1) - scores[:, code], codes == code
-    held_out, others = HeldOut.of(trailing[own], groups[own]), trailing[~own]
+    held_out, others = ConformalScores.of(trailing[own], groups[own]), trailing[~own]
     offset = held_out.threshold(1 - recall) + _HAIR
     beyond = others[others > offset + _HAIR]
     if not held_out.suffices_for(1 - recall) and len(beyond):
@@ -56,6 +60,6 @@ def decide(scores: Doubles, codes: Indices, groups: Indices, code: int, recall: 
         end, known = float(beyond.min()) - _HAIR, len(set(groups[~own])) >= groups_for(FALSE_ALARMS)
         offset = end if known else (offset + end) / 2
     offset = max(offset, 0.0)
-    # A new image may fall into any gap among the others, and the one with the offset counts too.
+    # Conformal estimate: of the n + 1 gaps around n held-out scores, those up to the offset.
     false_alarms = ((others < offset).sum() + 1) / (len(others) + 1)
     return Decision(code, recall, offset, held_out, float(false_alarms))

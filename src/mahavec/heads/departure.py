@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles
+from mahavec.core.arrays import Float64Array
 from mahavec.core.assignment import Nearest
 from mahavec.core.blocks import assign
 from mahavec.core.codebook import Codebook
@@ -24,7 +24,7 @@ from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.heads.aggregation import WORST, TileScores
 from mahavec.heads.anomalies import Anomalies, TileAnomalies
 from mahavec.heads.head import Facts, Head, Verdict
-from mahavec.heads.thresholds import HeldOut, HeldOutGroups, false_alarm_promise
+from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, false_alarm_promise
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
 
@@ -51,13 +51,13 @@ def _distances(item: Any, rule: Nearest) -> Descriptors:
     return Descriptors(np.concatenate([np.zeros(0), *squares]), found.xy, found.image_shape)
 
 
-def departures(distances: Sequence[Descriptors]) -> Doubles:
+def anomaly_scores(distances: Sequence[Descriptors]) -> Float64Array:
     """One for each branch; NaN if it has no descriptors."""
     highest = (np.sort(each.values)[-math.ceil(_HIGHEST * len(each)) :] for each in distances)
     return np.array([each.mean() if len(each) else math.nan for each in highest])
 
 
-def novelty_of(found: Doubles, usual: Doubles) -> float:
+def novelty_of(found: Float64Array, usual: Float64Array) -> float:
     """From a tile's departures. A tile that no branch can describe is not known to be good."""
     known = ~np.isnan(found)
     return float((found / usual)[known].mean()) if known.any() else math.inf
@@ -65,9 +65,9 @@ def novelty_of(found: Doubles, usual: Doubles) -> float:
 
 @dataclass(frozen=True, eq=False)
 class DepartureHead(Head):
-    usual: Doubles  # Each branch's mean departure over the held-out images.
-    images: HeldOut
-    groups: HeldOutGroups
+    usual: Float64Array  # Each branch's mean departure over the held-out images.
+    images: ConformalScores
+    groups: GroupConformalScores
 
     aggregator, activity, classes = WORST, "Inspecting", np.array([], str)
 
@@ -130,5 +130,5 @@ class DepartureHead(Head):
         return f"A novelty over {self.threshold(rate):.3f} is flagged."
 
 
-def _score(usual: Doubles, distances: Sequence[Descriptors]) -> tuple[Doubles, float]:
-    return np.empty(0), novelty_of(departures(distances), usual)
+def _score(usual: Float64Array, distances: Sequence[Descriptors]) -> tuple[Float64Array, float]:
+    return np.empty(0), novelty_of(anomaly_scores(distances), usual)

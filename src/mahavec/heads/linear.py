@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.arrays import Float32Array, Float64Array
 
 
 def positive_classes(n_classes: int) -> range:
@@ -14,16 +14,16 @@ def positive_classes(n_classes: int) -> range:
 
 
 class LinearSVM(NamedTuple):
-    coef: Singles  # A row for each binary SVM.
-    intercept: Doubles
+    coef: Float32Array  # A row for each binary SVM.
+    intercept: Float64Array
     cost: float
 
-    def scores(self, vectors: Singles) -> Doubles:
+    def scores(self, vectors: Float32Array) -> Float64Array:
         """A column for each class, for one vector or for a row each."""
         scores = vectors @ self.coef.T + self.intercept
         return np.concatenate([-scores, scores], axis=-1) if len(self.coef) == 1 else scores
 
-    def of_class(self, code: int) -> tuple[Doubles, float]:
+    def of_class(self, code: int) -> tuple[Float64Array, float]:
         """The weights and the bias of one class. Of two, the first is the second's opposite."""
         row, sign = (code, 1) if len(self.coef) > 1 else (0, 2 * code - 1)
         return sign * self.coef[row].astype(np.float64), sign * float(self.intercept[row])

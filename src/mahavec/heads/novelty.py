@@ -12,13 +12,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.heads.class_distances import ClassDistances
 from mahavec.heads.ridge import Ridge, fit_ridge
-from mahavec.heads.thresholds import HeldOut, false_alarm_promise
+from mahavec.heads.thresholds import ConformalScores, false_alarm_promise
 
 # It learns from so many rows, of so many numbers. Their signatures are saved with the model.
-MOST_ROWS, VIEW_LENGTH = 1024, 4096
+MOST_ROWS, SKETCH_LENGTH = 1024, 4096
 _LEAST_DEVIATION = 0.01
 
 
@@ -29,7 +29,7 @@ class Thresholds(NamedTuple):
 
 
 class NoveltyScorer(Protocol):
-    def score(self, vector: Singles, signature: Singles) -> float: ...
+    def score(self, vector: Float32Array, signature: Float32Array) -> float: ...
 
     def thresholds(self, rate: float) -> Thresholds: ...
 
@@ -37,21 +37,21 @@ class NoveltyScorer(Protocol):
         """A warning, if the held-out images are too few for this rate."""
 
 
-class Views(NamedTuple):
+class NoveltyFeatures(NamedTuple):
     """Some images' vectors, folded and at unit length, and their signatures, folded."""
 
-    vectors: Singles
-    signatures: Singles
+    vectors: Float32Array
+    signatures: Float32Array
 
     @classmethod
-    def scaled(cls, vectors: Singles, signatures: Singles) -> "Views":
+    def scaled(cls, vectors: Float32Array, signatures: Float32Array) -> "NoveltyFeatures":
         """The vectors are brought to unit length in place."""
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
         vectors /= np.where(lengths > 0, lengths, 1)[:, None]
         return cls(vectors, signatures)
 
-    def of(self, rows: Array) -> "Views":
-        return Views(self.vectors[rows], self.signatures[rows])
+    def of(self, rows: Array) -> "NoveltyFeatures":
+        return NoveltyFeatures(self.vectors[rows], self.signatures[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class KnownClasses:
     signatures: Array  # It has a row of float16 for each remembered image or tile.
     codes: Indices
 
-    def signs(self, views: Views) -> Doubles:
+    def signs(self, views: NoveltyFeatures) -> Float64Array:
         """A row of two for each image."""
         scores = self.ridge.scores(views.vectors)
         return _signs_of(scores, self._distances.nearest(views.signatures.astype(np.float16)))
@@ -70,7 +70,9 @@ class KnownClasses:
         return ClassDistances(self.signatures, self.codes)
 
 
-def learn_classes(views: Views, codes: Indices, *levels: Indices) -> tuple[KnownClasses, Doubles]:
+def learn_classes(
+    views: NoveltyFeatures, codes: Indices, *levels: Indices
+) -> tuple[KnownClasses, Float64Array]:
     """The classes, and each row's signs with its own group left out.
 
     `levels` are groupings, from the coarsest. A class that is all one group would look new without
@@ -87,26 +89,30 @@ def learn_classes(views: Views, codes: Indices, *levels: Indices) -> tuple[Known
     return known, _signs_of(scores, distances)
 
 
-def _signs_of(scores: Doubles, distances: Doubles) -> Doubles:
+def _signs_of(scores: Float64Array, distances: Float64Array) -> Float64Array:
     return np.column_stack([-scores.max(axis=1), np.log(distances)])
 
 
 @dataclass(frozen=True, eq=False)
-class NoveltyDetector:
+class ClassNovelty:
     known: KnownClasses
-    standard: Doubles  # The held-out signs' means in one row, and their deviations in the next.
-    images: HeldOut
-    tiles: HeldOut
-    groups: HeldOut
+    standard: (
+        Float64Array  # The held-out signs' means in one row, and their deviations in the next.
+    )
+    images: ConformalScores
+    tiles: ConformalScores
+    groups: ConformalScores
 
-    def score(self, vector: Singles, signature: Singles) -> float:
-        signs = self.known.signs(Views.scaled(folded(vector[None]), folded(signature[None])))
+    def score(self, vector: Float32Array, signature: Float32Array) -> float:
+        signs = self.known.signs(
+            NoveltyFeatures.scaled(count_sketch(vector[None]), count_sketch(signature[None]))
+        )
         return float(standardised(signs, self.standard)[0])
 
     def thresholds(self, rate: float) -> Thresholds:
         """The medians of a few wholes show less of the spread than all their parts do."""
 
-        def of_wholes(wholes: HeldOut, of_parts: float) -> float:
+        def of_wholes(wholes: ConformalScores, of_parts: float) -> float:
             own = wholes.threshold(rate)
             return own if wholes.suffices_for(rate) else max(own, of_parts)
 
@@ -118,14 +124,14 @@ class NoveltyDetector:
         return [] if enough else [false_alarm_promise(self.images, rate, "image")]
 
 
-def folded(vectors: Singles, member: int = 0, n_members: int = 1) -> Singles:
-    """At most `VIEW_LENGTH` numbers a row, with nearly the same products (a count sketch).
+def count_sketch(vectors: Float32Array, member: int = 0, n_members: int = 1) -> Float32Array:
+    """At most `SKETCH_LENGTH` numbers a row, with nearly the same products (a count sketch).
 
     Number i of a longer vector is added, with a fixed sign, to number i modulo that length. The
     parts of a vector that is joined from several members are folded one at a time, and added up.
     """
     length = vectors.shape[1]
-    first, width = member * length, min(n_members * length, VIEW_LENGTH)
+    first, width = member * length, min(n_members * length, SKETCH_LENGTH)
     flips, out = _flips(first, length), np.zeros((len(vectors), width), np.float32)
     for start in range(-(first % width), length, width):
         span = slice(max(start, 0), min(start + width, length))
@@ -134,7 +140,7 @@ def folded(vectors: Singles, member: int = 0, n_members: int = 1) -> Singles:
 
 
 @lru_cache(maxsize=8)
-def _flips(first: int, length: int) -> Singles:
+def _flips(first: int, length: int) -> Float32Array:
     """They come from integers alone, so that no library's version can change a saved model."""
     mixed = np.arange(first, first + length, dtype=np.uint64)
     for _ in range(2):
@@ -151,9 +157,9 @@ def rows_to_remember(codes: Indices, seed: int) -> Indices:
     return np.sort(shuffled[np.argsort(turns, kind="stable")[:MOST_ROWS]])
 
 
-def standard_of(signs: Doubles) -> Doubles:
+def standard_of(signs: Float64Array) -> Float64Array:
     return np.array([signs.mean(axis=0), np.maximum(signs.std(axis=0), _LEAST_DEVIATION)])
 
 
-def standardised(signs: Doubles, standard: Doubles) -> Doubles:
+def standardised(signs: Float64Array, standard: Float64Array) -> Float64Array:
     return np.asarray(((signs - standard[0]) / standard[1]).mean(axis=1))

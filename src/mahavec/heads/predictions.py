@@ -5,22 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.embedding.sizes import TOO_SMALL
 from mahavec.heads.aggregation import TYPICAL, TileScores, group_codes
 from mahavec.heads.calibration import Calibration, probabilities
 from mahavec.heads.novelty import Thresholds
 
 
-class _Rule(NamedTuple):
+class _DecisionRule(NamedTuple):
     """From probabilities and novelty to labels and flags."""
 
     classes: Array
-    log_weights: Doubles  # They weigh the probabilities, and differ only under `min_recall`.
-    threshold: float | Doubles
+    log_weights: Float64Array  # They weigh the probabilities, and differ only under `min_recall`.
+    threshold: float | Float64Array
 
     def answers(
-        self, chances: Doubles, novelty: Doubles
+        self, chances: Float64Array, novelty: Float64Array
     ) -> tuple[Array, Array, Array, Array, Array]:
         codes = (chances * np.exp(self.log_weights - self.log_weights.max())).argmax(axis=1)
         labels, confidences = self.classes[codes], chances[np.arange(len(codes)), codes]
@@ -32,10 +32,10 @@ class _Rule(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class _Labelled:
     labels: Array
-    confidences: Doubles
-    probabilities: Doubles
+    confidences: Float64Array
+    probabilities: Float64Array
     unusual: Array
-    novelty: Doubles
+    novelty: Float64Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ class Predictions(_Labelled):
     problems: Array
     tiles: TilePredictions
     classes: Array = field(repr=False)
-    _rule: _Rule = field(repr=False)
+    _rule: _DecisionRule = field(repr=False)
     _thresholds: Thresholds = field(repr=False)
 
     def by_group(self, groups: Any) -> GroupPredictions:
@@ -134,13 +134,13 @@ def predictions_of(
     scores: TileScores,
     classes: Array,
     calibration: Calibration,
-    offsets: Doubles,
+    offsets: Float64Array,
     thresholds: Thresholds,
 ) -> Predictions:
     """The `offsets` move labels, and no probability."""
     temperature, tile_temperature, _ = calibration
-    for_images = _Rule(classes, offsets / temperature, thresholds.image)
-    for_tiles = _Rule(classes, offsets / tile_temperature, thresholds.tile)
+    for_images = _DecisionRule(classes, offsets / temperature, thresholds.image)
+    for_tiles = _DecisionRule(classes, offsets / tile_temperature, thresholds.tile)
     novelty = TYPICAL.novelty(scores.novelty, scores.owners, len(scores.problems))
     labels, confidences, chances, unusual, _ = for_images.answers(
         probabilities(scores.means(), temperature), novelty

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.heads.class_distances import LEAST_SPREAD
 
 RIDGE = 0.1  # It is in units of the rows' mean squared distance from their mean.
@@ -16,14 +16,14 @@ RIDGE = 0.1  # It is in units of the rows' mean squared distance from their mean
 class Ridge(NamedTuple):
     """A score is near 1 for the row's own class, and near 0 for the others."""
 
-    coef: Singles
-    intercept: Doubles
+    coef: Float32Array
+    intercept: Float64Array
 
-    def scores(self, rows: Singles) -> Doubles:
+    def scores(self, rows: Float32Array) -> Float64Array:
         return np.asarray(rows @ self.coef.T + self.intercept)
 
 
-def fit_ridge(rows: Array, codes: Indices, groups: Indices) -> tuple[Ridge, Doubles]:
+def fit_ridge(rows: Array, codes: Indices, groups: Indices) -> tuple[Ridge, Float64Array]:
     """The head, and each row's scores with its group left out. Every class weighs the same."""
     # The rows are long, so they are centred and scaled in their products, without a copy.
     kernel, sizes = (rows @ rows.T).astype(np.float64), np.bincount(codes)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Indices, Map, Singles
+from mahavec.core.arrays import Float32Array, Float64Array, Indices, Map
 from mahavec.core.jit import kernel
 from mahavec.exceptions import warn
 from mahavec.heads.linear import positive_classes
@@ -25,21 +25,21 @@ _NUMBERS_A_BLOCK, _MOST_ROWS = 2**20, 128
 _PENALTY = 0.1
 
 
-def blocks_of(vectors: Singles, rows: Indices) -> Iterator[Indices]:
+def blocks_of(vectors: Float32Array, rows: Indices) -> Iterator[Indices]:
     """Places in `rows`, a few megabytes' worth at a time."""
     size = min(max(_NUMBERS_A_BLOCK // vectors.shape[1], 4), _MOST_ROWS)
     return (np.arange(first, min(first + size, len(rows))) for first in range(0, len(rows), size))
 
 
 def fit_streaming(
-    vectors: Singles,
+    vectors: Float32Array,
     rows: Indices,
     codes: Indices,
     n_classes: int,
-    costs: Doubles,
+    costs: Float64Array,
     seed: int,
     run: Map,
-) -> tuple[Singles, Doubles]:
+) -> tuple[Float32Array, Float64Array]:
     """The coefficients and intercepts for `vectors[rows]`, which have these codes and costs."""
     mean, variance = _spread(vectors, rows, run)
     penalty, positives = _PENALTY * (variance or 1.0), np.array(positive_classes(n_classes))
@@ -47,7 +47,7 @@ def fit_streaming(
     coef = np.zeros((len(positives), vectors.shape[1]), np.float32)
     intercept, rng = np.zeros(len(positives)), np.random.default_rng(seed)
 
-    def load(places: Indices) -> tuple[Indices, Singles, Doubles]:
+    def load(places: Indices) -> tuple[Indices, Float32Array, Float64Array]:
         block = vectors[rows[places]]
         block -= mean  # What all vectors share would couple their steps too.
         return places, block, (block @ block.T).astype(np.float64) + penalty
@@ -73,10 +73,10 @@ def fit_streaming(
     return coef, intercept - coef @ mean
 
 
-def _spread(vectors: Singles, rows: Indices, run: Map) -> tuple[Singles, float]:
+def _spread(vectors: Float32Array, rows: Indices, run: Map) -> tuple[Float32Array, float]:
     """The mean vector, and the mean squared distance from it."""
 
-    def sums(places: Indices) -> tuple[Doubles, float]:
+    def sums(places: Indices) -> tuple[Float64Array, float]:
         block = vectors[rows[places]].astype(np.float64)
         return block.sum(axis=0), float(np.vdot(block, block))
 
@@ -90,14 +90,14 @@ def _spread(vectors: Singles, rows: Indices, run: Map) -> tuple[Singles, float]:
 @kernel
 def _descend(
     places: Indices,
-    gram: Doubles,
-    scores: Doubles,
+    gram: Float64Array,
+    scores: Float64Array,
     positives: Indices,
     codes: Indices,
-    costs: Doubles,
-    duals: Singles,
-    gaps: Doubles,
-) -> Singles:
+    costs: Float64Array,
+    duals: Float32Array,
+    gaps: Float64Array,
+) -> Float32Array:
     """Step each row's dual once for each SVM, and return the steps.
 
     gaps[0] gathers the rows' shares of the duality gap, and gaps[1] their α.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Indices, Map, Singles
+from mahavec.core.arrays import Float32Array, Float64Array, Indices, Map
 from mahavec.heads.linear import positive_classes
 
 _GRAM_ROWS = 128
@@ -15,20 +15,20 @@ def gram_bytes(n_rows: int) -> int:
 
 
 def fit_on_gram(
-    vectors: Singles,
-    gram: Doubles,
+    vectors: Float32Array,
+    gram: Float64Array,
     rows: Indices,
     codes: Indices,
     n_classes: int,
-    costs: Doubles,
+    costs: Float64Array,
     run: Map,
-) -> tuple[Singles, Doubles]:
+) -> tuple[Float32Array, Float64Array]:
     """Hinge-loss binary SVMs for `vectors[rows]`, with these codes and values of C."""
     from sklearn.svm import SVC  # It is slow to import, and a prediction does not need it.
 
     gram = gram[np.ix_(rows, rows)]
 
-    def fit(code: int) -> tuple[Singles, float]:
+    def fit(code: int) -> tuple[Float32Array, float]:
         # The seed is unused, but without one scikit-learn draws from NumPy's global generator.
         svm = SVC(kernel="precomputed", tol=1e-4, cache_size=_CACHE_MB, random_state=0)
         svm.fit(gram, codes == code, sample_weight=costs)
@@ -40,7 +40,7 @@ def fit_on_gram(
     return np.array(duals) @ vectors, np.array(intercepts)
 
 
-def gram_matrix(vectors: Singles, run: Map) -> Doubles:
+def gram_matrix(vectors: Float32Array, run: Map) -> Float64Array:
     gram = np.empty((len(vectors), len(vectors)))
 
     def fill(first: int) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from mahavec.core.arrays import Array, Doubles
+from mahavec.core.arrays import Array, Float64Array
 from mahavec.runtime.text import counted
 
 FALSE_ALARMS = 0.05  # The default share of ordinary images that a flag may mark.
@@ -34,14 +34,14 @@ class Promise(NamedTuple):
     at_most: float  # This holds with 95% confidence.
 
 
-class HeldOut(NamedTuple):
+class ConformalScores(NamedTuple):
     """The scores of images that the model which scored them had not seen."""
 
-    scores: Doubles  # They descend.
-    weights: Doubles  # Those of each group add up to 1, so that a large group decides no more.
+    scores: Float64Array  # They descend.
+    weights: Float64Array  # Those of each group add up to 1, so that a large group decides no more.
 
     @classmethod
-    def of(cls, scores: Doubles, groups: Array) -> "HeldOut":
+    def of(cls, scores: Float64Array, groups: Array) -> "ConformalScores":
         _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         order = np.argsort(-scores, kind="stable")
         return cls(scores[order], 1 / sizes[members[order]])
@@ -76,10 +76,10 @@ class HeldOut(NamedTuple):
         return max(rank, 1) if self.suffices_for(rate) else 1
 
 
-class HeldOutGroups(NamedTuple):
+class GroupConformalScores(NamedTuple):
     """The highest score in each held-out group, and how many images a group had on average."""
 
-    highest: HeldOut
+    highest: ConformalScores
     size: float  # It is infinite if that is not known, and `highest` then holds single images.
 
     def rate_for(self, rate: float, n_images: int) -> float:
@@ -97,7 +97,7 @@ def groups_to_prove(rate: float) -> int:
     return math.ceil(math.log(1 - _CONFIDENCE) / math.log1p(-rate))
 
 
-def false_alarm_promise(held_out: HeldOut, rate: float, noun: str) -> str:
+def false_alarm_promise(held_out: ConformalScores, rate: float, noun: str) -> str:
     expected, at_most = held_out.promise(rate)
     basis = f"The threshold rests on {held_out.described(noun)}"
     outlook = f"{expected:.1%} false alarms, and with 95% confidence under {at_most:.1%}."

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.exceptions import warn
 from mahavec.io import common_formats
 from mahavec.io.failures import decoding
@@ -44,7 +44,7 @@ _FIRST_FRAME = (
 
 def read_image(
     path: PathLike | EncodedImage, *, stack: StackRule = None, read_as: str = "auto"
-) -> Singles:
+) -> Float32Array:
     """Read an image as numbers from 0 to 1.
 
     Integers are divided by the maximum of their declared depth, and gamma is ignored. Counts in
@@ -101,7 +101,7 @@ def content_of(image: Any) -> bytes:
     return content
 
 
-def unit_pixels(raster: Raster, name: object) -> Singles:
+def unit_pixels(raster: Raster, name: object) -> Float32Array:
     """A file's pixels from 0 to 1, judged by themselves. Any remarks are given as warnings."""
     raster = judged_alone(raster)
     if raster.values.dtype.kind in "ub":

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.io.raster import ImageSource, Raster
 
 # 14 bits are left out: they look like a dim 16-bit image, and lose nothing as one.
@@ -119,7 +119,7 @@ def is_in_another_unit(level: Level, learned: Mapping[str, float]) -> bool:
     return level.is_minute or white < _LEAST_FLOAT_SHARE
 
 
-def at_own_depth(pixels: Singles) -> Singles:
+def at_own_depth(pixels: Float32Array) -> Float32Array:
     """Scale up the pixels of a 16-bit file that holds 12 bits or fewer. Leave any others."""
     brightest = float(pixels.max())
     for declared in (_SIXTEEN_BITS, _SIXTEEN_BITS // 2):  # Unsigned, and signed.
@@ -132,7 +132,7 @@ def at_own_depth(pixels: Singles) -> Singles:
 
 def percentile_range(
     source: ImageSource, channels: Sequence[int] | None, percentiles: Sequence[float]
-) -> tuple[Singles, Singles]:
+) -> tuple[Float32Array, Float32Array]:
     """The lower percentile of the pixels, and the distance to the upper.
 
     Each channel has its own, except in RGB, whose colours would change.
@@ -145,5 +145,5 @@ def percentile_range(
     return np.asarray(low, np.float32), np.where(high > low, high - low, 1).astype(np.float32)
 
 
-def _are_whole(counts: Singles) -> bool:
+def _are_whole(counts: Float32Array) -> bool:
     return bool(np.abs(counts - np.rint(counts)).max() <= 0.01)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.core.checks import one_column
 from mahavec.io.decoding import (
     EncodedImage,
@@ -59,7 +59,7 @@ def name_of(image: ImageLike, index: int) -> str:
     return str(image) if has_name(image) else f"image {index}"
 
 
-def load_pixels(image: Any) -> Singles:
+def load_pixels(image: Any) -> Float32Array:
     """float32, H×W or H×W×C with C > 1."""
     raster = load_raster(image)
     if is_path(image):
@@ -71,7 +71,7 @@ def load_pixels(image: Any) -> Singles:
     return judged_alone(raster).pixels()
 
 
-def as_pixels(image: Any) -> Singles:
+def as_pixels(image: Any) -> Float32Array:
     """Pixels that are ready are left as they are."""
     ready = isinstance(image, np.ndarray) and image.dtype == np.float32 and image.ndim in (2, 3)
     return image if ready and image.shape[2:] != (1,) else load_pixels(image)
@@ -103,7 +103,7 @@ def load_raster(image: Any, stack: StackRule = None, read_as: str = AUTOMATIC) -
     return finite(Raster.of(array))
 
 
-def to_grey(pixels: Singles) -> Singles:
+def to_grey(pixels: Float32Array) -> Float32Array:
     """Luma for three channels, and the mean for any other number."""
     if pixels.ndim == 2:
         return pixels
@@ -113,8 +113,11 @@ def to_grey(pixels: Singles) -> Singles:
 
 
 def resize(
-    pixels: Singles, height: int, width: int, kernel: Image.Resampling = Image.Resampling.BILINEAR
-) -> Singles:
+    pixels: Float32Array,
+    height: int,
+    width: int,
+    kernel: Image.Resampling = Image.Resampling.BILINEAR,
+) -> Float32Array:
     """Resize each channel, with anti-aliasing."""
     if pixels.shape[:2] == (height, width):
         return pixels
@@ -134,19 +137,19 @@ def shrunk_shape(shape: tuple[int, ...], max_side: int | None) -> tuple[int, int
 
 
 def shrink(
-    source: ImageSource, convert: Callable[[Raster], Singles], max_side: int | None
-) -> Singles:
+    source: ImageSource, convert: Callable[[Raster], Float32Array], max_side: int | None
+) -> Float32Array:
     """Convert to pixels, scaled down so that no side exceeds `max_side`."""
     return scaled(source, convert, *shrunk_shape(source.shape, max_side))
 
 
 def scaled(
     source: ImageSource,
-    convert: Callable[[Raster], Singles],
+    convert: Callable[[Raster], Float32Array],
     height: int,
     width: int,
     binning: bool = False,
-) -> Singles:
+) -> Float32Array:
     """Convert to pixels of this height and width. `binning` takes plain means of whole pixels."""
     kernel = Image.Resampling.BOX if binning else Image.Resampling.BILINEAR
     if (height, width) != source.shape[:2]:

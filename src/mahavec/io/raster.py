@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 
 _STRIP_VALUES = 2**22
 _HOT_PIXELS = 1e-4  # This share of the brightest values says nothing of the depth.
@@ -117,7 +117,7 @@ class ImageSource(ABC):
         rank = max(0, len(some) - 1 - math.ceil(_HOT_PIXELS * len(some)))
         return float(np.partition(some, rank)[rank])
 
-    def contrasts(self) -> Doubles:
+    def contrasts(self) -> Float64Array:
         """Each channel's range, in stored values, once any transparency is applied."""
         lows, highs = [], []
         for strip in self.overview.strips():
@@ -196,7 +196,9 @@ class Raster(ImageSource):
         alpha = None if self.alpha is None else self.alpha.copy()
         return replace(self, values=self.values.copy(), alpha=alpha)
 
-    def pixels(self, white: float | None = None, channels: Sequence[int] | None = None) -> Singles:
+    def pixels(
+        self, white: float | None = None, channels: Sequence[int] | None = None
+    ) -> Float32Array:
         """float32 with `white` at 1, laid over white. Nothing is clipped."""
         values = self.values
         if channels is not None and values.ndim == 3:

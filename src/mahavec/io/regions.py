@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles
+from mahavec.core.arrays import Float64Array
 from mahavec.io.raster import THUMBNAIL_PIXELS, Box, ImageSource, Raster
 
 _SHAPE_TOLERANCE = 0.03
@@ -103,7 +103,7 @@ class Cutout(ImageSource):
     def in_scan(self, box: Box) -> Box:
         return box._replace(left=self.window.left + box.left, top=self.window.top + box.top)
 
-    def areas_inside(self, boxes: Sequence[Box]) -> Doubles:
+    def areas_inside(self, boxes: Sequence[Box]) -> Float64Array:
         """How many of each box's pixels lie within the outline."""
         import shapely
 

@@ -7,9 +7,9 @@ from typing import NoReturn
 from mahavec.embedding.image_encoder import ImageEncoder
 from mahavec.labelling.index import index_of
 from mahavec.labelling.listing import list_folder
-from mahavec.labelling.outputs import Products
+from mahavec.labelling.outputs import TrainingJobs
 from mahavec.labelling.session import Session
-from mahavec.labelling.standing import Study
+from mahavec.labelling.state import FeatureIndex
 from mahavec.runtime.executor import Executor
 
 _FAULTS = (OSError, ValueError, MemoryError)  # None of these may end the labelling.
@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_LOOKS, _SHARE_FOR_LOOKING = 2.0, 0.02
 class Background:
     session: Session
     encoder: ImageEncoder
-    products: Products
+    products: TrainingJobs
     near_copies: bool
 
     def run(self) -> NoReturn:
@@ -52,7 +52,7 @@ class Background:
         names, files = listing.names, list(map(listing.path, range(len(listing.names))))
         try:
             index = index_of(files, self.encoder, self.near_copies)
-            study = Study(
+            study = FeatureIndex(
                 listing.stamp,
                 {names[row]: place for place, row in enumerate(index.rows)},
                 index.short_vectors(),
@@ -61,7 +61,7 @@ class Background:
             )
             self.session.tell(*index.remarks)
         except _FAULTS as error:
-            study = Study(listing.stamp)
+            study = FeatureIndex(listing.stamp)
             self.session.tell(f"You can label, but the page cannot suggest: {_cause(error)}")
         self.session.update(study=study)
 

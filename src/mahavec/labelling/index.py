@@ -13,9 +13,9 @@ from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
 from mahavec._source import source_digest
-from mahavec.core.arrays import Indices, Singles
+from mahavec.core.arrays import Float32Array, Indices
 from mahavec.datasets.dataset import without_groups
-from mahavec.embedding.estimator import OF_THE_MACHINE, executor_of, state_of
+from mahavec.embedding.estimator import MACHINE_PARAMS, executor_of, state_of
 from mahavec.embedding.image_encoder import ImageEncoder, fit_encoder
 from mahavec.embedding.resolving import (
     branches_of,
@@ -45,7 +45,7 @@ _AXES = 512
 class Index:
     encoder: ImageEncoder
     rows: Indices  # These are the images that have a vector.
-    vectors: Singles
+    vectors: Float32Array
     pictures: Indices  # Copies have the same number.
     problems: dict[int, str]  # It says why an image has no vector. A mask has no entry.
     unreadable: list[int]
@@ -57,12 +57,12 @@ class Index:
         heading = f"{counted(len(self.problems), 'image')} left out:"
         return [*self.remarks, "\n".join([heading, *self.problems.values()])]
 
-    def likeness(self, queries: Singles) -> Singles:
+    def likeness(self, queries: Float32Array) -> Float32Array:
         """The cosines, with a row for each query."""
         lengths = np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))
         return np.asarray((self.vectors @ _unit(queries).T).T / np.where(lengths, lengths, 1))
 
-    def short_vectors(self) -> Singles:
+    def short_vectors(self) -> Float32Array:
         """At unit length, on their main axes. For a small set these keep every cosine."""
         n_axes = min(_AXES, *self.vectors.shape)
         with executor_of(self.encoder).threads():
@@ -70,7 +70,7 @@ class Index:
         return _unit(left * spread)
 
 
-def _unit(rows: Singles) -> Singles:
+def _unit(rows: Float32Array) -> Float32Array:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(rows / np.where(lengths, lengths, 1), np.float32)
 
@@ -101,7 +101,7 @@ def index_of(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: bo
     )
     with suppress(OSError, ValueError, EOFError):
         index = _kept(cache, key)
-        index.encoder.set_params(**{name: getattr(encoder, name) for name in OF_THE_MACHINE})
+        index.encoder.set_params(**{name: getattr(encoder, name) for name in MACHINE_PARAMS})
         if not _any_mended(images, index):
             return index
     _keep(index := _computed(images, clone(encoder), near_copies), cache, key)

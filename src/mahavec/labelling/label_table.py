@@ -8,10 +8,10 @@ from pathlib import Path
 
 from mahavec.datasets.grouping import is_outside_the_table
 from mahavec.datasets.provenance import ACCEPTED, GIVEN, HOW, SKIPPED
-from mahavec.datasets.table_cells import Cells, TableOptions
+from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.tables import locate_rows
-from mahavec.io.spreadsheet import csv_bytes
 from mahavec.labelling.labels import NO_ENTRY, Entry, Labels
+from mahavec.runtime.spreadsheet import csv_bytes
 from mahavec.runtime.text import guarded
 
 _OUR_HEADINGS = re.compile(r"\W*(image|label|group)s?\W*", re.IGNORECASE)
@@ -80,11 +80,11 @@ def read_labels(path: Path, folder: Path, options: TableOptions) -> Labels:
     return Labels(entries, tuple(filter(None, classes)), tuple(headings))
 
 
-def _cells(path: Path, options: TableOptions) -> Cells:
+def _cells(path: Path, options: TableOptions) -> TableCells:
     with suppress(ValueError):
-        if (table := Cells(path, TableOptions(), False, unfinished=True)).is_of_the_page:
+        if (table := TableCells(path, TableOptions(), False, unfinished=True)).is_of_the_page:
             options = TableOptions(encoding=options.encoding if table.is_guessed else None)
-    return Cells(path, options, need_labels=True, unfinished=True)
+    return TableCells(path, options, need_labels=True, unfinished=True)
 
 
 def _name(image: Path, folder: Path) -> str:

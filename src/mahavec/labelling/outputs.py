@@ -16,16 +16,15 @@ from sklearn.base import clone
 from mahavec.core.arrays import Indices
 from mahavec.datasets.dataset import Dataset, without_groups
 from mahavec.datasets.provenance import ACCEPTED, OFFERED
-from mahavec.embedding.estimator import OF_THE_MACHINE, executor_of
-from mahavec.evaluation import summary
+from mahavec.embedding.estimator import MACHINE_PARAMS, executor_of
 from mahavec.evaluation.results import Evaluation, best_method, with_origin
 from mahavec.evaluation.scoring import score
 from mahavec.exceptions import collected_warnings
-from mahavec.io.spreadsheet import write_csv
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, Product
-from mahavec.labelling.standing import Standing
+from mahavec.labelling.state import LabellingState
 from mahavec.models.classifier import ImageClassifier, audit_training, fit_audited
 from mahavec.persistence.model_file import load, save
+from mahavec.report import summary
 from mahavec.report.page import write_report
 from mahavec.report.prediction_table import (
     PredictionTable,
@@ -36,12 +35,13 @@ from mahavec.report.prediction_table import (
     warnings_of,
 )
 from mahavec.runtime.files import atomic_write, explained
+from mahavec.runtime.spreadsheet import write_csv
 from mahavec.runtime.text import counted
 
 _FACTS, _SAMPLE = "result.json", "sample.json"
 
 
-class Products:
+class TrainingJobs:
     def __init__(
         self, model: ImageClassifier, results: Path, near_copies: bool, reword: Reword
     ) -> None:
@@ -55,12 +55,12 @@ class Products:
                 return Product(folder, json.loads((folder / _FACTS).read_bytes()))
         return None
 
-    def train(self, now: Standing) -> Product:
+    def train(self, now: LabellingState) -> Product:
         """The model is saved as it is measured: without the random sample."""
-        if len(np.unique(now.codes[now.teachers])) < 2:
+        if len(np.unique(now.codes[now.train_indices])) < 2:
             raise ValueError("a model needs two classes with labels, outside the random sample.")
         model = clone(self._model)
-        audit = audit_training(model, _dataset(now, now.teachers), False, self._near_copies)
+        audit = audit_training(model, _dataset(now, now.train_indices), False, self._near_copies)
         with collected_warnings() as warnings:
             fit_audited(model, audit)
         folder = self._results / str(max(self._numbers(), default=0) + 1)
@@ -84,7 +84,7 @@ class Products:
             stream.write(json.dumps(facts, indent=1).encode())
         return Product(folder, facts)
 
-    def predict(self, now: Standing, product: Product) -> list[str]:
+    def predict(self, now: LabellingState, product: Product) -> list[str]:
         """It returns the warnings that `mahavec predict` would give."""
         model, files = self._load(product), list(map(now.listing.path, range(len(now.codes))))
         table, scoring = PredictionTable(), recognising_scorer(model, self._near_copies)
@@ -96,7 +96,7 @@ class Products:
         write_csv(rows, product.folder / PREDICTIONS)
         return [*limits_of(model), *warnings, *warnings_of(findings)]
 
-    def report(self, now: Standing, product: Product) -> None:
+    def report(self, now: LabellingState, product: Product) -> None:
         if product.facts["digest"] != now.digest:
             raise ValueError("the labels have changed since this model was trained. Train again.")
         if not len(now.sample.counted):
@@ -105,11 +105,11 @@ class Products:
         warnings = list(map(self._reword, evaluation.warnings))
         write_report(replace(evaluation, warnings=warnings), product.folder / REPORT)
 
-    def _measured(self, model: ImageClassifier, now: Standing) -> Evaluation:
+    def _measured(self, model: ImageClassifier, now: LabellingState) -> Evaluation:
         found = score(model, _dataset(now, now.sample.counted), near_copies=self._near_copies)
         return replace(found, warnings=_of_the_sample(now, self._n_revised(now)) + found.warnings)
 
-    def _n_revised(self, now: Standing) -> int:
+    def _n_revised(self, now: LabellingState) -> int:
         """The sample's labels that have changed since a model was first measured on them."""
         first: dict[str, str] = {}
         for number in sorted(self._numbers(), reverse=True):
@@ -122,14 +122,14 @@ class Products:
         return sum(count for (old, new), count in pairs.items() if moved[old] != new)
 
     def _load(self, product: Product) -> Any:
-        settings = {name: getattr(self._model, name) for name in OF_THE_MACHINE}
+        settings = {name: getattr(self._model, name) for name in MACHINE_PARAMS}
         return load(product.folder / MODEL).set_params(**settings)
 
     def _numbers(self) -> list[int]:
         return [int(each.name) for each in self._results.glob("*") if each.name.isdecimal()]
 
 
-def _dataset(now: Standing, rows: Indices) -> Dataset:
+def _dataset(now: LabellingState, rows: Indices) -> Dataset:
     listed = rows.tolist()
     images, labels = list(map(now.listing.path, listed)), [now.entries[n].label for n in listed]
     if not now.has_groups:
@@ -137,12 +137,12 @@ def _dataset(now: Standing, rows: Indices) -> Dataset:
     return Dataset(images, labels, [now.groups[row] for row in listed])
 
 
-def _sample_labels(now: Standing) -> dict[str, str]:
+def _sample_labels(now: LabellingState) -> dict[str, str]:
     return {now.listing.names[row]: now.entries[row].label for row in now.sample.counted.tolist()}
 
 
-def _origin(now: Standing) -> str:
-    hows = Counter(now.entries[row].how for row in now.teachers.tolist())
+def _origin(now: LabellingState) -> str:
+    hows = Counter(now.entries[row].how for row in now.train_indices.tolist())
     offered, accepted = (f"{hows[how]:,}" if hows[how] else "none" for how in (OFFERED, ACCEPTED))
     return (
         f"The test images were drawn at random{', in whole groups' if now.has_groups else ''}, and "
@@ -152,7 +152,7 @@ def _origin(now: Standing) -> str:
     )
 
 
-def _of_the_sample(now: Standing, n_revised: int) -> list[str]:
+def _of_the_sample(now: LabellingState, n_revised: int) -> list[str]:
     found = []
     if n_revised:
         found.append(

@@ -11,7 +11,7 @@ from mahavec.datasets.provenance import GIVEN
 from mahavec.labelling.label_file import LabelFile
 from mahavec.labelling.labels import Labels, class_name
 from mahavec.labelling.listing import Listing
-from mahavec.labelling.standing import Standing, Study
+from mahavec.labelling.state import FeatureIndex, LabellingState
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.progress import Advance
 from mahavec.runtime.text import counted, some_of
@@ -40,7 +40,7 @@ class Session:
 
     def __init__(self, file: LabelFile, listing: Listing, reading: Preprocessor, seed: int) -> None:
         self.file, self.reading = file, reading
-        self.standing = Standing(listing, file.labels, Study(), seed)
+        self.standing = LabellingState(listing, file.labels, FeatureIndex(), seed)
         self.lock = threading.RLock()
         self.notices: list[str] = []  # The page shows each until it is dismissed.
         self.table_fault: str | None = None  # While there is one, nothing can be labelled.
@@ -68,7 +68,7 @@ class Session:
         self.tell(*self.standing.listing.notes)
         self._tell_of_gaps()
 
-    def act(self, revision: int, change: Callable[[Standing], tuple[Labels, str]]) -> None:
+    def act(self, revision: int, change: Callable[[LabellingState], tuple[Labels, str]]) -> None:
         """`change` gives the new labels, and words for what it did."""
         with self._at(revision):
             labels, description = change(self.standing)

@@ -12,8 +12,8 @@ from mahavec.embedding.resolving import with_method
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
 from mahavec.io.pixels import image_list
+from mahavec.labelling.active_learning import UNLABELLED, next_to_label, ridge_scores
 from mahavec.labelling.index import index_of
-from mahavec.labelling.teaching import UNLABELLED, next_to_label, opinions_of
 
 
 def suggest(
@@ -70,7 +70,7 @@ def suggest(
     index = index_of(images, _encoder(method))
     warn(*index.warnings())
     vectors, codes, pictures = index.short_vectors(), codes[index.rows], index.pictures
-    opinions = opinions_of(vectors, codes, pictures)
+    opinions = ridge_scores(vectors, codes, pictures)
     chosen = next_to_label(vectors, codes, pictures, opinions, codes == UNLABELLED, n, seed)
     return index.rows[chosen]
 

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 
 _MOST_MASK_CELLS = 1024  # Along a side. A finer outline would only make the polygons slow.
 
 
-class Cells(NamedTuple):
+class CellGrid(NamedTuple):
     xs: Indices  # The edges, from 0 to the scan's width.
     ys: Indices
 
     @classmethod
-    def of(cls, boxes: Indices, shape: Sequence[int]) -> "Cells":
+    def of(cls, boxes: Indices, shape: Sequence[int]) -> "CellGrid":
         left, top, width, height = boxes.T
         return cls(
             np.unique([0, shape[1], *left, *(left + width)]),
@@ -34,7 +34,7 @@ class Cells(NamedTuple):
         return np.outer(np.diff(self.ys), np.diff(self.xs))
 
     @classmethod
-    def of_mask(cls, mask: Array, spanned: Sequence[int]) -> tuple["Cells", Array]:
+    def of_mask(cls, mask: Array, spanned: Sequence[int]) -> tuple["CellGrid", Array]:
         """The cells of a mask that spans this height and width, and the value of each."""
         steps = [-(-count // _MOST_MASK_CELLS) for count in mask.shape]
         firsts = [np.arange(0, count, step) for count, step in zip(mask.shape, steps, strict=True)]
@@ -48,16 +48,16 @@ class Cells(NamedTuple):
         )
         return cls(xs, ys), mask[np.ix_(*middles)]
 
-    def divided_by(self, other: "Cells") -> "Cells":
+    def divided_by(self, other: "CellGrid") -> "CellGrid":
         xs, ys = (
             np.union1d(own, more[more < own[-1]]) for own, more in zip(self, other, strict=True)
         )
-        return Cells(xs, ys)
+        return CellGrid(xs, ys)
 
-    def carried_to(self, finer: "Cells", values: Array) -> Array:
+    def carried_to(self, finer: "CellGrid", values: Array) -> Array:
         return self.at(values, finer.xs[:-1], finer.ys[:-1])
 
-    def means(self, boxes: Indices, values: Doubles) -> Doubles:
+    def means(self, boxes: Indices, values: Float64Array) -> Float64Array:
         """For each cell, the mean of the `values` of the boxes that cover it; NaN if none does."""
         sums, counts = np.zeros((*self.shape, values.shape[1])), np.zeros((*self.shape, 1))
         for cover, row in zip(self._covers(boxes), values, strict=True):
@@ -65,7 +65,7 @@ class Cells(NamedTuple):
             counts[cover] += 1
         return np.asarray(sums / np.where(counts, counts, np.nan))
 
-    def highest(self, boxes: Indices, values: Doubles) -> Doubles:
+    def highest(self, boxes: Indices, values: Float64Array) -> Float64Array:
         found = np.full(self.shape, np.nan)
         for cover, value in zip(self._covers(boxes), values, strict=True):
             found[cover] = np.fmax(found[cover], value)

@@ -7,11 +7,11 @@ from pathlib import Path
 from mahavec.datasets.layout import paths_from_common_folder
 from mahavec.exceptions import collected_warnings, warn
 from mahavec.io.naming import split_scene
-from mahavec.io.spreadsheet import write_csv
 from mahavec.mapping.scan_map import AREAS, FILES, LEFT_OUT, ScanMap, tables_of
 from mahavec.preprocessing.inspection import explained
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
 from mahavec.runtime.results import results_folder
+from mahavec.runtime.spreadsheet import write_csv
 
 
 def map_each(

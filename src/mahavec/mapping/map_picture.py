@@ -15,10 +15,10 @@ from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from rich.cells import cell_len, chop_cells
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.io.pixels import to_grey
 from mahavec.io.units import Spacing
-from mahavec.mapping.cells import Cells
+from mahavec.mapping.cells import CellGrid
 from mahavec.report.fonts import fonts_for
 from mahavec.runtime.files import atomic_write
 from mahavec.runtime.text import printable
@@ -57,12 +57,12 @@ def colours_for(labels: Sequence[str]) -> Array:
 def write_picture(
     path: Path,
     title: str,
-    overview: Singles,
-    cells: Cells,
+    overview: Float32Array,
+    cells: CellGrid,
     codes: Array,
     keys: Sequence[Key],
     spacing: Spacing,
-    novelty: Doubles | None,
+    novelty: Float64Array | None,
 ) -> None:
     """`overview` is the scan in RGB, and `codes` has the number of each cell's key, from 1."""
     width, height = int(cells.xs[-1]), int(cells.ys[-1])
@@ -105,7 +105,7 @@ def write_picture(
             figure.savefig(stream, format="png", dpi=130)
 
 
-def _tinted(drawn: Array, keys: Sequence[Key]) -> Singles:
+def _tinted(drawn: Array, keys: Sequence[Key]) -> Float32Array:
     """What is left out is drawn in stripes."""
     tints = np.array([(0, 0, 0, 0), *((*np.divide(key.colour, 255), _OPACITY) for key in keys)])
     rgba = tints.astype(np.float32)[drawn]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.checks import check_flag, check_number
 from mahavec.embedding.estimator import (
     fit_of,
@@ -16,15 +16,15 @@ from mahavec.embedding.estimator import (
 from mahavec.exceptions import warn
 from mahavec.io.pixels import ImageLike, image_list, name_of
 from mahavec.io.raster import ImageSource
-from mahavec.mapping.cells import Cells
+from mahavec.mapping.cells import CellGrid
 from mahavec.mapping.map_picture import DARK_RED, GREY, colours_for
 from mahavec.mapping.scan_map import ScanMap
-from mahavec.mapping.specimen import BACKGROUND, DAMAGED, SPECIMEN, Parts, find_specimen
-from mahavec.mapping.tile_answers import TileAnswers
+from mahavec.mapping.specimen import BACKGROUND, DAMAGED, SPECIMEN, Segmentation, find_specimen
+from mahavec.mapping.tile_scorer import TileScorer
 from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitted import fitted_of, warnings_for
-from mahavec.preprocessing.display import for_the_eye
+from mahavec.preprocessing.display import display_rgb
 from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.remarks import summarised
@@ -38,7 +38,7 @@ class _Layer(NamedTuple):
     labels: list[str]
     colours: Array
     codes: Array  # For each cell, 0 or the number of its label, from 1.
-    novelty: Doubles | None = None
+    novelty: Float64Array | None = None
 
 
 def map_scan(
@@ -94,23 +94,23 @@ def map_scan(
     check_flag("whole", whole)
     reading, name = state_of(model).preprocessor, name_of(scan, 0)
     source = reading.open(scan)
-    boxes, answers = np.array(reading.all_tiles(source), np.int64), TileAnswers(model, scan, source)
-    parts = _parts_of(scan, source, boxes, answers, whole)
+    boxes, scorer = np.array(reading.all_tiles(source), np.int64), TileScorer(model, scan, source)
+    parts = _parts_of(scan, source, boxes, scorer, whole)
     shares = parts.shares(SPECIMEN, boxes)
     if not len(boxes := boxes[(shares > 0) & (shares >= reading.min_foreground)]):
         raise ValueError(
             f"{name} has no foreground to map. Check it, or `mask`. To map all of it, set `whole`."
         )
-    is_sound, rows, errors = answers.judge(parts.views(boxes, source.shape))
+    is_sound, rows, errors = scorer.score(parts.views(boxes, source.shape))
     if not is_sound.any():
         raise refusal(errors[0], scan, 0)
     problems = [f"A part is not mapped: {text}" for text in dict.fromkeys(map(str, errors))]
-    warn(*summarised([(name, answers.remarks)]), *problems)
-    cells = Cells.of(boxes, source.shape)
-    if not answers.has_classes:
+    warn(*summarised([(name, scorer.remarks)]), *problems)
+    cells = CellGrid.of(boxes, source.shape)
+    if not scorer.has_classes:
         layer = _of_novelty(cells.highest(boxes[is_sound], rows[:, -1]), model.threshold_)
     else:
-        layer = _of_classes(answers, cells, boxes[is_sound], rows, unsure_below, mark_unusual)
+        layer = _of_classes(scorer, cells, boxes[is_sound], rows, unsure_below, mark_unusual)
     is_damaged = cells.highest(boxes[~is_sound], np.ones(len(errors))) == 1
     cells, layer, reasons = _cut_to(parts, cells, layer, is_damaged, trim)
     return ScanMap(
@@ -123,7 +123,7 @@ def map_scan(
         reasons,
         source.aspect,
         layer.colours,
-        for_the_eye(source.overview, reading, _OVERVIEW_SIDE),
+        display_rgb(source.overview, reading, _OVERVIEW_SIDE),
         layer.novelty,
     )
 
@@ -151,23 +151,23 @@ def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
 
 
 def _parts_of(
-    scan: ImageLike, source: ImageSource, boxes: Indices, answers: TileAnswers, whole: bool
-) -> Parts:
-    reading = answers.fitted.preprocessor
+    scan: ImageLike, source: ImageSource, boxes: Indices, scorer: TileScorer, whole: bool
+) -> Segmentation:
+    reading = scorer.fitted.preprocessor
     if whole:
-        return Parts(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2])
+        return Segmentation(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2])
     if reading.mask in (None, AUTOMATIC):
-        return find_specimen(source, boxes, answers, asks_the_model=reading.mask is None)
+        return find_specimen(source, boxes, scorer, asks_the_model=reading.mask is None)
     mask, spanned, remarks = reading.foreground_of(scan, source)
-    answers.remarks |= dict.fromkeys(remarks)
-    return Parts(np.where(mask, np.uint8(SPECIMEN), np.uint8(BACKGROUND)), spanned)
+    scorer.remarks |= dict.fromkeys(remarks)
+    return Segmentation(np.where(mask, np.uint8(SPECIMEN), np.uint8(BACKGROUND)), spanned)
 
 
 def _cut_to(
-    parts: Parts, cells: Cells, layer: _Layer, is_damaged: Array, trim: bool
-) -> tuple[Cells, _Layer, Array]:
+    parts: Segmentation, cells: CellGrid, layer: _Layer, is_damaged: Array, trim: bool
+) -> tuple[CellGrid, _Layer, Array]:
     """The map in cells that follow the specimen's outline too, and why each empty one is so."""
-    of_parts, kinds = Cells.of_mask(*parts)
+    of_parts, kinds = CellGrid.of_mask(*parts)
     finer = cells.divided_by(of_parts)
     codes, kinds = cells.carried_to(finer, layer.codes), of_parts.carried_to(finer, kinds)
     if trim and codes[kinds == SPECIMEN].any():
@@ -181,23 +181,23 @@ def _cut_to(
     return finer, layer._replace(codes=codes, novelty=novelty), reasons.astype(np.uint8)
 
 
-def _of_novelty(novelty: Doubles, threshold: float) -> _Layer:
+def _of_novelty(novelty: Float64Array, threshold: float) -> _Layer:
     """A place has the highest novelty of its tiles, so that no defect is averaged away."""
     codes = np.where(np.isnan(novelty), 0, 1 + (novelty > threshold))
     return _Layer([USUAL, UNUSUAL], colours_for([USUAL, UNUSUAL]), codes, novelty)
 
 
 def _of_classes(
-    answers: TileAnswers,
-    cells: Cells,
+    scorer: TileScorer,
+    cells: CellGrid,
     boxes: Indices,
-    rows: Doubles,
+    rows: Float64Array,
     unsure_below: float | None,
     mark_unusual: bool,
 ) -> _Layer:
-    model = answers.model
-    classes, means = answers.fitted.head.classes, cells.means(boxes, rows)
-    found = answers.opinions(means[covered := ~np.isnan(means[..., 0])])
+    model = scorer.model
+    classes, means = scorer.fitted.head.classes, cells.means(boxes, rows)
+    found = scorer.label(means[covered := ~np.isnan(means[..., 0])])
     colours = [*colours_for(labels := list(map(str, classes)))]
     numbers = 1 + (found.labels[:, None] == classes).argmax(axis=1)
 
@@ -219,7 +219,7 @@ def _of_classes(
     return _Layer(labels, np.array(colours, np.uint8), codes)
 
 
-def _warn_of_unusual(cells: Cells, codes: Array, unusual: Array, tile: int, rate: float) -> None:
+def _warn_of_unusual(cells: CellGrid, codes: Array, unusual: Array, tile: int, rate: float) -> None:
     """A tile across a border is rightly unlike any one class, so those do not count."""
     codes, unusual = (cells.picture(each, tile) for each in (codes, unusual))
     within_a_class = ndimage.maximum_filter(codes, 3) == ndimage.minimum_filter(codes, 3)

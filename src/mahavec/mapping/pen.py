@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.preprocessing.foreground import Survey
 
 _BRIGHT = 0.5  # Ink shows on a ground that has this share of white.
@@ -47,7 +47,7 @@ def pen_marks(found: Survey, strange_among: Callable[[Array], tuple[Array, Array
     return np.asarray(ndimage.binary_dilation(marks, _NEIGHBOURS) & found.foreground)
 
 
-def _has_an_inks_colour(passed: Singles) -> Array:
+def _has_an_inks_colour(passed: Float32Array) -> Array:
     """`passed` is the share of each colour that gets through. Most stains absorb green the most."""
     red, green, blue = np.moveaxis(passed, 2, 0)
     is_green = green > red + 0.08

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.datasets.drawings import Outline
 from mahavec.datasets.geojson import feature
 from mahavec.io.outlines import outlines
-from mahavec.io.spreadsheet import write_csv
 from mahavec.io.units import Spacing
-from mahavec.mapping.cells import Cells
+from mahavec.mapping.cells import CellGrid
 from mahavec.mapping.map_images import write_classes, write_novelty
 from mahavec.mapping.map_picture import GREY, Key, write_picture
 from mahavec.mapping.specimen import BACKGROUND, DAMAGED, PEN, REASONS, UNSCANNED, is_ignored
 from mahavec.runtime.files import PathLike, atomic_write
 from mahavec.runtime.results import results_folder
+from mahavec.runtime.spreadsheet import write_csv
 
 CLASSES, REGIONS, PICTURE, AREAS = "classes.ome.tif", "regions.geojson", "map.png", "areas.csv"
 NOVELTY, LEFT_OUT = "novelty.ome.tif", "left-out.csv"
@@ -62,13 +62,13 @@ class ScanMap:
     pixel_size: float | None
     problems: list[str]
     _name: str = field(repr=False)
-    _cells: Cells = field(repr=False)
+    _cells: CellGrid = field(repr=False)
     _codes: Array = field(repr=False)  # For each cell, its value in the label image.
     _reasons: Array = field(repr=False)  # For each cell without one, its key in `REASONS`.
     _aspect: float = field(repr=False)
     _colours: Array = field(repr=False)  # A row of red, green and blue for each label.
-    _overview: Singles = field(repr=False)
-    _novelty: Doubles | None = field(repr=False)  # For each cell, from a model of good images.
+    _overview: Float32Array = field(repr=False)
+    _novelty: Float64Array | None = field(repr=False)  # For each cell, from a model of good images.
 
     @cached_property
     def areas(self) -> Indices:
@@ -79,13 +79,13 @@ class ScanMap:
         return sums[1:]
 
     @property
-    def areas_um2(self) -> Doubles | None:
+    def areas_um2(self) -> Float64Array | None:
         if self.pixel_size is None:
             return None
         return np.asarray(self.areas * self.pixel_size**2 * self._aspect)
 
     @property
-    def shares(self) -> Doubles:
+    def shares(self) -> Float64Array:
         counted = np.where(list(map(is_ignored, self.labels)), 0, self.areas)
         return np.asarray(counted / (counted.sum() or 1))
 

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.io.raster import Box, ImageSource
-from mahavec.mapping.cells import Cells
+from mahavec.mapping.cells import CellGrid
 from mahavec.mapping.pen import pen_marks
-from mahavec.mapping.tile_answers import TileAnswers
+from mahavec.mapping.tile_scorer import TileScorer
 from mahavec.preprocessing.foreground import CELL, sharpened, survey
 from mahavec.preprocessing.masks import covered_shares
 
@@ -29,11 +29,11 @@ _AROUND = 0.3  # A ground lies along this share of the scan's border.
 _MOST_SHARPENED = 2**25  # In a larger view, a cell is as fine as the map's outlines.
 
 
-class Parts(NamedTuple):
+class Segmentation(NamedTuple):
     kinds: Array  # `SPECIMEN` or one of the `REASONS`, in a grid of any size.
     spanned: Sequence[int]  # The height and width of that grid, in the scan's pixels.
 
-    def shares(self, kind: int, boxes: Indices) -> Doubles:
+    def shares(self, kind: int, boxes: Indices) -> Float64Array:
         tiles = [Box(*box) for box in boxes.tolist()]
         return np.array(covered_shares(self.kinds == kind, tiles, self.spanned))
 
@@ -61,36 +61,38 @@ def is_ignored(label: object) -> bool:
 
 
 def find_specimen(
-    source: ImageSource, boxes: Indices, answers: TileAnswers, asks_the_model: bool
-) -> Parts:
+    source: ImageSource, boxes: Indices, scorer: TileScorer, asks_the_model: bool
+) -> Segmentation:
     """`boxes` are all the tiles. Unless it `asks_the_model`, no blank area is taken for a class."""
-    view, channels = source.overview, answers.fitted.preprocessor.channels
+    view, channels = source.overview, scorer.fitted.preprocessor.channels
     found = survey(view, channels)
     zoom = np.divide(source.shape[:2], view.shape[:2])
     spanned = np.rint(CELL * zoom * found.foreground.shape).astype(int).tolist()
     kinds = np.where(found.foreground, SPECIMEN, np.where(found.unscanned, UNSCANNED, BACKGROUND))
-    parts = Parts(kinds.astype(np.uint8), spanned)
+    parts = Segmentation(kinds.astype(np.uint8), spanned)
     tile_in_cells = boxes[0, 2:].min() / (CELL * zoom.max())
-    is_cautious = asks_the_model and not answers.has_classes  # A blank patch may be its defect.
+    is_cautious = asks_the_model and not scorer.has_classes  # A blank patch may be its defect.
     parts.kinds[~_left_blank(parts, boxes, tile_in_cells, is_cautious)] = SPECIMEN
-    if asks_the_model and answers.has_classes:
+    if asks_the_model and scorer.has_classes:
         gaps = _gaps(parts.kinds == BACKGROUND, round(tile_in_cells))
-        parts.kinds[_of_a_class(gaps, parts, boxes, answers)] = SPECIMEN
+        parts.kinds[_of_a_class(gaps, parts, boxes, scorer)] = SPECIMEN
     for kind in (BACKGROUND, UNSCANNED) if asks_the_model else ():
-        if _is_a_class(kind, parts, boxes, answers):
+        if _is_a_class(kind, parts, boxes, scorer):
             parts.kinds[parts.kinds == kind] = SPECIMEN
     is_specimen = parts.kinds == SPECIMEN
     has_colours = source.rgb and found.level.shape[2] == 3
-    if has_colours and answers.has_classes and not is_specimen.all():
-        parts.kinds[pen_marks(found, partial(_strange, parts, boxes, source.shape, answers))] = PEN
+    if has_colours and scorer.has_classes and not is_specimen.all():
+        parts.kinds[pen_marks(found, partial(_strange, parts, boxes, source.shape, scorer))] = PEN
     if is_specimen.all() or view.shape[0] * view.shape[1] > _MOST_SHARPENED:
         return parts
     fine = parts.kinds.repeat(CELL, 0).repeat(CELL, 1)[: view.shape[0], : view.shape[1]]
     fine[~sharpened(is_specimen, view, channels) & (fine == SPECIMEN)] = BACKGROUND
-    return Parts(fine, source.shape[:2])
+    return Segmentation(fine, source.shape[:2])
 
 
-def _left_blank(parts: Parts, boxes: Indices, tile_in_cells: float, is_cautious: bool) -> Array:
+def _left_blank(
+    parts: Segmentation, boxes: Indices, tile_in_cells: float, is_cautious: bool
+) -> Array:
     """The blank cells, less the smooth patches and the small gaps that any specimen has."""
     blank: Array = parts.kinds != SPECIMEN
     has_a_tile = not is_cautious and (parts.shares(SPECIMEN, boxes) <= 1 - _WHOLE).any()
@@ -114,9 +116,9 @@ def _gaps(blank: Array, tile: int) -> Array:
     return np.asarray(blank & ~(np.isin(areas, open_areas) & under_a_square(max(1, tile))))
 
 
-def _of_a_class(gaps: Array, parts: Parts, boxes: Indices, answers: TileAnswers) -> Array:
+def _of_a_class(gaps: Array, parts: Segmentation, boxes: Indices, scorer: TileScorer) -> Array:
     """Fat and scattered cells are mostly gaps, and the model has learned them so."""
-    is_known = _in_known_tiles(parts, _tiles_on(gaps, parts, boxes), answers)
+    is_known = _in_known_tiles(parts, _tiles_on(gaps, parts, boxes), scorer)
     areas, _ = ndimage.label(ndimage.maximum_filter(gaps, 3))  # A thin wall parts no two gaps.
     votes = np.bincount(areas.ravel(), (gaps * (is_known - _KNOWN)).ravel())
     return np.asarray(gaps & (votes[areas] >= 0))
@@ -131,26 +133,26 @@ def _border_of(grid: Array) -> Array:
     return np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]])
 
 
-def _is_a_class(kind: int, parts: Parts, boxes: Indices, answers: TileAnswers) -> bool:
+def _is_a_class(kind: int, parts: Segmentation, boxes: Indices, scorer: TileScorer) -> bool:
     """Whether the model knows the blank areas of this kind as a part of the specimen."""
     if not len(blank := boxes[parts.shares(kind, boxes) >= _WHOLE]):
         return False
-    if not len(rows := answers.judge(blank[:: -(-len(blank) // _TILES_TRIED)]).rows):
+    if not len(rows := scorer.score(blank[:: -(-len(blank) // _TILES_TRIED)]).rows):
         return True  # The tiles are damaged, and the map must say so.
-    said = answers.opinions(rows)
+    said = scorer.label(rows)
     is_known = ~said.unusual & ~np.array([*map(is_ignored, said.labels)])
     if is_known.mean() < 0.5:
         return False
-    if not answers.has_classes or not _lies_around(parts.kinds == kind):
+    if not scorer.has_classes or not _lies_around(parts.kinds == kind):
         return True
     # Glass that strayed into the training is known too. Its class is then a guess, or has texture.
     if said.guessed.mean() > 0.5:
         return False
     textured = boxes[parts.shares(SPECIMEN, boxes) >= _WHOLE]
-    if not len((judged := answers.judge(textured)).rows):
+    if not len((scored := scorer.score(textured)).rows):
         return True
     labels, counts = np.unique(said.labels[is_known], return_counts=True)
-    said, corners = answers.opinions(judged.rows), textured[judged.is_sound, :2]
+    said, corners = scorer.label(scored.rows), textured[scored.is_sound, :2]
     is_alike = said.labels == labels[counts.argmax()]
     # A tile at a border may have its texture from the other class.
     apart, _ = KDTree(corners[~is_alike]).query(corners, p=np.inf)
@@ -158,30 +160,36 @@ def _is_a_class(kind: int, parts: Parts, boxes: Indices, answers: TileAnswers) -
 
 
 def _strange(
-    parts: Parts, boxes: Indices, shape: Sequence[int], answers: TileAnswers, cells: Array
+    parts: Segmentation, boxes: Indices, shape: Sequence[int], scorer: TileScorer, cells: Array
 ) -> tuple[Array, Array]:
     """Those of the `cells` that are like no class, and those like none that is special to them."""
     own = parts.views(_tiles_on(cells, parts, boxes), shape)
-    rest = Parts((parts.kinds == SPECIMEN) & ~cells, parts.spanned).shares(True, boxes) >= _WHOLE
+    rest = (
+        Segmentation((parts.kinds == SPECIMEN) & ~cells, parts.spanned).shares(True, boxes)
+        >= _WHOLE
+    )
     common = []
-    if len(own) and len(rows := answers.judge(parts.views(boxes[rest], shape)).rows):
-        labels, counts = np.unique(answers.opinions(rows).labels, return_counts=True)
+    if len(own) and len(rows := scorer.score(parts.views(boxes[rest], shape)).rows):
+        labels, counts = np.unique(scorer.label(rows).labels, return_counts=True)
         common = labels[counts >= 0.1 * len(rows)].tolist()
-    return ~_in_known_tiles(parts, own, answers), ~_in_known_tiles(parts, own, answers, common)
+    return ~_in_known_tiles(parts, own, scorer), ~_in_known_tiles(parts, own, scorer, common)
 
 
-def _tiles_on(cells: Array, parts: Parts, boxes: Indices) -> Indices:
-    return boxes[Parts(cells, parts.spanned).shares(True, boxes) > 0]
+def _tiles_on(cells: Array, parts: Segmentation, boxes: Indices) -> Indices:
+    return boxes[Segmentation(cells, parts.spanned).shares(True, boxes) > 0]
 
 
 def _in_known_tiles(
-    parts: Parts, boxes: Indices, answers: TileAnswers, but: Sequence[object] = ()
+    parts: Segmentation, boxes: Indices, scorer: TileScorer, but: Sequence[object] = ()
 ) -> Array:
     """The cells that lie in one of these tiles which is of a known class, `but` for some."""
-    if not len((judged := answers.judge(boxes)).rows):
+    if not len((scored := scorer.score(boxes)).rows):
         return np.zeros(parts.kinds.shape, bool)
-    said = answers.opinions(judged.rows)
-    known = boxes[judged.is_sound][~said.unusual & [label not in but for label in said.labels]]
-    cells, grid = Cells.of(known, parts.spanned), zip(parts.kinds.shape, parts.spanned, strict=True)
+    said = scorer.label(scored.rows)
+    known = boxes[scored.is_sound][~said.unusual & [label not in but for label in said.labels]]
+    cells, grid = (
+        CellGrid.of(known, parts.spanned),
+        zip(parts.kinds.shape, parts.spanned, strict=True),
+    )
     ys, xs = ((np.arange(n) + 0.5) * side / n for n, side in grid)
     return np.asarray(~np.isnan(cells.at(cells.highest(known, np.ones(len(known))), xs, ys)))

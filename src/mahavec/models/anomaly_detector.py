@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Indices
+from mahavec.core.arrays import Float64Array, Indices
 from mahavec.core.checks import check_ordered
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.good_images import GOOD
@@ -155,7 +155,7 @@ class AnomalyDetector(ImageEstimator[FittedModel[DepartureHead]]):
         """
         return np.where(self._assess(images).unusual, -1, 1)
 
-    def decision_function(self, images: Any) -> Doubles:
+    def decision_function(self, images: Any) -> Float64Array:
         """Give the threshold less each image's novelty, which is negative for an unusual image.
 
         Parameters

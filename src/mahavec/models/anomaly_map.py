@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.arrays import Float32Array, Float64Array
 from mahavec.features.descriptors import Descriptors
-from mahavec.heads.departure import DepartureHead, Distances, departures, novelty_of
+from mahavec.heads.departure import DepartureHead, Distances, anomaly_scores, novelty_of
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.models.explanation import in_this_process, region_of
 from mahavec.models.fitted import FittedModel
@@ -37,8 +37,8 @@ class AnomalyMap:
 
     novelty: float
     threshold: float
-    heatmap: Doubles
-    pixels: Singles
+    heatmap: Float64Array
+    pixels: Float32Array
 
     def __repr__(self) -> str:
         return f"<AnomalyMap: novelty {self.novelty:.3f}, threshold {self.threshold:.3f}>"
@@ -56,7 +56,7 @@ def map_of(
         for tile, found in tiles:
             if isinstance(found, Exception):
                 raise refusal(found, image, 0)
-            novelty = max(novelty, novelty_of(departures(found), model.head.usual))
+            novelty = max(novelty, novelty_of(anomaly_scores(found), model.head.usual))
             region = region_of(heatmap, tile.box, scale)
             pairs = zip(found, model.head.usual, strict=True)
             if maps := [_spread(each, region.shape) / usual for each, usual in pairs if len(each)]:
@@ -65,7 +65,7 @@ def map_of(
     return AnomalyMap(novelty, model.head.threshold(rate), heatmap, pixels), remarks
 
 
-def _spread(found: Descriptors, shape: Sequence[int]) -> Doubles:
+def _spread(found: Descriptors, shape: Sequence[int]) -> Float64Array:
     """Interpolate the values of a regular grid over a picture of this shape."""
     centres = [np.unique(axis) for axis in np.asarray(found.xy).T[::-1]]
     grid, seen = found.values.reshape(tuple(map(len, centres))), found.image_shape or shape

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.embedding.recipes import METHODS
 from mahavec.embedding.training_set import TrainingSet
-from mahavec.features.backbones.loading import is_at_hand
+from mahavec.features.backbones.loading import is_downloaded
 from mahavec.features.backbones.official import DEFAULT_BACKBONE
 from mahavec.heads.classes import ClassHead
 from mahavec.models.fitted import Choice, FittedModel
@@ -38,16 +38,16 @@ _MOST_ROWS = 1500  # Images or tiles in a trial. With more, the winner is then t
 _LEAST_A_CLASS = 6
 
 
-class _Trial(NamedTuple):
+class _Candidate(NamedTuple):
     name: str
     trained: FittedModel[ClassHead]
     folds: list[Fold]
-    right: Doubles  # It is 1 or 0 for each image, or NaN if that was never held out.
+    right: Float64Array  # It is 1 or 0 for each image, or NaN if that was never held out.
 
 
 def has_network(model: ClassifierSettings) -> bool:
     """`auto` starts no download that was not asked for."""
-    return model.backbone is not None or is_at_hand(DEFAULT_BACKBONE)
+    return model.backbone is not None or is_downloaded(DEFAULT_BACKBONE)
 
 
 def recipe(model: ClassifierSettings, name: str) -> ClassifierSettings:
@@ -59,19 +59,23 @@ def recipe(model: ClassifierSettings, name: str) -> ClassifierSettings:
 
 
 def choose(
-    model: ClassifierSettings, audit: Audit, weights: Doubles | None, seed: int, executor: Executor
+    model: ClassifierSettings,
+    audit: Audit,
+    weights: Float64Array | None,
+    seed: int,
+    executor: Executor,
 ) -> tuple[FittedModel[ClassHead], list[Fold]]:
     deadline, tried = Deadline(model.time_budget), _some(audit, seed)
     data, groups = TrainingSet(audit, weights, tried), audit.data.groups[tried]
 
-    def trial(name: str, executor: Executor) -> _Trial:
+    def trial(name: str, executor: Executor) -> _Candidate:
         settings = recipe(model, name).set_params(calibrate=True)
         trained, folds = Trainer(settings, data, seed, executor).train()
         right = np.full(len(tried), np.nan)
         for fold in folds:
             predicted = (fold.scores.means() + trained.head.offsets).argmax(axis=1)
             right[fold.held] = predicted == data.codes[fold.held]
-        return _Trial(name, trained, folds, right)
+        return _Candidate(name, trained, folds, right)
 
     first, *others = RECIPES
     best, untried = trial(first, executor), dict[str, list[str]]()
@@ -113,25 +117,25 @@ def _some(audit: Audit, seed: int) -> Indices:
     return np.sort(np.concatenate([shuffled[labels[shuffled] == c][:each] for c in classes]))
 
 
-def _shares(values: Doubles, codes: Indices) -> Doubles:
+def _shares(values: Float64Array, codes: Indices) -> Float64Array:
     """Each image's weight in a mean that counts every class alike; 0 where its value is NaN."""
     known = ~np.isnan(values)
     sizes = np.bincount(codes, known)
     return np.asarray(known / np.maximum(sizes[codes], 1) / max(int((sizes > 0).sum()), 1))
 
 
-def _balanced(values: Doubles, codes: Indices) -> float:
+def _balanced(values: Float64Array, codes: Indices) -> float:
     return round(float(_shares(values, codes) @ np.nan_to_num(values)), 9)
 
 
-def is_clearly_ahead(gains: Doubles, codes: Indices, groups: Array) -> bool:
+def is_clearly_ahead(gains: Float64Array, codes: Indices, groups: Array) -> bool:
     """Whether the gain exceeds its standard error over groups. The best may be only lucky."""
     gain, members = _balanced(gains, codes), np.unique(groups.astype(str), return_inverse=True)[1]
     spread = np.bincount(members, _shares(gains, codes) * (np.nan_to_num(gains) - gain))
     return gain > math.sqrt(spread @ spread)
 
 
-def _reason(best: _Trial, scores: dict[str, float], untried: dict[str, list[str]]) -> str:
+def _reason(best: _Candidate, scores: dict[str, float], untried: dict[str, list[str]]) -> str:
     if not scores:
         return "There were too few images or groups to hold any out, so nothing was compared."
     held = counted(int((~np.isnan(best.right)).sum()), "held-out image")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_ordered, names_array
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import executor_of, idle_warnings, set_state, state_of
@@ -169,7 +169,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         """
         return self._predictions(images).labels
 
-    def predict_proba(self, images: Any) -> Doubles:
+    def predict_proba(self, images: Any) -> Float64Array:
         """Give the probability of each class.
 
         Parameters
@@ -184,7 +184,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         """
         return self._predictions(images).probabilities
 
-    def decision_function(self, images: Any) -> Doubles:
+    def decision_function(self, images: Any) -> Float64Array:
         """Give the SVMs' scores, with what `min_recall` adds to its class.
 
         Parameters
@@ -239,7 +239,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         check_ordered(X, "image")
         return float(super().score(X, names_array(y, "label"), sample_weight))
 
-    def encode(self, images: Any) -> Singles:
+    def encode(self, images: Any) -> Float32Array:
         """Give each image's vector under `branches_`; for a tiled scan, the mean of its tiles'.
 
         Parameters
@@ -278,11 +278,11 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         return state_of(self).head.classes
 
     @property
-    def coef_(self) -> Singles:
+    def coef_(self) -> Float32Array:
         return state_of(self).head.svm.coef
 
     @property
-    def intercept_(self) -> Doubles:
+    def intercept_(self) -> Float64Array:
         return state_of(self).head.svm.intercept
 
     @property
@@ -311,7 +311,9 @@ def audit_training(
     return with_remarks_on_shrinking(audit, branches)
 
 
-def fit_audited(model: ImageClassifier, audit: Audit, weights: Doubles | None = None) -> list[Fold]:
+def fit_audited(
+    model: ImageClassifier, audit: Audit, weights: Float64Array | None = None
+) -> list[Fold]:
     """Fit `model` on images that have been read, and give the folds that calibrated it."""
     checked_labels(audit.data.labels, len(audit.data))  # A class may have held only masks.
     seed, executor = draw_seed(model.random_state), executor_of(model)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Indices
+from mahavec.core.arrays import Float64Array, Indices
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.training_set import TrainingRows, TrainingSet
 from mahavec.heads.aggregation import WORST
-from mahavec.heads.departure import DepartureHead, Distances, departures, novelty_of
-from mahavec.heads.thresholds import HeldOut, HeldOutGroups
+from mahavec.heads.departure import DepartureHead, Distances, anomaly_scores, novelty_of
+from mahavec.heads.thresholds import ConformalScores, GroupConformalScores
 from mahavec.models.fitted import FittedModel, TrainingRecord
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each
@@ -48,7 +48,7 @@ def train_detector(
     scored = (
         found
         for branches, own in zip(by_fold, held_rows, strict=True)
-        for found in rows.apply(own.tolist(), Distances(branches), Each(departures))
+        for found in rows.apply(own.tolist(), Distances(branches), Each(anomaly_scores))
     )
     held = np.concatenate(held_rows)
     found = np.array(list(executor.tracked(scored, "Setting the threshold", len(held))))
@@ -63,8 +63,8 @@ def train_detector(
     groups, by_group = WORST.novelty_by(novelty, data.groups[images])
     head = DepartureHead(
         usual,
-        HeldOut.of(novelty, data.groups[images]),
-        HeldOutGroups(HeldOut.of(by_group, groups), len(images) / len(groups)),
+        ConformalScores.of(novelty, data.groups[images]),
+        GroupConformalScores(ConformalScores.of(by_group, groups), len(images) / len(groups)),
     )
     training = TrainingRecord.of(data, everything, seed, _MOST_RECOGNISED)
     detector = FittedModel(**vars(data.embedding(whole, everything)), head=head, training=training)
@@ -98,7 +98,7 @@ def _folds(groups: Indices, seed: int) -> list[tuple[Indices, Indices]]:
     ]
 
 
-def _refuse_undescribed(rows: TrainingRows, held: Indices, found: Doubles) -> None:
+def _refuse_undescribed(rows: TrainingRows, held: Indices, found: Float64Array) -> None:
     if len(empty := held[np.isnan(found).all(axis=1)]):
         names = dict.fromkeys(map(rows.name, empty.tolist()))
         raise ValueError(

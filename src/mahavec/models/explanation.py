@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from mahavec.core.arrays import Array, Doubles, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.embedding.branches import Branch, spans
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.descriptors import Descriptors, as_descriptors
@@ -60,13 +60,13 @@ class Explanation:
     label: Any
     score: float
     bias: float
-    contributions: Doubles
-    xy: Singles
-    pixels: Singles
+    contributions: Float64Array
+    xy: Float32Array
+    pixels: Float32Array
     _blur: float
 
     @property
-    def heatmap(self) -> Doubles:
+    def heatmap(self) -> Float64Array:
         points = _binned(self.xy, self.contributions, self.pixels.shape)
         return np.asarray(ndimage.gaussian_filter(points, self._blur))
 
@@ -78,7 +78,7 @@ class _Evidence(NamedTuple):
     """What one tile adds to a class's score."""
 
     total: float
-    placed: list[Doubles]  # Each branch that has positions gives rows of x, y and credit.
+    placed: list[Float64Array]  # Each branch that has positions gives rows of x, y and credit.
     unplaced: float
     shape: Sequence[int]  # This is the tile's size as the model saw it.
     remarks: list[str]
@@ -87,7 +87,7 @@ class _Evidence(NamedTuple):
 class _Attribute(Chain):
     """From a tile's descriptors to its `_Evidence`."""
 
-    def __init__(self, vectorize: Step, branches: Sequence[Branch], weights: Doubles) -> None:
+    def __init__(self, vectorize: Step, branches: Sequence[Branch], weights: Float64Array) -> None:
         super().__init__(vectorize)
         self._branches, self._weights = branches, weights
 
@@ -95,7 +95,7 @@ class _Attribute(Chain):
         vectors = (encoded.vector for encoded in super().apply(values, numbers))
         return list(map(self._evidence, values, vectors))
 
-    def _evidence(self, sets: Sequence[Descriptors], vector: Singles) -> _Evidence:
+    def _evidence(self, sets: Sequence[Descriptors], vector: Float32Array) -> _Evidence:
         credits, placed, unplaced, remarks = self._weights * vector, [], 0.0, []
         for branch, found, span in zip(self._branches, sets, spans(self._branches), strict=True):
             if not len(found := as_descriptors(found, in_bands=True)):
@@ -161,7 +161,7 @@ def in_this_process(executor: Executor) -> Executor:
     return executor if executor.cluster is None else replace(executor, cluster=None, device=CPU)
 
 
-def region_of(overview: Doubles, box: Box, scale: float) -> Doubles:
+def region_of(overview: Float64Array, box: Box, scale: float) -> Float64Array:
     """A view of the part that a tile covers, which has at least one pixel."""
     limits = np.array(overview.shape[::-1])
     first = np.minimum(np.round(scale * np.array(box[:2])).astype(int), limits - 1)
@@ -181,18 +181,18 @@ def _code_of(
     return names.index(str(label))
 
 
-def _joined(placed: Sequence[Doubles]) -> Doubles:
+def _joined(placed: Sequence[Float64Array]) -> Float64Array:
     return np.vstack([np.empty((0, 3)), *placed])
 
 
-def _add_tile(totals: Doubles, box: Box, scale: float, found: _Evidence, share: float) -> None:
+def _add_tile(totals: Float64Array, box: Box, scale: float, found: _Evidence, share: float) -> None:
     """What has no place of its own covers the whole tile."""
     region, placed = region_of(totals, box, scale), _joined(found.placed)
     xy = (placed[:, :2] + 0.5) * region.shape[::-1] / (found.shape[1], found.shape[0]) - 0.5
     region += share * (_binned(xy, placed[:, 2], region.shape) + found.unplaced / region.size)
 
 
-def _binned(xy: Array, values: Doubles, shape: Sequence[int]) -> Doubles:
+def _binned(xy: Array, values: Float64Array, shape: Sequence[int]) -> Float64Array:
     height, width = shape[:2]
     x, y = np.clip(np.round(xy), 0, (width - 1, height - 1)).astype(np.int64).T
     sums = np.bincount(y * width + x, values, height * width)

@@ -20,7 +20,7 @@ from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.covariance import CovariancePooling
 from mahavec.exceptions import warn
 from mahavec.features.deep_features import DeepFeatures
-from mahavec.preprocessing.groups import sparing_folds
+from mahavec.preprocessing.groups import class_preserving_folds
 
 _CROSS_FOLDS = 3
 # Where a word's descriptors are longer or fewer than this, it learns them by heart.
@@ -57,7 +57,7 @@ def fit_members(
         images = np.delete(everything, held)
         if not cross_fit:
             return [Member(fitter.fit(images, advance) if refit else whole, images, held)]
-        thirds = sparing_folds(data.codes[images], data.groups[images], _CROSS_FOLDS, seed)
+        thirds = class_preserving_folds(data.codes[images], data.groups[images], _CROSS_FOLDS, seed)
         if not thirds:
             raise ValueError(_TOO_FEW)
         return [Member(fitter.fit(images[t], advance), np.delete(images, t), held) for t in thirds]

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-from mahavec.core.arrays import Array, Doubles
+from mahavec.core.arrays import Array, Float64Array
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array, one_column
 from mahavec.embedding.branches import Branch, is_pooled
 from mahavec.embedding.estimator import VectorEstimator, method_of
@@ -45,13 +45,13 @@ def check_classifier(settings: ClassifierSettings, labels: Array) -> list[Branch
         check_choice("cross_fit, unless True or False,", settings.cross_fit, ("auto",))
     _check_class_weight(settings.class_weight, labels)
     check_rate("false_alarms", settings.false_alarms, FALSE_ALARMS)
-    sought_class(settings, labels)
+    positive_class_of(settings, labels)
     if name_of_method(settings) == "auto" and settings.backbone is not None:
         pinned(DeepFeatures(settings.backbone))  # One that was asked for is not passed over.
     return check_embedding(settings, labels)
 
 
-def sought_class(settings: ClassifierSettings, labels: Array) -> tuple[int, float] | None:
+def positive_class_of(settings: ClassifierSettings, labels: Array) -> tuple[int, float] | None:
     """The code of the class that `min_recall` names, and its recall."""
     if (asked := settings.min_recall) is None:
         return None
@@ -107,7 +107,7 @@ def _check_class_weight(weights: Any, labels: Array) -> None:
         check_choice("class_weight, unless a dict or None,", weights, ("auto", "balanced"))
 
 
-def checked_weights(sample_weight: Any, labels: Array) -> Doubles:
+def checked_weights(sample_weight: Any, labels: Array) -> Float64Array:
     """A weight for each image, with some above 0 in every class."""
     if sample_weight is None:
         return np.ones(len(labels))

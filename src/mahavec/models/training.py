@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
-from mahavec.core.arrays import Doubles, Indices, Map, Singles
+from mahavec.core.arrays import Float32Array, Float64Array, Indices, Map
 from mahavec.embedding.branches import on_device, signature_length, vector_length, vectorize
 from mahavec.embedding.resolving import branches_of
 from mahavec.embedding.training_set import TrainingRows, TrainingSet
@@ -19,19 +19,19 @@ from mahavec.heads.calibration import Calibration, fit_temperature, held_out_fol
 from mahavec.heads.classes import ClassHead
 from mahavec.heads.decision import Decision, decide
 from mahavec.heads.linear import LinearSVM, mean_svm
-from mahavec.heads.novelty import Views
+from mahavec.heads.novelty import NoveltyFeatures
 from mahavec.heads.streaming_svm import blocks_of, fit_streaming
 from mahavec.heads.svm import fit_on_gram, gram_matrix
 from mahavec.models.fitted import FittedModel, TrainingRecord
 from mahavec.models.members import Member, fit_members
 from mahavec.models.memory_plan import MemoryPlan, check_disk_space, plan_memory
-from mahavec.models.remembering import Novelty, RememberedRows
+from mahavec.models.novelty_training import Novelty, RememberedRows
 from mahavec.models.settings import (
     ClassifierSettings,
     class_weight_of,
     cost_of,
     cross_fits,
-    sought_class,
+    positive_class_of,
 )
 from mahavec.runtime import memory
 from mahavec.runtime.executor import Executor
@@ -58,19 +58,19 @@ class _Place(NamedTuple):
     n_members: int
 
 
-class _Encoded(NamedTuple):
+class _TrainingVectors(NamedTuple):
     """What a member makes of the training rows."""
 
-    vectors: Singles
-    signatures: Singles  # Only the rows that the novelty detector remembers have one.
+    vectors: Float32Array
+    signatures: Float32Array  # Only the rows that the novelty detector remembers have one.
 
 
 class _Learned(NamedTuple):
     """A member's SVM, its scores of the held rows, and its part of the remembered rows' views."""
 
     svm: LinearSVM
-    scores: Doubles
-    views: Views
+    scores: Float64Array
+    views: NoveltyFeatures
 
 
 class Trainer:
@@ -87,14 +87,16 @@ class Trainer:
     def train(self) -> tuple[FittedModel[ClassHead], list[Fold]]:
         """The final model, and the folds that calibrated it."""
         settings, rows, data = self._settings, self._rows, self._data
-        sought = sought_class(settings, data.labels)
+        positive_class = positive_class_of(settings, data.labels)
         held: list[Indices] = []
-        if settings.calibrate or sought:
-            held = held_out_folds(data.codes, data.groups, self._seed, every=sought is not None)
+        if settings.calibrate or positive_class:
+            held = held_out_folds(
+                data.codes, data.groups, self._seed, every=positive_class is not None
+            )
         with self._executor.threads() as thread_map:
             check_disk_space(rows)
             # A recall is promised, so nothing may have seen the images that it is set on.
-            cross_fit, may_share = cross_fits(settings, rows.branches), sought is None
+            cross_fit, may_share = cross_fits(settings, rows.branches), positive_class is None
             members = fit_members(rows, held, cross_fit, may_share, self._seed)
             if settings.calibrate and len(members.by_model) == 1:
                 warn(f"the confidences are not calibrated: {members.obstacle}")
@@ -111,7 +113,7 @@ class Trainer:
         )
         return replace(final.model, branches=members.whole).with_head(
             calibration=self._calibration(folds) if settings.calibrate else Calibration(),
-            decision=sought and self._decision(folds, *sought),
+            decision=positive_class and self._decision(folds, *positive_class),
         ), folds
 
     def _fit_svms(
@@ -132,9 +134,9 @@ class Trainer:
                         advance(len(self._rows) * _SVM_SHARE)
 
     def _svms_on(
-        self, encoded: _Encoded, places: list[_Place], plan: MemoryPlan, run: Map
+        self, encoded: _TrainingVectors, places: list[_Place], plan: MemoryPlan, run: Map
     ) -> Iterator[_Learned]:
-        vectors, views = encoded.vectors, self._remembered.folded(*encoded, *places[0][1:])
+        vectors, views = encoded.vectors, self._remembered.count_sketch(*encoded, *places[0][1:])
         if plan.streaming:
             solve = partial(fit_streaming, vectors, run=run, seed=self._seed)
         else:
@@ -143,11 +145,13 @@ class Trainer:
             svm = self._fit_svm(member, solve)
             yield _Learned(svm, _scores(svm, vectors, self._data.rows_of(member.held), run), views)
 
-    def _encode(self, members: list[Member], plan: MemoryPlan, advance: Advance) -> list[_Encoded]:
+    def _encode(
+        self, members: list[Member], plan: MemoryPlan, advance: Advance
+    ) -> list[_TrainingVectors]:
         n_rows, device = len(self._rows), self._executor.device
         places = {row: place for place, row in enumerate(self._remembered.rows.tolist())}
         encoded = [
-            _Encoded(
+            _TrainingVectors(
                 memory.zeros((n_rows, vector_length(member.branches)), plan.vectors_on_disk),
                 memory.zeros(
                     (len(places), signature_length(member.branches)), plan.vectors_on_disk
@@ -165,7 +169,9 @@ class Trainer:
             advance(len(members))
         return encoded
 
-    def _fit_svm(self, member: Member, solve: Callable[..., tuple[Singles, Doubles]]) -> LinearSVM:
+    def _fit_svm(
+        self, member: Member, solve: Callable[..., tuple[Float32Array, Float64Array]]
+    ) -> LinearSVM:
         data, cost = self._data, cost_of(self._settings)
         owners = data.owners[rows := data.rows_of(member.training)]
         by_class = compute_sample_weight(class_weight_of(self._settings), data.labels[owners])
@@ -224,6 +230,6 @@ class Trainer:
             )
 
 
-def _scores(svm: LinearSVM, vectors: Singles, rows: Indices, run: Map) -> Doubles:
+def _scores(svm: LinearSVM, vectors: Float32Array, rows: Indices, run: Map) -> Float64Array:
     found = run(lambda block: svm.scores(vectors[rows[block]]), blocks_of(vectors, rows))
     return np.vstack([svm.scores(vectors[:0]), *found])

@@ -15,9 +15,9 @@ from mahavec.heads.classes import ClassHead
 from mahavec.heads.decision import Decision
 from mahavec.heads.departure import DepartureHead
 from mahavec.heads.linear import LinearSVM, positive_classes
-from mahavec.heads.novelty import MOST_ROWS, VIEW_LENGTH, KnownClasses, NoveltyDetector
+from mahavec.heads.novelty import MOST_ROWS, SKETCH_LENGTH, ClassNovelty, KnownClasses
 from mahavec.heads.ridge import Ridge
-from mahavec.heads.thresholds import HeldOut, HeldOutGroups, check_rate
+from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, check_rate
 from mahavec.persistence.nearest_signature import NearestSignature
 from mahavec.persistence.packing import Tensors, pack
 
@@ -66,13 +66,13 @@ def _build_classes(description: Description, tensors: Tensors, branches: list[Br
     return ClassHead(svm, novelty, classes, counts, calibration, decision)
 
 
-def _describe_held_out(held_out: HeldOut, name: str, tensors: Tensors) -> str:
+def _describe_held_out(held_out: ConformalScores, name: str, tensors: Tensors) -> str:
     tensors[name] = np.column_stack(held_out)
     return name
 
 
-def _build_held_out(name: str, tensors: Tensors) -> HeldOut:
-    held_out = HeldOut(*tensors[name].T)
+def _build_held_out(name: str, tensors: Tensors) -> ConformalScores:
+    held_out = ConformalScores(*tensors[name].T)
     descending = np.isfinite(tensors[name]).all() and (np.diff(held_out.scores) <= 0).all()
     if (
         not descending
@@ -97,15 +97,13 @@ def _describe_novelty(novelty: Any, tensors: Tensors) -> Description:
     }
 
 
-def _build_novelty(
-    description: Description, tensors: Tensors
-) -> NoveltyDetector | NearestSignature:
+def _build_novelty(description: Description, tensors: Tensors) -> ClassNovelty | NearestSignature:
     if "unusual_below" in description:
         return NearestSignature(tensors["profiles"], float(description["unusual_below"]))
     ridge = Ridge(tensors["novelty.coef"], tensors["novelty.intercept"])
     # In format 2, a group has the threshold of an image.
     levels = {"groups": description["novelty"]["images"]} | description["novelty"]
-    return NoveltyDetector(
+    return ClassNovelty(
         KnownClasses(ridge, tensors["novelty.signatures"], tensors["novelty.classes"]),
         tensors["novelty.standard"],
         *(_build_held_out(levels[key], tensors) for key in ("images", "tiles", "groups")),
@@ -113,7 +111,7 @@ def _build_novelty(
 
 
 def _check_novelty(
-    novelty: NoveltyDetector | NearestSignature, vector_length: int, signature_length: int
+    novelty: ClassNovelty | NearestSignature, vector_length: int, signature_length: int
 ) -> None:
     if isinstance(novelty, NearestSignature):
         arrays: list[Array] = [novelty.signatures]
@@ -122,7 +120,7 @@ def _check_novelty(
         known = novelty.known
         (n_rows,), n_classes = known.codes.shape, len(known.ridge.intercept) or 1
         arrays = [*known.ridge, known.signatures, novelty.standard]
-        widths = [min(length, VIEW_LENGTH) for length in (vector_length, signature_length)]
+        widths = [min(length, SKETCH_LENGTH) for length in (vector_length, signature_length)]
         shapes = [(n_classes, widths[0]), (n_classes,), (n_rows or 1, widths[1]), (2, 2)]
         check_number("a deviation", novelty.standard[1].min(), positive=True)
         check_number("the remembered rows", n_rows, most=MOST_ROWS)
@@ -167,10 +165,10 @@ def _build_departure(
         check_number("a usual departure", each, positive=True)
     images = _build_held_out(description["good"], tensors)
     if "good_groups" not in description:  # In format 2, a group has the threshold of an image.
-        return DepartureHead(usual, images, HeldOutGroups(images, math.inf))
+        return DepartureHead(usual, images, GroupConformalScores(images, math.inf))
     check_number("group_size", size := description["group_size"], positive=True)
     highest = _build_held_out(description["good_groups"], tensors)
-    return DepartureHead(usual, images, HeldOutGroups(highest, size))
+    return DepartureHead(usual, images, GroupConformalScores(highest, size))
 
 
 # For each estimator that has a head: the functions that describe it, and that build it again.

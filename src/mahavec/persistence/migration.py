@@ -5,7 +5,7 @@ from typing import Any
 from mahavec.io.raster import FORMAT_1, FORMAT_2
 from mahavec.io.units import is_of_a_printer
 from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.preprocessing.terms import Terms
+from mahavec.preprocessing.training_conditions import TrainingConditions
 
 
 def preprocessor_of(description: dict[str, Any], framing: dict[str, Any]) -> Preprocessor:
@@ -16,12 +16,12 @@ def preprocessor_of(description: dict[str, Any], framing: dict[str, Any]) -> Pre
     return Preprocessor(**framing, terms=_terms_of(description))
 
 
-def _terms_of(description: dict[str, Any]) -> Terms:
+def _terms_of(description: dict[str, Any]) -> TrainingConditions:
     """Format 1 has no areas, and format 2 no channels' names."""
     size, areas = description["pixel_size"], description.get("areas")
     if size and description["format_version"] <= FORMAT_2 and is_of_a_printer(size):
         size = None
-    return Terms(
+    return TrainingConditions(
         pixel_size=size,
         areas=None if areas is None else (areas[0], areas[1]),
         usual_area=description.get("usual_area"),

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.heads.novelty import Thresholds
 from mahavec.heads.thresholds import FALSE_ALARMS
 
 
 class NearestSignature(NamedTuple):
-    signatures: Singles
+    signatures: Float32Array
     least_product: float
 
-    def score(self, vector: Singles, signature: Singles) -> float:
+    def score(self, vector: Float32Array, signature: Float32Array) -> float:
         return 1 - float((signature @ self.signatures.T).max())
 
     def thresholds(self, rate: float) -> Thresholds:

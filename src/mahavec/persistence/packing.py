@@ -15,7 +15,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.core.codebook import Codebook, Shortlist, from_arrays, to_arrays
-from mahavec.embedding.estimator import OF_THE_MACHINE
+from mahavec.embedding.estimator import MACHINE_PARAMS
 from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.encoders.covariance import CovariancePooling
 from mahavec.encoders.encoder import Encoder
@@ -34,7 +34,7 @@ from mahavec.runtime.limits import MODEL_BYTES
 _EXTRACTORS = (DeepFeatures, DenseSIFT, LocalColor, LocalPatch)
 _ENCODERS = (BagOfWords, CovariancePooling, FisherVector, LLC, SuperVector, VLAD)
 BUILT_IN = {kind.__name__: kind for kind in (*_EXTRACTORS, *_ENCODERS)}
-_NOT_SAVED = (*OF_THE_MACHINE, "batch_size")
+_NOT_SAVED = (*MACHINE_PARAMS, "batch_size")
 Tensors = dict[str, Array]
 
 

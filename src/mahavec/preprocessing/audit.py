@@ -19,7 +19,7 @@ from mahavec.io.pixels import name_of
 from mahavec.preprocessing import inspection
 from mahavec.preprocessing.groups import groups_per_class, merge_copies
 from mahavec.preprocessing.inspection import ImageInfo
-from mahavec.preprocessing.near_copies import Pictures, exact_pictures, find_pictures
+from mahavec.preprocessing.near_copies import DuplicateGroups, exact_pictures, find_pictures
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, some_of
@@ -43,7 +43,7 @@ class Audit:
     preprocessor: Preprocessor
     infos: list[ImageInfo]
     remarks: list[str]
-    pictures: Pictures
+    pictures: DuplicateGroups
 
     def subset(self, rows: Indices) -> "Audit":
         if np.array_equal(rows, np.arange(len(self.data))):  # A copy would only take memory.

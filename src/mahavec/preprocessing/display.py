@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.io.pixels import ImageLike, shrink
 from mahavec.preprocessing.preprocessor import Preprocessor
 
@@ -18,7 +18,7 @@ _CHANNEL_COLOURS = np.array(
 _STRETCH = (0.1, 99.9)  # A few hot pixels must not leave all the rest dark.
 
 
-def displayable(pixels: Singles) -> Singles:
+def displayable(pixels: Float32Array) -> Float32Array:
     """RGB in [0, 1]. A dim image, such as 12 bits in a 16-bit file, is stretched to be seen."""
     if pixels.ndim == 2:
         rgb = np.dstack([pixels] * 3)
@@ -30,7 +30,7 @@ def displayable(pixels: Singles) -> Singles:
     return np.clip(rgb, 0, 1)
 
 
-def _composite(pixels: Singles) -> Singles:
+def _composite(pixels: Float32Array) -> Float32Array:
     """Each channel in a colour of its own. Where they overlap, the brightest shows."""
     rgb = np.zeros((*pixels.shape[:2], 3), np.float32)
     for channel in range(pixels.shape[2]):
@@ -39,9 +39,9 @@ def _composite(pixels: Singles) -> Singles:
     return rgb
 
 
-def for_the_eye(
+def display_rgb(
     image: ImageLike, reading: Preprocessor, side: int, channel: int | None = None
-) -> Singles:
+) -> Float32Array:
     """The image, or one of its file's channels. All but 8-bit pictures get their own contrast."""
     reading = reading if channel is None else replace(reading, channels=[channel])
     source = reading.open(image)

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import ndimage
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.io.levels import white_in_any_unit
 from mahavec.io.raster import Box, ImageSource
 
@@ -37,8 +37,8 @@ class Survey(NamedTuple):
 
     foreground: Array
     unscanned: Array  # Pure black or white, where the specimen lies on another ground.
-    level: Singles  # The mean of each channel, with white at 1.
-    contrast: Singles  # Its deviation.
+    level: Float32Array  # The mean of each channel, with white at 1.
+    contrast: Float32Array  # Its deviation.
 
 
 def found_in(scan: ImageSource, channels: Sequence[int] | None) -> tuple[Array, tuple[int, ...]]:
@@ -62,7 +62,7 @@ def sharpened(cells: Array, overview: ImageSource, channels: Sequence[int] | Non
     on_outline = cells & ~ndimage.minimum_filter(cells, 3)
     nearest = ndimage.distance_transform_edt(cells, return_distances=False, return_indices=True)
 
-    def pixels(row: int, column: int) -> Singles:
+    def pixels(row: int, column: int) -> Float32Array:
         left, top = CELL * column, CELL * row
         box = Box(left, top, min(CELL, width - left), min(CELL, height - top))
         return np.atleast_3d(overview.read_region(box).pixels(channels=channels))
@@ -107,7 +107,7 @@ def survey(source: ImageSource, channels: Sequence[int] | None) -> Survey:
     return Survey(found, unscanned, level, contrast)
 
 
-def _unscanned(structured: Array, level: Singles, contrast: Singles) -> Array:
+def _unscanned(structured: Array, level: Float32Array, contrast: Float32Array) -> Array:
     """Pure black or white that lies beyond the ground. If the specimen lies on it, it is none."""
     is_pure = (level == 0).all(axis=2) | (level == 1).all(axis=2)
     void = np.asarray(is_pure & (contrast == 0).all(axis=2))
@@ -120,7 +120,11 @@ def _unscanned(structured: Array, level: Singles, contrast: Singles) -> Array:
 
 
 def _ground(
-    even: Array, structured: Array, level: Singles, least_step: Singles, most_drift: Singles
+    even: Array,
+    structured: Array,
+    level: Float32Array,
+    least_step: Float32Array,
+    most_drift: Float32Array,
 ) -> Array:
     """The even cells, less pale or smooth parts of the specimen.
 
@@ -142,7 +146,7 @@ def _ground(
     return np.asarray(bare & (np.abs(level - shade) <= most_drift).all(axis=2))
 
 
-def _steps(even: Array, level: Singles, least_step: Singles) -> Array:
+def _steps(even: Array, level: Float32Array, least_step: Float32Array) -> Array:
     """Where the level bends among even cells. A slope has no second difference, however steep."""
     known = np.where(even[..., None], level, np.nan)
     padded = np.pad(known, ((2, 2), (2, 2), (0, 0)), constant_values=np.nan)
@@ -151,7 +155,7 @@ def _steps(even: Array, level: Singles, least_step: Singles) -> Array:
     return np.asarray((bends > least_step).any(axis=2))
 
 
-def _barest(areas: Array, structured: Array, grey: Singles) -> Array:
+def _barest(areas: Array, structured: Array, grey: Float32Array) -> Array:
     """Of the large areas on the largest one's side of the specimen's shade, the farthest."""
     sizes = np.bincount(areas.ravel())[1:]
     chosen = int(sizes.argmax())
@@ -172,17 +176,17 @@ def _beside(cells: Array, reach: int = 1) -> Array:
     return np.asarray(ndimage.maximum_filter(cells, 2 * reach + 1))
 
 
-def _measure(pixels: Singles) -> Singles:
+def _measure(pixels: Float32Array) -> Float32Array:
     """Each cell's mean, its deviation, and the deviation of its bins: 3 × rows × columns × C."""
     pixels = np.atleast_3d(pixels)
     padding = [(0, -side % CELL) for side in pixels.shape[:2]]
     pixels = np.pad(pixels, [*padding, (0, 0)], "symmetric")
 
-    def means(values: Singles, side: int) -> Singles:
+    def means(values: Float32Array, side: int) -> Float32Array:
         rows = reduce(np.add, (values[offset::side] for offset in range(side)))
         return np.asarray(reduce(np.add, (rows[:, n::side] for n in range(side))) / side**2)
 
-    def about_level(values: Singles, side: int) -> Singles:
+    def about_level(values: Float32Array, side: int) -> Float32Array:
         return np.sqrt(means((values - level.repeat(side, 0).repeat(side, 1)) ** 2, side))
 
     bins = means(pixels, _BIN)

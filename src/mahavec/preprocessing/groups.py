@@ -42,7 +42,9 @@ def grouped_folds(codes: Indices, groups: Indices, n_folds: int, seed: int) -> l
         return [test for _, test in StratifiedGroupKFold(n_folds).split(codes, codes, shuffled)]
 
 
-def sparing_folds(codes: Indices, groups: Indices, n_folds: int, seed: int) -> list[Indices]:
+def class_preserving_folds(
+    codes: Indices, groups: Indices, n_folds: int, seed: int
+) -> list[Indices]:
     """Up to `n_folds` folds, each of which leaves every class something to train on."""
     n_folds = min(n_folds, int(np.bincount(codes).max()), len(np.unique(groups)))
     folds = []

@@ -13,7 +13,7 @@ from mahavec.io.levels import Level, learn_whites
 from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
-from mahavec.preprocessing import terms
+from mahavec.preprocessing import training_conditions
 from mahavec.preprocessing.masks import masks_among
 from mahavec.preprocessing.opener import Opener
 from mahavec.preprocessing.preprocessor import Contrast, Preprocessor
@@ -85,7 +85,7 @@ class _Inspection:
             contrast=self.preprocessor.contrast_of(source),
             remarks=self.preprocessor.remarks_on_file(source) + on_mask,
             sketch=sketch_of(source, self.preprocessor.channels) if self.sketching else None,
-            channel_names=terms.channel_names_of(source),
+            channel_names=training_conditions.channel_names_of(source),
             is_rgb=source.rgb,
         )
 
@@ -108,13 +108,17 @@ def inspect_for_training(
     """Also bring the images to one scale and one order of channels. That may take two readings."""
     infos = inspect_images(images, preprocessor, executor, sketching)
     names = [info.channel_names for info in infos if preprocessor.match_channels]
-    learned = terms.Terms(channel_names=terms.usual_channels(names))
+    learned = training_conditions.TrainingConditions(
+        channel_names=training_conditions.usual_channels(names)
+    )
     is_mixed = len(set(filter(None, names))) > 1
     scaled = [(info, info.pixel_size) for info in infos if info.pixel_size and info.boxes]
-    if preprocessor.pixel_size != 0 and terms.are_mixed(sizes := [size for _, size in scaled]):
-        scale = preprocessor.pixel_size or terms.common_pixel_size(sizes)
+    if preprocessor.pixel_size != 0 and training_conditions.are_mixed(
+        sizes := [size for _, size in scaled]
+    ):
+        scale = preprocessor.pixel_size or training_conditions.common_pixel_size(sizes)
         areas = [math.prod(zoomed(info.boxes[0], scale / size)) for info, size in scaled]
-        field = None if preprocessor.tile else terms.common_field(sizes, areas)
+        field = None if preprocessor.tile else training_conditions.common_field(sizes, areas)
         learned = replace(learned, pixel_size=scale, areas=field)
         is_mixed |= bool(field) or not preprocessor.pixel_size
     preprocessor = replace(preprocessor, terms=learned)

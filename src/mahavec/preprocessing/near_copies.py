@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.datasets.grouping import components
 from mahavec.preprocessing.sketches import (
     HASH_BYTES,
@@ -39,7 +39,7 @@ _NEIGHBOURS = 24
 _LEAF, _TREES, _FREQUENCIES = 1024, 6, 24
 
 
-class Pictures(NamedTuple):
+class DuplicateGroups(NamedTuple):
     """Which picture each image shows."""
 
     numbers: Indices  # Copies, exact or near, have the same.
@@ -47,22 +47,22 @@ class Pictures(NamedTuple):
     distinctive: Array  # Whether a hash alone can tell its copies from other images.
     of_one_scene: Array  # Whether it correlates with the middle of the set as a copy would.
 
-    def subset(self, rows: Indices) -> "Pictures":
-        return Pictures(*(each[rows] for each in self))
+    def subset(self, rows: Indices) -> "DuplicateGroups":
+        return DuplicateGroups(*(each[rows] for each in self))
 
     def to_remember(self, rows: Indices) -> Array:
         """The hashes by which a model recognises copies of these images."""
         return self.hashes[rows[self.distinctive[rows]], :1].reshape(-1, HASH_BYTES)
 
 
-def exact_pictures(fingerprints: Sequence[str]) -> Pictures:
+def exact_pictures(fingerprints: Sequence[str]) -> DuplicateGroups:
     numbers, n = np.unique(fingerprints, return_inverse=True)[1], len(fingerprints)
-    return Pictures(numbers, np.empty((n, 0, HASH_BYTES), np.uint8), *np.zeros((2, n), bool))
+    return DuplicateGroups(numbers, np.empty((n, 0, HASH_BYTES), np.uint8), *np.zeros((2, n), bool))
 
 
 def find_pictures(
     fingerprints: Sequence[str], sketches: Sequence[Array], executor: Executor
-) -> Pictures:
+) -> DuplicateGroups:
     _, firsts, exact = np.unique(fingerprints, return_index=True, return_inverse=True)
     sketches = [sketches[first] for first in firsts]
     pairs, look_alikes = list[tuple[int, int]](), list[Indices]()
@@ -79,7 +79,9 @@ def find_pictures(
         sketch.any() and np.count_nonzero(numbers[alike] != number) <= _FEW
         for sketch, alike, number in zip(sketches, look_alikes, numbers, strict=True)
     ]
-    return Pictures(numbers, hashes, np.array(distinctive), _of_one_scene(sketches)).subset(exact)
+    return DuplicateGroups(numbers, hashes, np.array(distinctive), _of_one_scene(sketches)).subset(
+        exact
+    )
 
 
 def _of_one_scene(sketches: Sequence[Array]) -> Array:
@@ -109,7 +111,7 @@ def _judge(sketch: Array, others: Sequence[Array], n_images: int) -> tuple[list[
     return [n for n in found if _agree(own, aligned[n], in_a_rig)], look_alikes.tolist()
 
 
-def _agree(first: Singles, second: Singles, in_a_rig: bool) -> bool:
+def _agree(first: Float32Array, second: Float32Array, in_a_rig: bool) -> bool:
     both = SIDE * np.reshape([first, second], (2, SIDE, SIDE))
     if np.mean(np.equal(*cosine_signs(both))) < _SAME_SIGNS:
         return False
@@ -122,7 +124,7 @@ def _agree(first: Singles, second: Singles, in_a_rig: bool) -> bool:
     return _disagreeing(both) <= _MOST_DISAGREEING
 
 
-def _partial_correlations(own: Singles, others: Singles, crowd: Indices) -> Array:
+def _partial_correlations(own: Float32Array, others: Float32Array, crowd: Indices) -> Array:
     """With each of the others, once what the `crowd` among them explains is taken from both."""
     rows = np.vstack([others, own]).astype(np.float64)
     products = rows @ rows.T
@@ -145,7 +147,7 @@ def _is_shifted(both: Array) -> bool:
     return bool(np.linalg.norm(slopes @ unit_rows(both[0] - both[1])) > _SHIFTED)
 
 
-def _keys(sketches: Sequence[Array]) -> Singles:
+def _keys(sketches: Sequence[Array]) -> Float32Array:
     """Vectors that no pose changes: mirrors flip the signs of cosines, and turns swap the axes."""
     upper = np.triu_indices(_FREQUENCIES)
     keys = np.empty((len(sketches), len(upper[0])), np.float32)
@@ -156,7 +158,7 @@ def _keys(sketches: Sequence[Array]) -> Singles:
     return keys
 
 
-def _neighbours(keys: Singles) -> Indices:
+def _neighbours(keys: Float32Array) -> Indices:
     """The rows nearest to each row, as far as the trees find them. −1 fills any gaps."""
     found = np.full((len(keys), _NEIGHBOURS), -1)
     likeness = np.full(found.shape, -np.inf, np.float32)
@@ -176,7 +178,7 @@ def _neighbours(keys: Singles) -> Indices:
     return found
 
 
-def _leaves(rows: Indices, keys: Singles, rng: np.random.Generator) -> Iterator[Indices]:
+def _leaves(rows: Indices, keys: Float32Array, rng: np.random.Generator) -> Iterator[Indices]:
     if len(rows) <= _LEAF:
         yield rows
         return

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.core.checks import check_count, check_flag, check_number, is_count
 from mahavec.io.interpretation import AUTOMATIC, check_read_as
 from mahavec.io.levels import (
@@ -42,8 +42,8 @@ from mahavec.preprocessing.remarks import (
     MISREAD_FILES,
     MISREAD_MASKS,
 )
-from mahavec.preprocessing.terms import Terms
 from mahavec.preprocessing.tiling import USUAL_TILE, grid, within
+from mahavec.preprocessing.training_conditions import TrainingConditions
 from mahavec.preprocessing.zoom import (
     MOST_ZOOM,
     NO_PIXEL_SIZE,
@@ -95,7 +95,7 @@ class Preprocessor:
     read_as: str = AUTOMATIC
     match_channels: bool = True
     whites: Mapping[str, float] = field(default_factory=dict)
-    terms: Terms = field(default_factory=Terms)
+    terms: TrainingConditions = field(default_factory=TrainingConditions)
     trained_in_format: int | None = None
     trained_on_crops: bool = False
     scales_to_one_size: bool = False
@@ -296,7 +296,7 @@ class Preprocessor:
         misread = [MISREAD_MASKS] if self._was_misread(file) else []
         return mask, spanned, (*file.remarks, *misread)
 
-    def converter(self, source: ImageSource) -> Callable[[Raster], Singles]:
+    def converter(self, source: ImageSource) -> Callable[[Raster], Float32Array]:
         """Turns any region of `source` into pixels, by the levels of the whole."""
         if self.stretch is None:
             white = white_of(level, self.whites) if (level := level_of(source)) else source.white
@@ -306,11 +306,11 @@ class Preprocessor:
         low, span = percentile_range(source, self.channels, self.stretch)
         return lambda region: np.clip((region.pixels(channels=self.channels) - low) / span, 0, 1)
 
-    def tile_reader(self, source: ImageSource) -> Callable[[ImageSource], Singles]:
+    def tile_reader(self, source: ImageSource) -> Callable[[ImageSource], Float32Array]:
         """Turns a crop of `source` into the pixels that the model sees."""
         of_the_whole = None if self.trained_on_crops else self.converter(source)
 
-        def read(crop: ImageSource) -> Singles:
+        def read(crop: ImageSource) -> Float32Array:
             shape = shrunk_shape(self.sides_of(crop.box, crop.pixel_size), self.max_side)
             # Binning is what a camera with larger pixels would give, and what a pyramid holds.
             binning = (zoom := self.zoom(crop.pixel_size)) > 1 and zoom == round(zoom)
@@ -318,7 +318,7 @@ class Preprocessor:
 
         return read
 
-    def some_pixels(self, image: ImageLike, box: Box | None = None) -> Singles:
+    def some_pixels(self, image: ImageLike, box: Box | None = None) -> Float32Array:
         """What the model sees of one tile, by default the middle one; or of the whole image."""
         source = self.open(image)
         if box is None:
@@ -326,7 +326,7 @@ class Preprocessor:
             box = boxes[len(boxes) // 2]
         return self.tile_reader(source)(source.crop(box))
 
-    def overview(self, image: ImageLike) -> tuple[Singles, float]:
+    def overview(self, image: ImageLike) -> tuple[Float32Array, float]:
         """The whole image as a model sees it, or a scan reduced; and its relative size."""
         source = self.open(image)
         if self.tile is None and len(self.boxes(image, source)) == 1:
@@ -355,7 +355,7 @@ class EachAlone(Preprocessor):
     def remarks(self, source: ImageSource) -> tuple[str, ...]:
         return ()  # `load_pixels` has warned of them.
 
-    def converter(self, source: ImageSource) -> Callable[[Raster], Singles]:
+    def converter(self, source: ImageSource) -> Callable[[Raster], Float32Array]:
         return lambda region: region.values
 
 

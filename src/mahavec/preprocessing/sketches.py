@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy import fft, ndimage
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.io.pixels import resize, to_grey
 from mahavec.io.raster import ImageSource
 
@@ -43,7 +43,7 @@ def poses(sketches: Array) -> Array:
     return np.stack([each[..., ::y, ::x] for each in sides for y in (1, -1) for x in (1, -1)])
 
 
-def unit_rows(sketches: Array) -> Singles:
+def unit_rows(sketches: Array) -> Float32Array:
     """Each as a vector of length 1, so that products are correlations. A blank one stays 0."""
     rows = sketches.reshape(*sketches.shape[:-2], -1).astype(np.float32)
     lengths = np.sqrt(np.einsum("...i,...i->...", rows, rows))[..., None]
@@ -75,7 +75,7 @@ def resembles(hashes: Array, remembered: Array) -> bool:
 
 
 @cache
-def _planes() -> Singles:
+def _planes() -> Float32Array:
     """The signs come from a digest, which no library's next version can change."""
     digest = hashlib.shake_128(b"mahavec").digest(_COSINES**2 * HASH_BYTES)
     bits = np.unpackbits(np.frombuffer(digest, np.uint8)).reshape(-1, 8 * HASH_BYTES)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Map, Singles
+from mahavec.core.arrays import Float32Array, Map
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
 from mahavec.preprocessing.opener import Opener
@@ -149,7 +149,7 @@ class TileStream:
 
 
 def _read(
-    tile: Tile, crop: ImageSource, read: Callable[[ImageSource], Singles]
+    tile: Tile, crop: ImageSource, read: Callable[[ImageSource], Float32Array]
 ) -> Iterator[Result]:
     try:
         yield Result(tile, read(crop))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.evaluation.records import Tested
+from mahavec.evaluation.records import MethodPredictions
 from mahavec.evaluation.suspects import suspects_of
 from mahavec.preprocessing.audit import Audit
 from mahavec.report.pictures import thumbnail_uris
@@ -15,7 +15,9 @@ _SUSPECTS, _SETS, _OF_A_SET = 200, 48, 4
 _SIDE = 128
 
 
-def suspect_cards(tested: Tested, classes: list[str], executor: Executor) -> list[dict[str, Any]]:
+def suspect_cards(
+    tested: MethodPredictions, classes: list[str], executor: Executor
+) -> list[dict[str, Any]]:
     """Each beside the image that was most surely recognised as the likelier class."""
     audit, suspects = tested.audit, suspects_of(tested, classes)[:_SUSPECTS]
     right = np.flatnonzero(tested.right)

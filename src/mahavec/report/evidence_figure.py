@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.embedding.estimator import executor_of
 from mahavec.models.explanation import in_this_process
 from mahavec.models.fitted import fitted_of
@@ -67,7 +67,7 @@ def _answer_in_words(model: Any, image: Path) -> str:
 
 
 def _write_pair(
-    pixels: Singles,
+    pixels: Float32Array,
     title: str,
     overlay: Array,
     caption: str,

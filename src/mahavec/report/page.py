@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.evaluation import detector_summary, examples, statistics, summary
+from mahavec.evaluation import statistics
 from mahavec.evaluation.learning_curve import trend
-from mahavec.evaluation.methods_paragraph import methods_paragraph
-from mahavec.evaluation.model_in_words import layers_in_words
 from mahavec.evaluation.operating_points import curve_of
-from mahavec.evaluation.records import Record, Tested
+from mahavec.evaluation.records import EvaluationRecord, MethodPredictions
 from mahavec.evaluation.results import Evaluation, MethodResult, best_method, record_of, versions
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.dense_sift import DenseSIFT
@@ -18,7 +16,10 @@ from mahavec.features.extractor import Extractor
 from mahavec.features.local_color import LocalColor
 from mahavec.features.local_patch import LocalPatch
 from mahavec.preprocessing.display import displayable
+from mahavec.report import detector_summary, examples, summary
 from mahavec.report.doubts import copy_cards, suspect_cards
+from mahavec.report.methods_paragraph import methods_paragraph
+from mahavec.report.model_in_words import layers_in_words
 from mahavec.report.pictures import (
     data_uri,
     departure_overlay,
@@ -93,7 +94,7 @@ def _learning_chart(evaluation: Evaluation) -> str | None:
 
 
 def _of_a_classifier(
-    record: Record, tested: Tested, result: MethodResult, executor: Executor
+    record: EvaluationRecord, tested: MethodPredictions, result: MethodResult, executor: Executor
 ) -> dict[str, Any]:
     return {
         "bins": statistics.calibration_bins(tested.confidences, tested.right),
@@ -105,7 +106,9 @@ def _of_a_classifier(
     }
 
 
-def _of_a_detector(record: Record, tested: Tested, executor: Executor) -> dict[str, Any]:
+def _of_a_detector(
+    record: EvaluationRecord, tested: MethodPredictions, executor: Executor
+) -> dict[str, Any]:
     def cards(defective: bool, right: str, wrong: str) -> list[dict[str, Any]]:
         return [
             {
@@ -162,11 +165,11 @@ def _source(extractor: Extractor) -> str:
     return _SOURCES.get(type(extractor), type(extractor).__name__)
 
 
-def _first_model(tested: Tested) -> Any:
+def _first_model(tested: MethodPredictions) -> Any:
     fetch = tested.outcomes[0].model
     return fetch() if fetch else None
 
 
-def _settings(tested: Tested, model: Any) -> list[str]:
+def _settings(tested: MethodPredictions, model: Any) -> list[str]:
     """The classifier as it was asked for, then the branches that it came to."""
     return [text.one_line(tested.classifier), *map(str, model.branches_ if model else [])]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.extractor import Extractor
 from mahavec.io.pixels import ImageLike, shrink, to_grey
@@ -39,7 +39,7 @@ def departure_overlay(found: AnomalyMap) -> Array:
     return _tinted(found.pixels, np.array(FOR), strength)
 
 
-def _tinted(pixels: Singles, colours: Array, strength: Array) -> Array:
+def _tinted(pixels: Float32Array, colours: Array, strength: Array) -> Array:
     grey = 0.25 + 0.7 * to_grey(displayable(pixels))[..., None]
     return np.asarray(grey * (1 - _OPACITY * strength) + colours * _OPACITY * strength)
 
@@ -72,7 +72,7 @@ def thumbnail_uris(
         return list(executor.tracked(drawn, "Drawing images", len(images))) if images else []
 
 
-def patch_uri(rgb: Singles, box: Box, extractor: Extractor) -> str:
+def patch_uri(rgb: Float32Array, box: Box, extractor: Extractor) -> str:
     patch = rgb[box.top : box.top + box.height, box.left : box.left + box.width]
     if isinstance(extractor, DenseSIFT):  # It sees neither colour nor contrast.
         grey = to_grey(patch)

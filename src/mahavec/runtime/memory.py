@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.core.checks import is_count
 from mahavec.exceptions import warn
 from mahavec.runtime.cache import default_folder
@@ -89,7 +89,7 @@ def check_scratch(needed: int) -> None:
     check_space(scratch_folder(), needed, purpose, remedy, _KEPT_FREE)
 
 
-def zeros(shape: tuple[int, int], on_disk: bool) -> Singles:
+def zeros(shape: tuple[int, int], on_disk: bool) -> Float32Array:
     """On disk, it is a mapped file without a name, so that not even a kill leaves it behind."""
     size = 4 * math.prod(shape)
     if not on_disk or not size:

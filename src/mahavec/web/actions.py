@@ -6,18 +6,18 @@ from pydantic import BaseModel, Field
 
 from mahavec.datasets import provenance
 from mahavec.labelling.labels import Labels
-from mahavec.labelling.standing import Standing
+from mahavec.labelling.state import LabellingState
 from mahavec.runtime.text import counted
 from mahavec.web.views import Name
 
 
-def _row(now: Standing, key: str) -> int:
+def _row(now: LabellingState, key: str) -> int:
     if key not in now.listing.rows:
         raise ValueError("an image is no longer in the folder. Reload the page.")
     return now.listing.rows[key]
 
 
-class Verdict(BaseModel):
+class LabelChange(BaseModel):
     id: str
     label: str
     suggested: str | None = None  # The page showed this beside the image.
@@ -26,9 +26,9 @@ class Verdict(BaseModel):
 class Label(BaseModel):
     do: Literal["label"]
     view: Name
-    images: list[Verdict]
+    images: list[LabelChange]
 
-    def apply(self, now: Standing) -> tuple[Labels, str]:
+    def apply(self, now: LabellingState) -> tuple[Labels, str]:
         made = {}
         for verdict in self.images:
             now.labels.check_class(verdict.label)
@@ -36,7 +36,7 @@ class Label(BaseModel):
             made[now.listing.names[row]] = (verdict.label, self._how(now, row, verdict))
         return now.labels.with_labels(made), f"labelling {counted(len(made), 'image')}"
 
-    def _how(self, now: Standing, row: int, verdict: Verdict) -> str:
+    def _how(self, now: LabellingState, row: int, verdict: LabelChange) -> str:
         if verdict.label == (entry := now.entries[row]).label:
             return provenance.CONFIRMED if self.view == "doubts" else entry.how
         if verdict.label == verdict.suggested:
@@ -50,7 +50,7 @@ class Unlabel(BaseModel):
     do: Literal["skip", "clear"]
     images: list[str]
 
-    def apply(self, now: Standing) -> tuple[Labels, str]:
+    def apply(self, now: LabellingState) -> tuple[Labels, str]:
         names = [now.listing.names[_row(now, key)] for key in self.images]
         if self.do == "skip":
             return now.labels.with_skipped(names), f"skipping {counted(len(names), 'image')}"
@@ -62,7 +62,7 @@ class EditClass(BaseModel):
     name: str
     to: str = ""
 
-    def apply(self, now: Standing) -> tuple[Labels, str]:
+    def apply(self, now: LabellingState) -> tuple[Labels, str]:
         labels, name = now.labels, self.name
         match self.do:
             case "add":

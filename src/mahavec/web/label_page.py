@@ -11,7 +11,7 @@ from fastapi.responses import FileResponse, Response
 
 from mahavec.io.naming import files_of
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, OutdatedError, Session
-from mahavec.preprocessing.display import for_the_eye, picture_bytes
+from mahavec.preprocessing.display import display_rgb, picture_bytes
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
 from mahavec.runtime.resuming import stamp
 from mahavec.web import views
@@ -43,7 +43,7 @@ def label_app(session: Session, host: str, token: str, reword: Callable[[str], s
             return Json(views.summary(session, reword))
 
     @app.get("/api/views/{name}")
-    def view(name: views.Name, choice: Annotated[views.Choice, Query()]) -> Json:
+    def view(name: views.Name, choice: Annotated[views.ImageSelection, Query()]) -> Json:
         return Json(views.VIEWS[name](session.standing, choice) | {"page": views.PAGE})
 
     @app.get("/api/problems")
@@ -118,7 +118,7 @@ def _add_pictures(app: FastAPI, session: Session, reword: Callable[[str], str]) 
     decoders = CapacityLimiter(_DECODED_AT_ONCE)
 
     def draw(file: Path, size: str, channel: int | None) -> bytes:
-        rgb = for_the_eye(file, session.reading, _SIDES[size], channel)
+        rgb = display_rgb(file, session.reading, _SIDES[size], channel)
         return picture_bytes(rgb, _SIDES[size], "jpeg", _QUALITIES[size])
 
     @lru_cache(_KEPT_THUMBNAILS)

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from mahavec.core.arrays import Indices
+from mahavec.labelling.active_learning import UNLABELLED, is_still_exploring
 from mahavec.labelling.listing import key_of
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, Session
-from mahavec.labelling.standing import Standing
-from mahavec.labelling.teaching import UNLABELLED, is_still_exploring
+from mahavec.labelling.state import LabellingState
 from mahavec.runtime.text import printable
 
 BATCH, PAGE = 12, 60
@@ -19,7 +19,7 @@ Json = dict[str, Any]
 Name = Literal["teach", "review", "sample", "doubts", "copies", "all", "similar"]
 
 
-class Choice(BaseModel):
+class ImageSelection(BaseModel):
     """Which part of a screen is wanted."""
 
     label: str | None = None
@@ -29,7 +29,7 @@ class Choice(BaseModel):
     start: int = Field(0, ge=0)
 
 
-def card(now: Standing, row: int, **more: Any) -> Json:
+def card(now: LabellingState, row: int, **more: Any) -> Json:
     entry = now.entries[row]
     return {
         "id": now.listing.keys[row],
@@ -46,12 +46,12 @@ def _section(cards: Iterable[Json], total: int | None = None, **more: Any) -> Js
     return {"cards": listed, "total": len(listed) if total is None else total, **more}
 
 
-def _page(now: Standing, rows: Indices, choice: Choice) -> Json:
+def _page(now: LabellingState, rows: Indices, choice: ImageSelection) -> Json:
     some = rows[choice.start : choice.start + PAGE]
     return {"sections": [_section(card(now, row) for row in some)], "total": len(rows)}
 
 
-def _teach(now: Standing, _: Choice) -> Json:
+def _teach(now: LabellingState, _: ImageSelection) -> Json:
     """No guess is shown: for these images it is as good as a toss, and would only mislead."""
     stage = "hard"
     if not len(now.judged):
@@ -62,7 +62,7 @@ def _teach(now: Standing, _: Choice) -> Json:
     return {"sections": [_section(cards)], "stage": stage}
 
 
-def _review(now: Standing, choice: Choice) -> Json:
+def _review(now: LabellingState, choice: ImageSelection) -> Json:
     if (opinions := now.opinions) is None:
         return {"sections": []}
     order = np.argsort(opinions.margins * (1 if choice.least_sure else -1), kind="stable")
@@ -77,14 +77,14 @@ def _review(now: Standing, choice: Choice) -> Json:
     return {"sections": sections, "total": 0 if choice.label is None else total}
 
 
-def _sample(now: Standing, choice: Choice) -> Json:
+def _sample(now: LabellingState, choice: ImageSelection) -> Json:
     order = now.sample.order
     if len(waiting := order[now.unanswered[order]]):
         return {"sections": [_section(card(now, row) for row in waiting[:BATCH])]}
     return {"sections": []}
 
 
-def _doubts(now: Standing, choice: Choice) -> Json:
+def _doubts(now: LabellingState, choice: ImageSelection) -> Json:
     if (opinions := now.opinions) is None:
         return {"sections": []}
     some, guesses = now.doubtful[choice.start : choice.start + PAGE], opinions.guesses
@@ -92,7 +92,7 @@ def _doubts(now: Standing, choice: Choice) -> Json:
     return {"sections": [_section(cards)], "total": len(now.doubtful)}
 
 
-def _copies(now: Standing, choice: Choice) -> Json:
+def _copies(now: LabellingState, choice: ImageSelection) -> Json:
     sections = [
         _section((card(now, row) for row in rows[:PAGE]), len(rows), disagree=now.disagree(rows))
         for rows in now.copies[choice.start : choice.start + PAGE]
@@ -100,14 +100,14 @@ def _copies(now: Standing, choice: Choice) -> Json:
     return {"sections": sections, "total": len(now.copies)}
 
 
-def _all(now: Standing, choice: Choice) -> Json:
+def _all(now: LabellingState, choice: ImageSelection) -> Json:
     wanted = {None: now.sound, "unlabelled": now.unanswered, "skipped": now.skipped}[choice.only]
     if choice.label is not None:
         wanted = np.array([entry.label == choice.label for entry in now.entries], bool)
     return _page(now, np.flatnonzero(wanted), choice)
 
 
-def _similar(now: Standing, choice: Choice) -> Json:
+def _similar(now: LabellingState, choice: ImageSelection) -> Json:
     """The sample stays out of it, since its neighbours' labels would be a suggestion."""
     if not len(place := np.flatnonzero(now.judged == now.listing.rows.get(choice.like or "", -1))):
         return {"sections": []}
@@ -116,7 +116,7 @@ def _similar(now: Standing, choice: Choice) -> Json:
     return _page(now, now.judged[np.argsort(-likeness, kind="stable")], choice)
 
 
-VIEWS: dict[Name, Callable[[Standing, Choice], Json]] = {
+VIEWS: dict[Name, Callable[[LabellingState, ImageSelection], Json]] = {
     "teach": _teach,
     "review": _review,
     "sample": _sample,
@@ -127,7 +127,7 @@ VIEWS: dict[Name, Callable[[Standing, Choice], Json]] = {
 }
 
 
-def problems(now: Standing) -> list[Json]:
+def problems(now: LabellingState) -> list[Json]:
     found = sorted({**now.listing.left_out, **now.study.problems}.items())
     return [{"id": key_of(name), "name": printable(name), "text": text} for name, text in found]
 
@@ -152,8 +152,8 @@ def summary(session: Session, reword: Callable[[str], str]) -> Json:
         "doubts": len(now.doubtful),
         "copies": len(now.copies),
         "broken": len(now.listing.left_out) + len(now.study.problems),
-        "teachers": len(now.teachers),
-        "can_train": len(np.unique(now.codes[now.teachers])) > 1,
+        "teachers": len(now.train_indices),
+        "can_train": len(np.unique(now.codes[now.train_indices])) > 1,
         "sample": {
             "size": len(order),
             "waiting": int(now.unanswered[order].sum()),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.core.jit import kernel
 from mahavec.core.simd import operations as simd
 
@@ -25,7 +25,9 @@ def band_of(matrices: Array) -> Indices:
 
 
 @kernel
-def multiply_banded(left: Singles, matrix: Singles, band: Indices, out: Singles) -> None:
+def multiply_banded(
+    left: Float32Array, matrix: Float32Array, band: Indices, out: Float32Array
+) -> None:
     depth, width, last = left.shape[1], matrix.shape[1], len(left) - 1
     for t in range(0, len(left), 4):  # Four rows at once hide the latency of the sums.
         u, v, w = min(t + 1, last), min(t + 2, last), min(t + 3, last)

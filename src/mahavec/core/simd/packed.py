@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.core.jit import kernel
 from mahavec.core.simd import operations as simd
 from mahavec.core.simd.products import COLUMNS, ROWS, panel_product
@@ -27,8 +27,8 @@ class PackedMatrix(NamedTuple):
 
     values: NDArray[np.int16]  # (P, depth/2, 16, 2)
     spans: Indices  # (P, 2): outside these pairs of its depth, a panel is all zeros.
-    scales: Singles  # (16·P), as are the next two
-    biases: Singles
+    scales: Float32Array  # (16·P), as are the next two
+    biases: Float32Array
     ids: Indices  # Which row of the matrix a column is.
     bounds: Indices  # Section b has the panels bounds[b] to bounds[b + 1].
     error: float  # Added to every sum: 0 for an estimate, or enough for an upper bound.
@@ -38,12 +38,12 @@ class Rounded(NamedTuple):
     """Rows in 16 bits. A product with row t is multiplied by scales[t], and gains offsets[t]."""
 
     values: NDArray[np.int16]
-    scales: Singles
-    offsets: Singles
+    scales: Float32Array
+    offsets: Float32Array
 
 
 def pack(
-    matrix: Doubles, biases: Doubles, sections: Sequence[Indices], upper: bool
+    matrix: Float64Array, biases: Float64Array, sections: Sequence[Indices], upper: bool
 ) -> PackedMatrix:
     """Each section lists rows of `matrix`. With `upper`, products will never be too low."""
     depth = matrix.shape[1] + matrix.shape[1] % 2
@@ -82,7 +82,7 @@ def empty_rounded(n_rows: int, packed: PackedMatrix) -> Rounded:
 
 
 @kernel
-def round_rows(y: Singles, units: Singles, squares: bool, out: Rounded) -> Singles:
+def round_rows(y: Float32Array, units: Float32Array, squares: bool, out: Rounded) -> Float32Array:
     """Row t of `out` becomes u = y[t]·units, or [u, u²]. Returns each ‖u‖².
 
     That is NaN or infinity where a row could not be rounded.
@@ -121,7 +121,9 @@ def round_rows(y: Singles, units: Singles, squares: bool, out: Rounded) -> Singl
 
 
 @kernel
-def multiply(left: Rounded, rows: Indices, packed: PackedMatrix, section: int, out: Singles) -> int:
+def multiply(
+    left: Rounded, rows: Indices, packed: PackedMatrix, section: int, out: Float32Array
+) -> int:
     """Row i of `out` becomes left[rows[i]] times a section, plus its biases. Returns the width.
 
     `out` must have room for whole panels, and for a multiple of `ROWS` rows.

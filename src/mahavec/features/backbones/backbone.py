@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Singles
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.exceptions import warn
 from mahavec.runtime.text import some_of
 
@@ -41,7 +41,9 @@ class Backbone(ABC):
     on_device = False
 
     @abstractmethod
-    def run(self, batch: Singles, needed: Set[str], optional: Set[str]) -> dict[str, Singles]:
+    def run(
+        self, batch: Float32Array, needed: Set[str], optional: Set[str]
+    ) -> dict[str, Float32Array]:
         """Layers as B × rows × columns × C, for normalised B × H × W × C pixels.
 
         An `optional` layer is left out if it does not take this size. The maps are tensors if
@@ -51,13 +53,13 @@ class Backbone(ABC):
     def has_fingerprint(self, fingerprint: str) -> bool:
         return fingerprint == self.fingerprint
 
-    def layer_normed(self, values: Singles) -> Singles:
+    def layer_normed(self, values: Float32Array) -> Float32Array:
         """Apply the final layer norm, or if there is none of this width, only standardise."""
         norm = self.final_norm
         gains, biases, epsilon = (
             norm if norm and len(norm.gains) == values.shape[-1] else LayerNorm()
         )
-        normed: Singles = values - values.mean(axis=-1, keepdims=True)
+        normed: Float32Array = values - values.mean(axis=-1, keepdims=True)
         normed /= ((normed * normed).mean(axis=-1, keepdims=True) + epsilon) ** 0.5
         normed *= gains
         normed += biases

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.features.backbones.backbone import FINAL
 from mahavec.features.backbones.onnx_graph import MICROSOFT, Graph
 
@@ -22,7 +22,9 @@ def block_names(config: Mapping[str, Any]) -> list[str]:
     return [f"encoder.layer.{index}" for index in range(config["num_hidden_layers"])]
 
 
-def build_graph(weights: Mapping[str, Singles], config: Mapping[str, Any], int8: bool) -> Graph:
+def build_graph(
+    weights: Mapping[str, Float32Array], config: Mapping[str, Any], int8: bool
+) -> Graph:
     """Its outputs are each block's tokens and the final ones, as 1 × tokens × width."""
     graph = Graph(["patches", "positions"], [*block_names(config), FINAL])
     layers = _Layers(graph, weights, config, int8)
@@ -38,7 +40,11 @@ class _Layers:
     """Each method adds nodes to the graph, and returns the name of their result."""
 
     def __init__(
-        self, graph: Graph, weights: Mapping[str, Singles], config: Mapping[str, Any], int8: bool
+        self,
+        graph: Graph,
+        weights: Mapping[str, Float32Array],
+        config: Mapping[str, Any],
+        int8: bool,
     ) -> None:
         self._add, self._weights, self._config, self._int8 = graph.add, weights, config, int8
 
@@ -98,17 +104,17 @@ class _Layers:
             "LayerNormalization", tokens, *self._layer(name), epsilon=epsilon, output=output
         )
 
-    def _layer(self, name: str, scale: str | None = None) -> tuple[Singles, Singles]:
+    def _layer(self, name: str, scale: str | None = None) -> tuple[Float32Array, Float32Array]:
         weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
         if scale is None:
             return weight, bias
         gains = self._weights[f"{scale}.lambda1"]
         return gains[:, None] * weight, gains * bias
 
-    def _exact_linear(self, values: str, weight: Singles, bias: Singles) -> str:
+    def _exact_linear(self, values: str, weight: Float32Array, bias: Float32Array) -> str:
         return self._add("Add", self._add("MatMul", values, weight.T), bias)
 
-    def _linear(self, values: str, weight: Singles, bias: Singles) -> str:
+    def _linear(self, values: str, weight: Float32Array, bias: Float32Array) -> str:
         if not self._int8:
             return self._exact_linear(values, weight, bias)
         steps = np.maximum(np.abs(weight).max(axis=1), np.float32(1e-30)) / _LARGEST_WEIGHT

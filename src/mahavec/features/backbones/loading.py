@@ -11,7 +11,7 @@ from typing import Any
 from mahavec.features.backbones.backbone import Backbone, Layer
 from mahavec.features.backbones.official import (
     check_digest,
-    folder_at_hand,
+    downloaded_folder,
     official_folder,
     official_of,
 )
@@ -37,9 +37,9 @@ def _has_onnx_graph(model: Any) -> bool:
     return is_plain_dinov2(folder)
 
 
-def is_at_hand(model: str) -> bool:
+def is_downloaded(model: str) -> bool:
     """Whether an official network's weights are on this machine."""
-    return (official := official_of(model)) is not None and folder_at_hand(official) is not None
+    return (official := official_of(model)) is not None and downloaded_folder(official) is not None
 
 
 def runs_on_onnx(model: Any, device: Any, layers: Sequence[Layer]) -> bool:

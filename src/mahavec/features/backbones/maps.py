@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from mahavec._source import source_digest
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.exceptions import collected_warnings, warn
 from mahavec.features.backbones.backbone import POOLED, Backbone
 from mahavec.io.pixels import resize
@@ -24,11 +24,11 @@ from mahavec.runtime.limits import PIXELS
 # Attention grows with the square of the area, so larger images pass in windows.
 _LONGEST_WINDOW = 1120
 _WINDOW_STEP = 32  # The stride of most CNNs' last map.
-Maps = dict[str, Singles]
+Maps = dict[str, Float32Array]
 
 
 class Input(NamedTuple):
-    pixels: Singles  # Sized, but not yet normalised.
+    pixels: Float32Array  # Sized, but not yet normalised.
     extent: tuple[int, int]  # The height and width that it covers in the image.
 
 
@@ -37,7 +37,7 @@ class Mapped(NamedTuple):
     extent: tuple[int, int]
 
 
-def sized(pixels: Singles, factor: float | None, patch: int) -> Input:
+def sized(pixels: Float32Array, factor: float | None, patch: int) -> Input:
     """Whole patches: by rounding if the image is scaled anyway, and otherwise by a cut."""
     shape = pixels.shape[:2]
     if factor is not None:
@@ -72,7 +72,7 @@ class Mapper:
         code = source_digest("features/backbones/*.py")
         self._key = cache_key(code, backbone.key, np.array(normalization, float).tolist())
 
-    def maps(self, images: Sequence[Singles]) -> list[Mapped]:
+    def maps(self, images: Sequence[Float32Array]) -> list[Mapped]:
         inputs = list(map(self._sized, images))
         by_image = [self._views(each.pixels) for each in inputs]
         found = iter(self._cached([view for views in by_image for view in views]))
@@ -81,19 +81,19 @@ class Mapper:
             for views, each in zip(by_image, inputs, strict=True)
         ]
 
-    def _views(self, pixels: Singles) -> list[Singles]:
+    def _views(self, pixels: Float32Array) -> list[Float32Array]:
         """The image itself if the network takes it, and otherwise each channel alone, as grey."""
         found, wanted = np.atleast_3d(pixels).shape[2], len(self._mean)
         if found in (1, wanted) or (found, wanted) == (2, 3):
             return [pixels]
         return list(np.moveaxis(pixels, 2, 0))
 
-    def _sized(self, pixels: Singles) -> Input:
+    def _sized(self, pixels: Float32Array) -> Input:
         size, area = self._size, pixels.shape[0] * pixels.shape[1]
         factor = self._scale * (size / math.sqrt(area) if size else 1)
         return sized(pixels, None if factor == 1 and not size else factor, self._backbone.patch)
 
-    def _cached(self, images: Sequence[Singles]) -> list[Maps]:
+    def _cached(self, images: Sequence[Float32Array]) -> list[Maps]:
         if self._backbone.on_device:  # The network is quicker than the way to the disk and back.
             return self._compute(images)
         keys = [self._key_of(pixels) for pixels in images]
@@ -112,7 +112,7 @@ class Mapper:
                 self._cache.write(cache_key(keys[index], name), "features", entry)
         return found
 
-    def _key_of(self, pixels: Singles) -> str:
+    def _key_of(self, pixels: Float32Array) -> str:
         digest = hashlib.sha256(f"{self._key}{pixels.shape}".encode())
         digest.update(np.ascontiguousarray(pixels).data)
         return digest.hexdigest()
@@ -125,7 +125,7 @@ class Mapper:
             warn(*json.loads(next(iter(whole.values()))["warnings"].tobytes()))
         return {name: arrays["map"] for name, arrays in whole.items()}
 
-    def _compute(self, images: Sequence[Singles]) -> list[Maps]:
+    def _compute(self, images: Sequence[Float32Array]) -> list[Maps]:
         step = math.lcm(self._backbone.patch, _WINDOW_STEP)
         layouts = [[_spans(side, step) for side in pixels.shape[:2]] for pixels in images]
         windows = [
@@ -137,7 +137,7 @@ class Mapper:
         parts = iter(self._run(windows))
         return [_joined([[next(parts) for _ in across] for _ in down]) for down, across in layouts]
 
-    def _run(self, windows: Sequence[Singles]) -> list[Maps]:
+    def _run(self, windows: Sequence[Float32Array]) -> list[Maps]:
         alike, found = defaultdict(list), dict[int, Maps]()
         for index, window in enumerate(windows):
             alike[window.shape[:2]].append(index)
@@ -159,7 +159,7 @@ class Mapper:
                 found |= some
         return [found[index] for index in range(len(windows))]
 
-    def _normalised(self, pixels: Singles) -> Singles:
+    def _normalised(self, pixels: Float32Array) -> Float32Array:
         pixels = np.atleast_3d(pixels)
         if pixels.shape[2] == 2 and len(self._mean) == 3:  # They are shown as red and green.
             pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])

@@ -76,7 +76,7 @@ def official_of(model: str) -> Official | None:
     return None if Path(model).is_dir() else OFFICIAL.get(model.removeprefix(f"{_OWNER}/"))
 
 
-def folder_at_hand(official: Official) -> Path | None:
+def downloaded_folder(official: Official) -> Path | None:
     """In Hugging Face's cache. transformers may have left the same files at another revision."""
     for revision in (official.revision, "main"):
         found = [
@@ -89,7 +89,7 @@ def folder_at_hand(official: Official) -> Path | None:
 
 
 def official_folder(official: Official) -> Path:
-    return folder_at_hand(official) or _download(official)
+    return downloaded_folder(official) or _download(official)
 
 
 def check_digest(official: Official, folder: Path) -> None:

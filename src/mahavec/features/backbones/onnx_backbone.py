@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from mahavec.core.arrays import Doubles, Singles
+from mahavec.core.arrays import Float32Array, Float64Array
 from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, LayerNorm, fingerprint_of
 from mahavec.features.backbones.dinov2_graph import block_names, build_graph
 from mahavec.features.backbones.onnx_graph import runtime, session_of
@@ -39,13 +39,15 @@ class OnnxBackbone(Backbone):
         del weights
         self._session = session_of(graph)
 
-    def run(self, batch: Singles, needed: Set[str], optional: Set[str]) -> dict[str, Singles]:
+    def run(
+        self, batch: Float32Array, needed: Set[str], optional: Set[str]
+    ) -> dict[str, Float32Array]:
         # One image at a time: in 8 bits, the steps of the integers depend on all that passes.
         wanted = needed | optional
         found = [self._maps(pixels, wanted) for pixels in batch]
         return {name: np.stack([maps[name] for maps in found]) for name in wanted}
 
-    def _maps(self, pixels: Singles, wanted: Set[str]) -> dict[str, Singles]:
+    def _maps(self, pixels: Float32Array, wanted: Set[str]) -> dict[str, Float32Array]:
         patch, names = self.patch, sorted(wanted - {POOLED} | {FINAL})
         rows, columns = (side // patch for side in pixels.shape[:2])
         patches = pixels.reshape(rows, patch, columns, -1).swapaxes(1, 2)
@@ -57,7 +59,7 @@ class OnnxBackbone(Backbone):
         maps = {k: v[0, -rows * columns :].reshape(rows, columns, -1) for k, v in tokens.items()}
         return maps | {POOLED: tokens[FINAL][:, :1]}
 
-    def _resized_positions(self, rows: int, columns: int) -> Singles:
+    def _resized_positions(self, rows: int, columns: int) -> Float32Array:
         smooth = self._config["model_type"] == "dinov2_with_registers"
         down, across = (_bicubic(len(self._learned), n, smooth) for n in (rows, columns))
         # In float64, so that the order of a processor's sums does not reach the result.
@@ -65,7 +67,7 @@ class OnnxBackbone(Backbone):
         return np.asarray(resized.reshape(1, rows * columns, -1), np.float32)
 
 
-def _bicubic(old: int, new: int, antialias: bool) -> Doubles:
+def _bicubic(old: int, new: int, antialias: bool) -> Float64Array:
     """The new × old matrix of torch's bicubic interpolation, which the networks were trained with.
 
     That is Keys's kernel, with a = −0.75 and the edges repeated. Anti-aliasing takes a = −0.5,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mahavec.core.arrays import Singles
+from mahavec.core.arrays import Float32Array
 from mahavec.exceptions import warn
 from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, LayerNorm
 from mahavec.features.backbones.torch_identity import structure_fingerprint, weights_fingerprint
@@ -67,14 +67,16 @@ class TorchBackbone(Backbone):
     def _fingerprint_in_halves(self) -> str:
         return weights_fingerprint(self.network.module, joined=False)
 
-    def run(self, batch: Singles, needed: Set[str], optional: Set[str]) -> dict[str, Singles]:
+    def run(
+        self, batch: Float32Array, needed: Set[str], optional: Set[str]
+    ) -> dict[str, Float32Array]:
         pixels, wanted = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous(), needed | optional
         with self._lock:  # A hook does nothing in a pass that does not want its layer.
             for name in wanted - self._hooked - {FINAL, POOLED}:
                 self._modules[name].register_forward_hook(partial(self._capture, name))
                 self._hooked.add(name)
         side = self.network.side
-        maps: dict[str, Singles] = {}
+        maps: dict[str, Float32Array] = {}
         if not self.network.one_size or pixels.shape[2:] == (side, side):
             maps, error = self._forward(pixels, wanted)
             if error is None or needed <= maps.keys():
@@ -91,7 +93,7 @@ class TorchBackbone(Backbone):
 
     def _forward(
         self, pixels: Tensor, wanted: Set[str]
-    ) -> tuple[dict[str, Singles], Exception | None]:
+    ) -> tuple[dict[str, Float32Array], Exception | None]:
         """The wanted layers as far as the network got, and what stopped it."""
         found: dict[str, Any] = {}
         self._local.found, self._local.wanted, failure = found, wanted, None

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec.embedding.estimator import state_of
-from mahavec.evaluation import references
-from mahavec.evaluation.model_in_words import Cite, model_in_words
-from mahavec.evaluation.records import Record, Tested
-from mahavec.evaluation.references import Reference
+from mahavec.evaluation.records import EvaluationRecord, MethodPredictions
 from mahavec.evaluation.results import versions
 from mahavec.features.backbones.loading import runs_on_onnx
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.network_passes import listed_layers
+from mahavec.report import references
+from mahavec.report.model_in_words import Cite, model_in_words
+from mahavec.report.references import Reference
 from mahavec.runtime.text import counted, joined, one_line
 
 
@@ -23,7 +23,7 @@ class Paragraph(NamedTuple):
     references: list[str]
 
 
-def methods_paragraph(record: Record, models: Mapping[str, Any]) -> Paragraph:
+def methods_paragraph(record: EvaluationRecord, models: Mapping[str, Any]) -> Paragraph:
     """`models` has each method's model of the first split, or None if it is another library's."""
     cited = set[Reference]()
 
@@ -44,7 +44,7 @@ def methods_paragraph(record: Record, models: Mapping[str, Any]) -> Paragraph:
     return Paragraph(text, sorted(map(str, cited)))
 
 
-def _data(record: Record) -> Iterator[str]:
+def _data(record: EvaluationRecord) -> Iterator[str]:
     audit = record.audit
     counts = Counter(audit.labels).values()
     each = f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
@@ -69,7 +69,7 @@ def _data(record: Record) -> Iterator[str]:
 
 
 def _method(
-    name: str, tested: Tested, model: Any, is_one_of_several: bool, cite: Cite
+    name: str, tested: MethodPredictions, model: Any, is_one_of_several: bool, cite: Cite
 ) -> list[str]:
     if model is None:
         return [f"The method “{name}” was the classifier {one_line(tested.classifier)}."]
@@ -87,7 +87,7 @@ def _method(
     return [*opening, *model_in_words(model, cite)]
 
 
-def _testing(record: Record, cite: Cite) -> Iterator[str]:
+def _testing(record: EvaluationRecord, cite: Cite) -> Iterator[str]:
     audit = record.audit
     has_groups = len(set(audit.groups)) < len(audit.groups)
     seed = "" if record.seed is None else f" (seed {record.seed})"
@@ -136,7 +136,7 @@ def _testing(record: Record, cite: Cite) -> Iterator[str]:
         yield "For the learning curve, each split was also trained on nested subsets of its groups."
 
 
-def _in_training(record: Record, how: str) -> Iterator[str]:
+def _in_training(record: EvaluationRecord, how: str) -> Iterator[str]:
     share = np.mean([len(split.train) for split in record.splits]) / len(record.audit.labels)
     yield (
         "That model was trained on all the images. Its accuracy was estimated from "
@@ -155,7 +155,7 @@ def _in_training(record: Record, how: str) -> Iterator[str]:
         yield f"Those same test images chose the {joined(chosen)}, which flatters the result."
 
 
-def _software(record: Record, models: Mapping[str, Any], cite: Cite) -> str:
+def _software(record: EvaluationRecord, models: Mapping[str, Any], cite: Cite) -> str:
     found = versions()
     on_onnx = {
         runs_on_onnx(each.model, model.device or each.device, listed_layers(each))

@@ -14,8 +14,6 @@ from mahavec.encoders.llc import LLC
 from mahavec.encoders.pyramid import count_cells
 from mahavec.encoders.super_vector import SuperVector
 from mahavec.encoders.vlad import VLAD
-from mahavec.evaluation import references
-from mahavec.evaluation.references import Reference
 from mahavec.features.backbones.official import OFFICIAL
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.dense_sift import DenseSIFT
@@ -26,6 +24,8 @@ from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.settings import class_weight_of
 from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.report import references
+from mahavec.report.references import Reference
 from mahavec.runtime.text import counted, joined
 
 Cite = Callable[[Reference], str]  # It notes the work, and gives what stands in the text.

@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import gen_batches
 
-from mahavec.core.arrays import Doubles, Indices, Singles
+from mahavec.core.arrays import Float32Array, Float64Array, Indices
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.heads import novelty
 from mahavec.heads.aggregation import TYPICAL
-from mahavec.heads.novelty import NoveltyDetector, Views
-from mahavec.heads.thresholds import HeldOut
+from mahavec.heads.novelty import ClassNovelty, NoveltyFeatures
+from mahavec.heads.thresholds import ConformalScores
 
 _ROWS_AT_ONCE = 8  # Vectors may be long, and lie on disk.
 
 
 class Novelty(NamedTuple):
-    detector: NoveltyDetector
-    of_held_rows: Doubles  # It is NaN for a row that is not among the remembered.
+    detector: ClassNovelty
+    of_held_rows: Float64Array  # It is NaN for a row that is not among the remembered.
 
 
 class RememberedRows:
@@ -30,19 +30,25 @@ class RememberedRows:
         self._data, self.rows = data, novelty.rows_to_remember(data.codes[data.owners], seed)
         self._images = data.owners[self.rows]
 
-    def folded(self, vectors: Singles, signatures: Singles, member: int, n_members: int) -> Views:
+    def count_sketch(
+        self, vectors: Float32Array, signatures: Float32Array, member: int, n_members: int
+    ) -> NoveltyFeatures:
         """A member's part of the views, from all rows' vectors and these rows' signatures."""
 
-        def fold(values: Singles, rows: Indices) -> Singles:
-            width = min(n_members * values.shape[1], novelty.VIEW_LENGTH)
+        def fold(values: Float32Array, rows: Indices) -> Float32Array:
+            width = min(n_members * values.shape[1], novelty.SKETCH_LENGTH)
             out = np.empty((len(rows), width), np.float32)
             for block in gen_batches(len(rows), _ROWS_AT_ONCE):
-                out[block] = novelty.folded(values[rows[block]], member, n_members)
+                out[block] = novelty.count_sketch(values[rows[block]], member, n_members)
             return out
 
-        return Views(fold(vectors, self.rows), fold(signatures, np.arange(len(self.rows))))
+        return NoveltyFeatures(
+            fold(vectors, self.rows), fold(signatures, np.arange(len(self.rows)))
+        )
 
-    def learn(self, by_model: Sequence[Sequence[Views]], held: Sequence[Indices]) -> list[Novelty]:
+    def learn(
+        self, by_model: Sequence[Sequence[NoveltyFeatures]], held: Sequence[Indices]
+    ) -> list[Novelty]:
         """For the final model, and then for each fold with its held images.
 
         The threshold comes from the final model's rows, each with its group left out. But its
@@ -71,12 +77,12 @@ class RememberedRows:
         scores = novelty.standardised(signs, standard := novelty.standard_of(signs))
         scans, by_image = TYPICAL.novelty_by(scores, images)
         wholes, by_group = TYPICAL.novelty_by(by_image, data.groups[scans])
-        final = NoveltyDetector(
+        final = ClassNovelty(
             known,
             standard,
-            images=HeldOut.of(by_image, data.groups[scans]),
-            tiles=HeldOut.of(scores, groups),
-            groups=HeldOut.of(by_group, wholes),
+            images=ConformalScores.of(by_image, data.groups[scans]),
+            tiles=ConformalScores.of(scores, groups),
+            groups=ConformalScores.of(by_group, wholes),
         )
         by_row = np.full(len(data.owners), np.nan)
         by_row[self.rows] = scores
@@ -86,5 +92,5 @@ class RememberedRows:
         ]
 
 
-def _joined(members: Sequence[Views]) -> Views:
-    return Views.scaled(*(reduce(np.add, parts) for parts in zip(*members, strict=True)))
+def _joined(members: Sequence[NoveltyFeatures]) -> NoveltyFeatures:
+    return NoveltyFeatures.scaled(*(reduce(np.add, parts) for parts in zip(*members, strict=True)))

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Indices, Singles
+from mahavec.core.arrays import Float32Array, Indices
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.covariance import CovariancePooling
-from mahavec.evaluation.records import Tested
+from mahavec.evaluation.records import MethodPredictions
 from mahavec.models.anomaly_map import AnomalyMap, map_of
+from mahavec.models.discriminative_words import DiscriminativeWord, discriminative_words
 from mahavec.models.explanation import Explanation, explain
-from mahavec.models.telling_words import TellingWord, telling_words
 from mahavec.runtime.executor import Executor
 
 # These bound the size of a report and the time that it takes, whatever the number of classes.
@@ -31,17 +31,19 @@ class Mistake(NamedTuple):
     predicted: str
     confidence: float
     unusual: bool
-    pixels: Singles
+    pixels: Float32Array
     explanation: Explanation | None  # None if the classifier cannot say where it looked.
 
 
 class ClassWords(NamedTuple):
     label: str
-    images: list[Singles]
-    words: list[TellingWord]
+    images: list[Float32Array]
+    words: list[DiscriminativeWord]
 
 
-def confident_mistakes(tested: Tested, classes: list[str], executor: Executor) -> Iterator[Mistake]:
+def confident_mistakes(
+    tested: MethodPredictions, classes: list[str], executor: Executor
+) -> Iterator[Mistake]:
     """The worst first, and one of each group, whose images would otherwise fill the page."""
     audit, wrong = tested.audit, np.flatnonzero(~tested.right)
     wrong = wrong[np.argsort(-tested.confidences[wrong], kind="stable")]
@@ -66,16 +68,19 @@ def confident_mistakes(tested: Tested, classes: list[str], executor: Executor) -
         )
 
 
-def _one_a_group(tested: Tested, rows: Indices) -> Indices:
+def _one_a_group(tested: MethodPredictions, rows: Indices) -> Indices:
     _, first_of_each = np.unique(tested.audit.groups[tested.images[rows]], return_index=True)
     return rows[np.sort(first_of_each)]
 
 
 def worst_cases(
-    tested: Tested, defective: bool, executor: Executor
+    tested: MethodPredictions, defective: bool, executor: Executor
 ) -> Iterator[tuple[int, AnomalyMap]]:
     """A detector's defective images with the lowest novelty, or its good ones with the highest."""
-    rows, model = np.flatnonzero((tested.truth == tested.sought) == defective), tested.classifier
+    rows, model = (
+        np.flatnonzero((tested.truth == tested.positive_class) == defective),
+        tested.classifier,
+    )
     novelty = np.asarray(tested.novelty)[rows]
     rows = _one_a_group(tested, rows[np.argsort(novelty if defective else -novelty, kind="stable")])
     rows, own = rows[: MISTAKES // 2], replace(executor_of(model), cache=executor.cache)
@@ -85,7 +90,7 @@ def worst_cases(
 
 
 def words_by_class(
-    tested: Tested, recall: dict[str, float | None], executor: Executor
+    tested: MethodPredictions, recall: dict[str, float | None], executor: Executor
 ) -> Iterator[ClassWords]:
     """Find the words of the best recognised classes, with the first split's model and images."""
     outcome, audit = tested.outcomes[0], tested.audit
@@ -104,5 +109,5 @@ def words_by_class(
         spread = members[:: max(1, len(members) // _IMAGES_A_CLASS)][:_IMAGES_A_CLASS]
         images = [model.preprocessor.some_pixels(audit.data.images[index]) for index in spread]
         yield ClassWords(
-            label, images, telling_words(model, images, codes[label], _WORDS, executor)
+            label, images, discriminative_words(model, images, codes[label], _WORDS, executor)
         )

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mahavec as mv
-from tests.models.make import (
+from tests.data.make import (
     FOLDER,
     answers,
     map_of_crops,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Doubles, Indices, Singles
+from mahavec.core.arrays import Float32Array, Float64Array, Indices
 from mahavec.embedding.branches import spans, vectorize
 from mahavec.encoders.codebook_encoder import CodebookEncoder, explain_words
 from mahavec.encoders.covariance import CovariancePooling
@@ -31,19 +31,19 @@ class Patch(NamedTuple):
     box: Box
 
 
-class TellingWord(NamedTuple):
+class DiscriminativeWord(NamedTuple):
     number: int | None  # None for a covariance.
     extractor: Extractor
     patches: list[Patch]  # The nearest in each image that has one, the nearest of all first.
 
 
-def telling_words(
+def discriminative_words(
     model: FittedModel[ClassHead],
-    images: Sequence[Singles],
+    images: Sequence[Float32Array],
     code: int,
     count: int,
     executor: Executor,
-) -> list[TellingWord]:
+) -> list[DiscriminativeWord]:
     """Up to `count` words that speak for the class `code` in these pixels."""
     branches = model.for_head.branches
     credits, patches = word_evidence(model, images, code, executor)
@@ -54,13 +54,15 @@ def telling_words(
     chosen = [word for turn in zip_longest(*by_branch) for word in turn if word][:count]
     has_words = [isinstance(branch.encoder, CodebookEncoder) for branch in branches]
     return [
-        TellingWord(k if has_words[n] else None, branches[n].extractor, sorted(patches[n, k]))
+        DiscriminativeWord(
+            k if has_words[n] else None, branches[n].extractor, sorted(patches[n, k])
+        )
         for n, k in chosen
     ]
 
 
 def word_evidence(
-    model: FittedModel[ClassHead], images: Sequence[Singles], code: int, executor: Executor
+    model: FittedModel[ClassHead], images: Sequence[Float32Array], code: int, executor: Executor
 ) -> tuple[dict[Word, float], dict[Word, list[Patch]]]:
     """What each word adds to the class's score in all the images, and its nearest patch in each."""
     branches, (weights, _) = model.for_head.branches, model.head.svm.of_class(code)
@@ -93,7 +95,7 @@ def word_evidence(
 
 
 def _nearest(
-    extractor: Extractor, found: Descriptors, words: Indices, squares: Doubles
+    extractor: Extractor, found: Descriptors, words: Indices, squares: Float64Array
 ) -> list[tuple[int, Box]]:
     """For each word that was chosen, the descriptor nearest to it, and that one's patch."""
     if found.xy is None or found.image_shape is None or not len(found):

@@ -6,7 +6,7 @@ import mahavec as mv
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.recipes import ENCODINGS
 from mahavec.encoders.codebook_encoder import explain_words
-from mahavec.models.telling_words import word_evidence
+from mahavec.models.discriminative_words import word_evidence
 from mahavec.runtime.executor import Executor
 from tests import oracle
 from tests.synthetic import quick, textures

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.embedding.estimator import executor_of
 from mahavec.heads.aggregation import TileScores
 from mahavec.io.pixels import ImageLike
@@ -21,22 +21,22 @@ from mahavec.runtime.cache import NoCache
 _OVER_CHANCE = 0.2  # A class that is no likelier than that above chance is a guess.
 
 
-class Judged(NamedTuple):
+class ScoredTiles(NamedTuple):
     is_sound: Array  # Whether each tile could be read.
-    rows: Doubles  # For each that could, the classes' scores and then the novelty.
+    rows: Float64Array  # For each that could, the classes' scores and then the novelty.
     errors: list[Exception]  # For each of the others.
 
 
-class Opinions(NamedTuple):
+class TileLabels(NamedTuple):
     """Each has an entry for each tile, or for each cell of a map."""
 
     labels: Array  # A detector's are empty.
-    confidences: Doubles
+    confidences: Float64Array
     unusual: Array
     guessed: Array
 
 
-class TileAnswers:
+class TileScorer:
     """The boxes are rows of left, top, width and height."""
 
     def __init__(self, model: Any, scan: ImageLike, source: ImageSource) -> None:
@@ -49,14 +49,14 @@ class TileAnswers:
         self._executor = replace(executor_of(model), cache=NoCache())
         self._image = source if self._executor.cluster is None else scan
 
-    def judge(self, boxes: Indices) -> Judged:
+    def score(self, boxes: Indices) -> ScoredTiles:
         wanted = [Box(*box) for box in boxes.tolist()]
         if new := [box for box in dict.fromkeys(wanted) if box not in self._known]:
             self._ask(new)
         values = [self._known[box] for box in wanted]
         is_sound = np.array([not isinstance(each, Exception) for each in values], bool)
         rows, errors = (list(compress(values, which)) for which in (is_sound, ~is_sound))
-        return Judged(is_sound, np.array(rows), errors)
+        return ScoredTiles(is_sound, np.array(rows), errors)
 
     def _ask(self, boxes: Sequence[Box]) -> None:
         embedding, executor = self.fitted.for_head, self._executor
@@ -71,12 +71,12 @@ class TileAnswers:
                     raise refusal(value, self._scan, 0)
                 self._known[tile.box] = value
 
-    def opinions(self, rows: Doubles) -> Opinions:
+    def label(self, rows: Float64Array) -> TileLabels:
         head, n_rows = self.fitted.head, len(rows)
         owners, no_boxes = np.zeros(n_rows, np.int64), np.zeros((n_rows, 4), np.int64)
         scores = TileScores(rows[:, :-1], rows[:, -1], owners, no_boxes, [""])
         found = head.assess(scores, self.model.false_alarms).tiles
         if not self.has_classes:
-            return Opinions(np.full(n_rows, ""), np.ones(n_rows), found.unusual, owners > 0)
+            return TileLabels(np.full(n_rows, ""), np.ones(n_rows), found.unusual, owners > 0)
         least = 1 / len(head.classes) + _OVER_CHANCE if head.is_calibrated else 0
-        return Opinions(found.labels, found.confidences, found.unusual, found.confidences < least)
+        return TileLabels(found.labels, found.confidences, found.unusual, found.confidences < least)

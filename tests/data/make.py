@@ -1,6 +1,6 @@
 """The images that the sample models are asked about, and the samples of the newest format.
 
-python -m tests.models.make writes those. Never run it for a format that has been released: its
+python -m tests.data.make writes those. Never run it for a format that has been released: its
 files and scores are the promise.
 """
 

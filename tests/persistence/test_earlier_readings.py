@@ -9,9 +9,9 @@ from PIL import Image
 
 import mahavec as mv
 from mahavec.exceptions import collected_warnings
+from tests.data.make import FOLDER, picture
 from tests.instruments import write_dicom, write_fei, write_nd2
 from tests.model_files import rewrite
-from tests.models.make import FOLDER, picture
 from tests.synthetic import quick, textures, write_image
 
 GREYS, LABELS = textures(4, shape=(40, 52))

@@ -28,7 +28,7 @@ OF_SUSPECTS = (
 )
 
 
-class Table(NamedTuple):
+class SummaryTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
 
@@ -104,7 +104,9 @@ def _recalls_reached(evaluation: Evaluation) -> Iterator[str]:
         for key, asked in tested.min_recall.items():
             if (interval := result.recall_intervals[label := str(key)]) is None:
                 continue
-            n_groups = len(set(tested.audit.groups[tested.images[tested.truth == tested.sought]]))
+            n_groups = len(
+                set(tested.audit.groups[tested.images[tested.truth == tested.positive_class]])
+            )
             verdict = _verdict_on_recall(asked, interval, n_groups)
             yield (
                 f"{name} was to find {100 * asked:g}% of {label}, and found "
@@ -135,7 +137,7 @@ def ranks_shown(evaluation: Evaluation) -> list[int]:
     return sorted(ranks) if len(evaluation.classes) > 2 else []
 
 
-def methods_table(evaluation: Evaluation) -> Table:
+def methods_table(evaluation: Evaluation) -> SummaryTable:
     ranks = ranks_shown(evaluation)
 
     def row(result: MethodResult) -> dict[str, str]:
@@ -155,12 +157,12 @@ def methods_table(evaluation: Evaluation) -> Table:
 
     rows = {name: row(result) for name, result in evaluation.methods.items()}
     columns = [c for c in next(iter(rows.values())) if any(r[c] != "–" for r in rows.values())]
-    return Table(
+    return SummaryTable(
         ["method", *columns], [[name, *map(r.__getitem__, columns)] for name, r in rows.items()]
     )
 
 
-def key_to(scores: Table, evaluation: Evaluation) -> list[str]:
+def key_to(scores: SummaryTable, evaluation: Evaluation) -> list[str]:
     """What the columns of `methods_table` mean, as far as it has them."""
     record = record_of(evaluation)
     sentences = [text for column, text in _COLUMNS.items() if column in scores.header]
@@ -171,7 +173,7 @@ def key_to(scores: Table, evaluation: Evaluation) -> list[str]:
     return sentences
 
 
-def comparisons_table(evaluation: Evaluation) -> Table:
+def comparisons_table(evaluation: Evaluation) -> SummaryTable:
     def row(pair: Comparison) -> list[str]:
         leader = pair.first if pair.difference > 0 else pair.second
         if pair.corrected_p is None:
@@ -191,10 +193,10 @@ def comparisons_table(evaluation: Evaluation) -> Table:
         ]
 
     header = ["pair", "difference", "p, paired t", "p, corrected", "verdict"]
-    return Table(header, list(map(row, evaluation.comparisons)))
+    return SummaryTable(header, list(map(row, evaluation.comparisons)))
 
 
-def classes_table(evaluation: Evaluation, result: MethodResult) -> Table:
+def classes_table(evaluation: Evaluation, result: MethodResult) -> SummaryTable:
     rows = [
         [
             label,
@@ -205,18 +207,18 @@ def classes_table(evaluation: Evaluation, result: MethodResult) -> Table:
         ]
         for label, tested in zip(evaluation.classes, result.confusion.sum(axis=1), strict=True)
     ]
-    return Table(["class", "tested", "recall", "95% interval", "precision"], rows)
+    return SummaryTable(["class", "tested", "recall", "95% interval", "precision"], rows)
 
 
-def learning_table(result: MethodResult) -> Table:
+def learning_table(result: MethodResult) -> SummaryTable:
     rows = [
         [f"{point.n_images:,}", percent(point.accuracy), interval_text(point.interval)]
         for point in result.learning_curve
     ]
-    return Table(["training images", "accuracy", "95% interval"], rows)
+    return SummaryTable(["training images", "accuracy", "95% interval"], rows)
 
 
-def operating_table(curve: Curve) -> Table:
+def operating_table(curve: Curve) -> SummaryTable:
     """The model's own decision, and then what other thresholds would have given."""
     n_own, n_others = int(curve.found[-1]), int(curve.false_alarms[-1])
 
@@ -226,4 +228,4 @@ def operating_table(curve: Curve) -> Table:
 
     rows = [row(f"for {percent(n / n_own)} recall", n, cost) for n, cost in curve.points() if n]
     header = ["threshold", f"misses of {curve.label}", "false alarms"]
-    return Table(header, [row("the model's own", *curve.reached), *rows])
+    return SummaryTable(header, [row("the model's own", *curve.reached), *rows])

@@ -68,7 +68,7 @@ def test_it_keeps_to_its_time_even_within_a_recipe(recipes, monkeypatch, seconds
 
 
 def test_a_recipe_that_cannot_run_is_passed_over_with_its_reason(recipes, monkeypatch):
-    monkeypatch.setattr(auto, "is_at_hand", lambda _: False)
+    monkeypatch.setattr(auto, "is_downloaded", lambda _: False)
     recipes |= {"deep": {"method": "deep"}, "twin": {"method": "LMahaFV", "n_words": 2}}
     choice = fit().choice_
     assert choice.method == "good"

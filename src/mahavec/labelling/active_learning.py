@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Doubles, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.heads.ridge import fit_ridge
 
 UNLABELLED = -1
@@ -15,10 +15,10 @@ _FOR_SMALL_CLASSES = 0.3
 _MOST_TEACHERS, _MOST_TO_COVER = 800, 1000
 
 
-class Opinions(NamedTuple):
+class RidgeScores(NamedTuple):
     """A ridge regression's scores. No image's own label, nor a copy's, has a part in its row."""
 
-    scores: Doubles  # It has a column for each of `classes`.
+    scores: Float64Array  # It has a column for each of `classes`.
     classes: Indices
 
     @property
@@ -26,28 +26,28 @@ class Opinions(NamedTuple):
         return np.asarray(self.classes[self.scores.argmax(axis=1)])
 
     @property
-    def margins(self) -> Doubles:
+    def margins(self) -> Float64Array:
         """How far the best class leads the second."""
         second, best = np.partition(self.scores, -2, axis=1)[:, -2:].T
         return np.asarray(best - second)
 
-    def doubts(self, codes: Indices) -> Doubles:
+    def doubts(self, codes: Indices) -> Float64Array:
         """How far the best class leads each image's own; 0 where it has none."""
         own = np.where(codes[:, None] == self.classes, self.scores, -np.inf).max(axis=1)
         return np.where(np.isfinite(own), self.scores.max(axis=1) - own, 0)
 
 
-def opinions_of(vectors: Singles, codes: Indices, pictures: Indices) -> Opinions | None:
+def ridge_scores(vectors: Float32Array, codes: Indices, pictures: Indices) -> RidgeScores | None:
     """None until two classes have a label. Copies have the same number in `pictures`."""
     labelled = np.flatnonzero(codes != UNLABELLED)
     if len(classes := np.unique(codes[labelled])) < 2:
         return None
-    teachers = _evenly(labelled, codes[labelled], max(_MOST_TEACHERS, len(classes)))
-    own_codes = np.searchsorted(classes, codes[teachers])
-    head, held_out = fit_ridge(vectors[teachers], own_codes, pictures[teachers])
+    train_indices = _evenly(labelled, codes[labelled], max(_MOST_TEACHERS, len(classes)))
+    own_codes = np.searchsorted(classes, codes[train_indices])
+    head, held_out = fit_ridge(vectors[train_indices], own_codes, pictures[train_indices])
     scores = head.scores(vectors)
-    scores[teachers] = held_out
-    return Opinions(scores, classes)
+    scores[train_indices] = held_out
+    return RidgeScores(scores, classes)
 
 
 def _evenly(rows: Indices, codes: Indices, most: int) -> Indices:
@@ -65,10 +65,10 @@ def is_still_exploring(codes: Indices) -> bool:
 
 
 def next_to_label(
-    vectors: Singles,
+    vectors: Float32Array,
     codes: Indices,
     pictures: Indices,
-    opinions: Opinions | None,
+    opinions: RidgeScores | None,
     is_open: Array,
     n: int,
     seed: int,
@@ -86,7 +86,7 @@ def next_to_label(
     return np.concatenate([chosen, np.setdiff1d(candidates, chosen)])[:n]
 
 
-def _least_sure(opinions: Opinions, candidates: Indices, labels: Indices, n: int) -> Indices:
+def _least_sure(opinions: RidgeScores, candidates: Indices, labels: Indices, n: int) -> Indices:
     """By the least margin, with a lead for the classes that have few labels."""
     margins, guesses = opinions.margins[candidates], opinions.guesses[candidates]
     sizes, chosen = np.bincount(labels).astype(np.float64), list[int]()
@@ -98,7 +98,7 @@ def _least_sure(opinions: Opinions, candidates: Indices, labels: Indices, n: int
 
 
 def _covering(
-    vectors: Singles, candidates: Indices, labelled: Indices, n: int, rng: np.random.Generator
+    vectors: Float32Array, candidates: Indices, labelled: Indices, n: int, rng: np.random.Generator
 ) -> Indices:
     """Each in turn adds most to the sum, over all images, of the likeness to the nearest chosen."""
     some = rng.permutation(candidates)[: max(_MOST_TO_COVER, n)]

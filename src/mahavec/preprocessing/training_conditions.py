@@ -22,7 +22,7 @@ _UNNAMED = re.compile(r"((ch(annel)?|c|w)?[\W_]*\d\d?([\W_]+\d+)?|channel|unknow
 
 
 @dataclass(frozen=True)
-class Terms:
+class TrainingConditions:
     pixel_size: float | None = None  # In micrometres.
     # These are the pixels of the smallest and the largest training image or tile.
     areas: tuple[int, int] | None = None

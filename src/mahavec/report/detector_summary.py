@@ -5,7 +5,7 @@ import numpy as np
 from mahavec.embedding.estimator import state_of
 from mahavec.evaluation import statistics
 from mahavec.evaluation.results import Evaluation, record_of
-from mahavec.evaluation.summary import Table, interval_text
+from mahavec.report.summary import SummaryTable, interval_text
 from mahavec.runtime.text import counted, duration, percent, some_of
 
 
@@ -13,7 +13,7 @@ def headline(evaluation: Evaluation) -> str:
     (result,), (tested,) = evaluation.methods.values(), record_of(evaluation).methods.values()
     sentences = [] if result.auc is None else [f"The AUROC is {result.auc:.3f}."]
     for is_defective, mistakes in ((True, "Misses"), (False, "False alarms")):
-        rows = (tested.truth == tested.sought) == is_defective
+        rows = (tested.truth == tested.positive_class) == is_defective
         if rows.any():
             wrong, groups = ~tested.right[rows], tested.audit.groups[rows]
             images = counted(len(wrong), "defective image" if is_defective else "good image")
@@ -29,7 +29,7 @@ def context(evaluation: Evaluation) -> list[str]:
     record = record_of(evaluation)
     ((name, tested),) = record.methods.items()
     model, kinds = tested.classifier, np.asarray(record.kinds)
-    defects = sorted(set(kinds[tested.truth == tested.sought].tolist()))
+    defects = sorted(set(kinds[tested.truth == tested.positive_class].tolist()))
     return [
         f"The labels that count as defective: {some_of(defects, 20)}."
         if defects
@@ -40,7 +40,7 @@ def context(evaluation: Evaluation) -> list[str]:
     ]
 
 
-def kinds_table(evaluation: Evaluation) -> Table:
+def kinds_table(evaluation: Evaluation) -> SummaryTable:
     """A row for each label that the images were given."""
     record = record_of(evaluation)
     (tested,), kinds, rows = record.methods.values(), np.asarray(record.kinds), []
@@ -50,4 +50,4 @@ def kinds_table(evaluation: Evaluation) -> Table:
         rows.append(
             [kind, str(len(flagged)), str(flagged.sum()), percent(flagged.mean()), interval]
         )
-    return Table(["label", "tested", "flagged", "share", "95% interval"], rows)
+    return SummaryTable(["label", "tested", "flagged", "share", "95% interval"], rows)

@@ -7,37 +7,37 @@ from functools import cached_property
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Indices, Singles
+from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.datasets.columns import specimen_columns
 from mahavec.datasets.grouping import join_groups
 from mahavec.datasets.provenance import CONFIRMED, SKIPPED
+from mahavec.labelling.active_learning import UNLABELLED, RidgeScores, next_to_label, ridge_scores
 from mahavec.labelling.labels import Entry, Labels
 from mahavec.labelling.listing import Listing
 from mahavec.labelling.random_sample import RandomSample, draw_sample
-from mahavec.labelling.teaching import UNLABELLED, Opinions, next_to_label, opinions_of
 
 _LEAST_DOUBT = 0.1  # Images that were offered for being hard lie near 0, with the right label.
 _LEAST_TO_DOUBT = 3  # In a smaller class, an image that is held out has nothing to resemble.
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class FeatureIndex:
     """What the background work found in the images of one listing. The keys are their names."""
 
     stamp: str | None = None
     places: Mapping[str, int] = field(default_factory=dict)  # Each image's row in the two arrays.
-    vectors: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    vectors: Float32Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
     pictures: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     problems: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class LabellingState:
     """Its arrays have an entry for each image of the listing."""
 
     listing: Listing
     labels: Labels
-    study: Study
+    study: FeatureIndex
     seed: int
 
     @cached_property
@@ -104,7 +104,7 @@ class Standing:
         return draw_sample(self.listing.keys, self.groups, self.entries, self.pictures, self.sound)
 
     @cached_property
-    def teachers(self) -> Indices:
+    def train_indices(self) -> Indices:
         """The images that a model may learn from."""
         return np.flatnonzero((self.codes != UNLABELLED) & ~self.sample.withheld & self.sound)
 
@@ -114,12 +114,12 @@ class Standing:
         return np.flatnonzero((self.places >= 0) & ~self.sample.withheld)
 
     @cached_property
-    def vectors(self) -> Singles:
+    def vectors(self) -> Float32Array:
         return self.study.vectors[self.places[self.judged]]
 
     @cached_property
-    def opinions(self) -> Opinions | None:
-        return opinions_of(self.vectors, self.codes[self.judged], self.pictures[self.judged])
+    def opinions(self) -> RidgeScores | None:
+        return ridge_scores(self.vectors, self.codes[self.judged], self.pictures[self.judged])
 
     def to_label(self, n: int) -> Indices:
         """While there are no vectors, they come at random."""
@@ -160,6 +160,6 @@ class Standing:
         """It changes with what a model would learn from, or be measured on."""
         parts = [
             [(self.listing.names[row], self.entries[row].label) for row in rows.tolist()]
-            for rows in (self.teachers, self.sample.counted)
+            for rows in (self.train_indices, self.sample.counted)
         ]
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
