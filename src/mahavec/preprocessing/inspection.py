@@ -213,7 +213,7 @@ def _remarks_on_scale(named: Sequence[tuple[str, ImageInfo]], reading: Preproces
         return []
     unscaled = ((name, [NO_PIXEL_SIZE]) for name, i in named if i.boxes and not i.pixel_size)
     return [
-        f"The images record pixels of {terms.listed(sizes)}, and were brought to "
+        f"The images record pixels of {training_conditions.listed(sizes)}, and were brought to "
         f"{reading.scale:.3g} µm. `pixel_size` sets another size, and 0 takes them as they are.",
         *summarised(unscaled),
     ]
