@@ -101,7 +101,7 @@ def surface():
         *(sets := mv.DenseSIFT().transform(images), sets[0]),
         *(evaluation, evaluation.methods["a"], evaluation.comparisons[0], evaluation.splits[0]),
         *(evaluation.methods["a"].suspects[0], evaluation.methods["a"].learning_curve[0]),
-        *(detector, anomalies, anomalies.tiles, anomalies.by_group(labels)),
+        *(detector, anomalies, anomalies.tiles, anomalies.by_group(range(len(labels)))),
         detector.explain(images[0]),
         mv.map_scan(model, images[0]),
         mv.ImageEncoder("EucFV", n_words=2).fit(images),
