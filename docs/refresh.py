@@ -31,6 +31,7 @@ PICTURES = {
     "reviewers": drawing.review,
     "inspection": drawing.defect,
     "maps": drawing.scan_map,
+    "targets": lambda _: None,
     "search": drawing.matches,
     "moving-over": drawing.agreement,
     "own-steps": drawing.comparison,

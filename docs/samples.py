@@ -15,6 +15,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.draw import line_aa
 
 from tests.mosaics import write_example
+from tests.synthetic import write_surfaces
 
 PHOTOGRAPHS = {
     "brick": skimage.data.brick,
@@ -86,6 +87,8 @@ def write_parts(folder):
 def write_samples(folder):
     write_parts(folder)
     write_example(folder)
+    write_surfaces(folder / "surfaces", 0, 60, (64, 64))
+    write_surfaces(folder / "new_surfaces", 1, 2, (64, 64))
     return write_crops(folder)
 
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import mahavec as mv
 from mahavec.evaluation.scoring import fit_and_score
-from mahavec.models.classifier import audit_training
+from mahavec.models.fitting import audit_training
 from mahavec.runtime.executor import Executor
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 import mahavec as mv
 
+GRADES = ("none", "mild", "severe")
 ANGLES = {"across": 0.0, "down": np.pi / 2, "slanted": np.pi / 4}
 
 
@@ -114,3 +115,17 @@ def write_unsorted(root, per_class=20, **options):
     for number, index in enumerate(np.random.default_rng(0).permutation(len(images))):
         truth[write_image(root / f"{number:03}.png", images[index]).name] = str(labels[index])
     return truth
+
+
+def write_surfaces(root, seed=0, count=40, shape=(40, 40)):
+    """Images with a table of their roughness, its grade and two flags. Two are of each group."""
+    rng, rows = np.random.default_rng(seed), ["image,roughness,grade,bright,lined,group"]
+    for n, share in enumerate(rng.permutation(np.linspace(0, 0.999, count))):
+        bright, lined = n % 2, n // 2 % 2
+        grain = np.where(rng.random(shape) < 0.05 + 0.5 * share, 0.3, 0)
+        lines = 0.12 * lined * np.sin(0.8 * np.arange(shape[1]))
+        write_image(root / f"{n:02}.png", 0.2 + 0.25 * bright + grain + lines)
+        grade = GRADES[int(3 * share)]
+        rows.append(f"{n:02}.png,{8 * share:.2f},{grade},{bright},{lined},{seed}-{n // 2}")
+    (root / "labels.csv").write_text("\n".join(rows))
+    return root

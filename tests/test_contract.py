@@ -15,7 +15,7 @@ import mahavec as mv
 from tests.crowds import form
 from tests.running import running
 from tests.spying import locally
-from tests.synthetic import quick, write_folders, write_parts
+from tests.synthetic import GRADES, quick, write_folders, write_parts, write_surfaces
 
 SHAPE = (40, 40)
 
@@ -24,6 +24,8 @@ class Kind(NamedTuple):
     model: object
     write: Callable  # It writes a labelled set of a seed.
     teach: Callable  # It gives the arguments of `fit`, less the groups.
+    reading: tuple = ()  # The options of `load_images`, as pairs.
+    figure: str = "auc"
 
 
 def textures(root, seed):
@@ -47,6 +49,22 @@ KINDS = {
     "classifier of words": Kind(quick("fast", n_words=4), textures, labelled),
     "classifier of a network": Kind(mv.ImageClassifier("deep", random_state=0), textures, labelled),
     "classifier of tiles": Kind(quick("GMahaBoVW", n_words=12, tile=32), textures, labelled),
+    "regressor": Kind(
+        mv.ImageRegressor("fast", n_words=4, random_state=0),
+        write_surfaces,
+        labelled,
+        [("target", "number")],
+        "r2",
+    ),
+    "grades of tiles": Kind(
+        quick("fast", n_words=4, order=list(GRADES), tile=32),
+        write_surfaces,
+        labelled,
+        [("label_column", "grade")],
+    ),
+    "several labels": Kind(
+        quick("fast", n_words=4), write_surfaces, labelled, [("target", "labels")], "mean_auc"
+    ),
     "detector": Kind(mv.AnomalyDetector("fast", **DETECTING), parts, good),
     "detector of tiles": Kind(mv.AnomalyDetector("deep", tile=28, **DETECTING), parts, good),
 }
@@ -59,12 +77,14 @@ class Fitted(NamedTuple):
     new: mv.Dataset
     expected: object  # What it says of the new images.
     path: object
+    figure: str
 
 
 @pytest.fixture(scope="module", params=KINDS)
 def fitted(request, tmp_path_factory):
     kind, root = KINDS[request.param], tmp_path_factory.mktemp("contract")
-    old, new = (mv.load_images(kind.write(root / str(seed), seed)) for seed in (0, 1))
+    sets = (kind.write(root / str(seed), seed) for seed in (0, 1))
+    old, new = (mv.load_images(each, **dict(kind.reading)) for each in sets)
     arguments = kind.teach(old)
     groups = [f"old{n // 2}" for n in range(len(arguments[0]))]
     with pytest.MonkeyPatch.context() as patch, locally():
@@ -72,7 +92,7 @@ def fitted(request, tmp_path_factory):
         model = clone(kind.model).fit(*arguments, groups=groups)
         mv.save(model, root / "model.safetensors")
         expected = model.assess(new.images)
-    return Fitted(model, arguments, groups, new, expected, root / "model.safetensors")
+    return Fitted(model, arguments, groups, new, expected, root / "model.safetensors", kind.figure)
 
 
 @pytest.fixture(autouse=True)
@@ -138,9 +158,10 @@ def test_the_server_gives_the_same_answers(fitted):
 def test_it_is_scored_explained_and_reported(fitted, tmp_path):
     found = mv.score(fitted.model, fitted.new)
     (result,) = found.methods.values()
-    assert result.auc > 0.95
+    figure = result.auc if fitted.figure == "auc" else result.metrics[fitted.figure].value
+    assert figure > (0.85 if fitted.figure == "r2" else 0.95)
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["notes"] == fitted.new.notes
     assert fitted.model.explain(fitted.new.images[-1]).heatmap.shape == SHAPE
     mv.write_report(found, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert all(text in page for text in ("For a paper", "The labels are the folders"))
+    assert all(text in page for text in ("For a paper", fitted.new.notes[0]))

@@ -20,6 +20,7 @@ from mahavec.cli.similar_command import COLUMNS as SIMILAR
 from mahavec.datasets import provenance
 from mahavec.embedding.recipes import ENCODINGS, METHODS
 from mahavec.evaluation.results import record_of
+from mahavec.exceptions import collected_warnings
 from mahavec.labelling.label_table import table_bytes
 from mahavec.labelling.labels import Entry, Labels
 from mahavec.mapping.scan_map import AREA_COLUMNS, LEFT_OUT_COLUMNS
@@ -33,6 +34,7 @@ PINNED = Path(__file__).with_name("public.txt")
 RESULTS = (
     "Anomalies AnomalyMap GroupAnomalies TileAnomalies "
     "Choice Codebook Comparison DescriptorSets Evaluation Explanation GroupPredictions "
+    "Estimates LabelPredictions Metric TargetResult "
     "LearningPoint MahavecWarning MethodResult Predictions ScanMap Split Suspect TilePredictions"
 )
 HOWS = "GIVEN SAMPLE OFFERED CHOSEN ACCEPTED CONFIRMED SKIPPED"
@@ -91,6 +93,11 @@ def surface():
     )
     detector = mv.AnomalyDetector("fast", false_alarms=0.1).fit(textures(4, shape=(30, 30))[0])
     anomalies = detector.assess(images)
+    surfaces, values = textures(4, shape=(30, 30))[0], range(12)
+    regressor = mv.ImageRegressor("EucFV", n_words=2).fit(surfaces, values)
+    tagger = quick(n_words=2).fit(surfaces, [divmod(n % 4, 2) for n in values])
+    grader = quick(n_words=2, order=sorted(set(labels))).fit(images, labels)
+    measured = mv.score(regressor, mv.Dataset(textures(1, 1, shape=(30, 30))[0], [1, 2, 3]))
     encoders = (mv.BagOfWords, mv.FisherVector, mv.LLC, mv.SuperVector, mv.VLAD)
     things = [
         *(kind(5, max_iter=1).fit(descriptor_sets(1)[0]) for kind in encoders),
@@ -103,6 +110,8 @@ def surface():
         *(evaluation.methods["a"].suspects[0], evaluation.methods["a"].learning_curve[0]),
         *(detector, anomalies, anomalies.tiles, anomalies.by_group(range(len(labels)))),
         detector.explain(images[0]),
+        *(regressor, regressor.assess(images), tagger.assess(images), measured.methods["EucFV"]),
+        measured.methods["EucFV"].metrics["r2"],
         mv.map_scan(model, images[0]),
         mv.ImageEncoder("EucFV", n_words=2).fit(images),
         mv.ImageClassifier("auto", time_budget=0).fit(images, labels).choice_,
@@ -124,6 +133,9 @@ def surface():
     for per in ("image", "tile", "group"):
         yield f"columns per {per}: {','.join(PredictionTable(per, 2, 0.5).header(model))}"
         yield f"columns of a detector per {per}: {','.join(PredictionTable(per).header(detector))}"
+    for target, each in (("a number", regressor), ("a grade", grader), ("labels", tagger)):
+        yield f"columns predicted for {target}: {','.join(PredictionTable().header(each))}"
+    yield from keys("json of a number", measured.to_dict()["methods"]["EucFV"])
     yield from keys("json", json.loads(json.dumps(evaluation.to_dict())))
     audit = record_of(evaluation).audit
     yield from keys("json of data", data_json(audit))
@@ -147,10 +159,10 @@ def surface():
         mv.Dataset(textures(3, 1, shape=(30, 30))[0][:6], labels[:6]),
     )
     yield from (f"labelled_how {getattr(provenance, name)}" for name in HOWS.split())
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, collected_warnings():
         mv.map_scan(detector, images[0]).save(folder)
         yield from (f"file of a map: {path.name}" for path in Path(folder).glob("[!.]*"))
-    for name, chart in (*charts_of(evaluation), *charts_of(of_two)):
+    for name, chart in (*charts_of(evaluation), *charts_of(of_two), *charts_of(measured)):
         if not name.startswith("confusion"):
             yield f"columns of {name}: {','.join(chart.rows[0])}"
     for source in Path(mv.__file__).parent.rglob("*.py"):

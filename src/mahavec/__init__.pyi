@@ -13,9 +13,11 @@ from .encoders.super_vector import SuperVector as SuperVector
 from .encoders.vlad import VLAD as VLAD
 from .evaluation.comparing import evaluate as evaluate
 from .evaluation.learning_curve import LearningPoint as LearningPoint
+from .evaluation.metrics import Metric as Metric
 from .evaluation.results import Comparison as Comparison
 from .evaluation.results import Evaluation as Evaluation
 from .evaluation.results import MethodResult as MethodResult
+from .evaluation.results import TargetResult as TargetResult
 from .evaluation.scoring import score as score
 from .evaluation.splits import Split as Split
 from .evaluation.suspects import Suspect as Suspect
@@ -30,6 +32,8 @@ from .features.local_patch import LocalPatch as LocalPatch
 from .heads.anomalies import Anomalies as Anomalies
 from .heads.anomalies import GroupAnomalies as GroupAnomalies
 from .heads.anomalies import TileAnomalies as TileAnomalies
+from .heads.labels import LabelPredictions as LabelPredictions
+from .heads.number import Estimates as Estimates
 from .heads.predictions import GroupPredictions as GroupPredictions
 from .heads.predictions import Predictions as Predictions
 from .heads.predictions import TilePredictions as TilePredictions
@@ -42,6 +46,7 @@ from .models.anomaly_map import AnomalyMap as AnomalyMap
 from .models.classifier import ImageClassifier as ImageClassifier
 from .models.explanation import Explanation as Explanation
 from .models.fitted import Choice as Choice
+from .models.regressor import ImageRegressor as ImageRegressor
 from .persistence.model_file import load as load
 from .persistence.model_file import save as save
 from .report.page import write_report as write_report

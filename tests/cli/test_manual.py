@@ -11,7 +11,7 @@ from mahavec.models import anomaly_detector
 from tests.examples import PAGES, commands, run_examples
 from tests.mosaics import write_example
 from tests.running import running
-from tests.synthetic import textures, write_folders, write_image, write_inspection
+from tests.synthetic import textures, write_folders, write_image, write_inspection, write_surfaces
 
 
 def write_table(folder, names, per_class, shape):
@@ -56,6 +56,9 @@ def lay_out(page, folder, model):
         write_example(Path(), scale=0.5)
     elif page in ("docs/inspection.md", "README.md"):
         write_inspection()
+    elif page == "docs/targets.md":
+        write_surfaces(Path("surfaces"), count=24, shape=(28, 28))
+        write_surfaces(Path("new_surfaces"), 1, 2, (28, 28))
     elif page == "docs/serving.md":
         shutil.copy(model, "model.safetensors")
     elif page == "docs/labelling.md":  # The tests of the page press its button.
@@ -95,3 +98,11 @@ def test_the_example_of_inspection_runs(tmp_path, monkeypatch, one_detector):
     with pytest.warns(mv.MahavecWarning, match="10 held-out good images, too few"):
         names = run_examples("docs/inspection.md")
     assert (names["found"].unusual.tolist(), names["result"].misses) == ([True], 0)
+
+
+def test_the_example_of_other_targets_runs(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lay_out("docs/targets.md", folder, None)
+    names = run_examples("docs/targets.md")
+    assert names["found"].low < names["found"].values < names["found"].high
+    assert names["tagger"].classes_.tolist() == ["bright", "lined"]

@@ -15,7 +15,7 @@ from mahavec.evaluation.scoring import fit_and_score
 from mahavec.evaluation.splits import Protocol
 from mahavec.evaluation.statistics import gain_interval
 from mahavec.evaluation.stopwatch import Stopwatch
-from mahavec.models.classifier import audit_training
+from mahavec.models.fitting import audit_training
 from mahavec.report.methods_paragraph import methods_paragraph
 from mahavec.runtime.executor import Executor
 from tests.copying import brightened, clouds, copy_of, recompressed

@@ -3,6 +3,7 @@
 import csv
 import json
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -250,7 +251,8 @@ def called():
     model.fit(images[::3], labels[::3], near_copies=False)
 
     def map_with(names, **options):
-        set_state(other := copy(model), state_of(model).with_head(classes=np.array(names)))
+        head = replace(state_of(model).head, classes=np.array(names))
+        set_state(other := copy(model), replace(state_of(model), head=head))
         return mv.map_scan(other, np.hstack(images[::20]), **options)
 
     return map_with

@@ -8,7 +8,7 @@ import mahavec as mv
 from mahavec.embedding.estimator import state_of
 from mahavec.evaluation.scoring import fit_and_score
 from mahavec.heads import calibration
-from mahavec.models.classifier import audit_training, fit_audited
+from mahavec.models.fitting import audit_training, fit_audited
 from mahavec.preprocessing.preprocessor import Preprocessor
 from tests.spying import spy_on_training
 from tests.synthetic import quick, textures

@@ -55,7 +55,8 @@ def show_model(path: Path, json: Path | None) -> None:
         _show_facts([*facts, ("classes", "none: it is an ImageEncoder, for 'mahavec encode'")])
         return
     head, rate = state.head, model.get_params()["false_alarms"]
-    if counts := head.summary(rate).get("class_counts"):
+    counts = head.summary(rate).get("class_counts")
+    if len(head.classes):
         facts.append(("vector", f"{vector_length(state.branches):,} numbers"))
     else:
         learned = counted(state.training.n_images, "good image")

@@ -15,7 +15,7 @@ from mahavec.cli.terminal import say, show_table, tell
 from mahavec.evaluation.learning_curve import trend
 from mahavec.evaluation.results import Evaluation, best_method, record_of
 from mahavec.evaluation.suspects import Suspect, suspects_of
-from mahavec.report import detector_summary, summary
+from mahavec.report import detector_summary, summary, target_summary
 from mahavec.runtime.spreadsheet import write_csv
 
 # A larger confusion matrix is no use on a terminal; the report and the JSON hold it.
@@ -26,7 +26,8 @@ def show_headline(evaluation: Evaluation, told: Sequence[str] = ()) -> None:
     for warning in evaluation.warnings:
         if warning not in told:
             tell("warning", warning)
-    say(summary.headline(evaluation), *summary.context(evaluation))
+    words = summary if record_of(evaluation).has_classes else target_summary
+    say(words.headline(evaluation), *words.context(evaluation))
 
 
 def _show_detector(evaluation: Evaluation) -> None:
@@ -41,6 +42,11 @@ def show_evaluation(evaluation: Evaluation) -> None:
         _show_detector(evaluation)
         return
     show_headline(evaluation)
+    if not record_of(evaluation).has_classes:
+        for table in target_summary.tables(evaluation):
+            say("")
+            show_table(*table)
+        return
     say("")
     show_table(*summary.methods_table(evaluation))
     if evaluation.comparisons:
@@ -79,7 +85,9 @@ class Outputs:
     suspects: Path | None = None
     figures: Path | None = None
 
-    def check(self, inputs: list[Path]) -> None:
+    def check(self, inputs: list[Path], target: str = "class") -> None:
+        if self.suspects and target != "class":
+            raise ValueError("--suspects is for classes. The --report pictures the worst cases.")
         if self.figures:
             others = filter(None, [self.report, self.json, self.suspects])
             prepare_folder(self.figures, [*inputs, *others])  # The others may lie in it.

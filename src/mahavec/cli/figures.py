@@ -8,7 +8,7 @@ from mahavec.runtime.files import atomic_write, check_writable, explained
 from mahavec.runtime.results import results_folder
 from mahavec.runtime.spreadsheet import write_csv
 
-_OURS = re.compile(r"(confusion(-\d+)?|roc|calibration|learning-curve)\.(svg|csv)")
+_OURS = re.compile(r"(confusion(-\d+)?|roc|truth|calibration|learning-curve)\.(svg|csv)")
 
 
 def prepare_folder(folder: Path, others: list[Path]) -> None:

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from mahavec.cli.flags import FLAGS
 from mahavec.cli.json_output import training_json, write_json
 from mahavec.cli.model_options import parameters
 from mahavec.cli.paths import check_outputs, files_read, tell_notes
 from mahavec.cli.terminal import say, tell
-from mahavec.cli.variations import variation_of
+from mahavec.cli.variations import estimator_of, variation_of
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method, preprocessor_of, with_method
@@ -23,12 +22,8 @@ _TO_CHECK = 3
 def detector_of(method: str | None, settings: dict[str, Any]) -> AnomalyDetector:
     name, _, listed = (method or "").partition(":")
     own = variation_of(str(method)).settings if listed else {}
-    given, detector = parameters(settings | own), AnomalyDetector(None if method is None else name)
-    if idle := [name for name in given if name not in detector.get_params()]:
-        flag = FLAGS.get(idle[0], "--" + idle[0].replace("_", "-"))
-        remedy = "Leave it out" + (", or set --false-alarms." if idle[0] == "min_recall" else ".")
-        raise ValueError(f"{flag} is for a classifier, not for --good-only. {remedy}")
-    detector.set_params(**given)
+    given, chosen = parameters(settings | own), None if method is None else name
+    detector: AnomalyDetector = estimator_of(AnomalyDetector, chosen, given, "--good-only")
     return with_method(detector)
 
 

@@ -1,7 +1,6 @@
 """The JSON of a model and of a set of images, for `train` and `inspect`."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +27,7 @@ def model_json(model: Any) -> dict[str, Any]:
     fitted = state if isinstance(state, FittedModel) else None
     return {
         "estimator": type(model).__name__,
+        "target": fitted.head.target if fitted else None,
         "method": name_of_method(model),
         "choice": fitted.choice.method if fitted and fitted.choice else None,
         "n_images": fitted.training.n_images if fitted else None,
@@ -42,7 +42,7 @@ def model_json(model: Any) -> dict[str, Any]:
 def data_json(audit: Audit) -> dict[str, Any]:
     return {
         "classes": audit.classes,
-        "class_counts": dict(sorted(Counter(audit.labels).items())),
+        "class_counts": dict(sorted(audit.class_counts.items())),
         "warnings": audit.warnings(),
         **audit.to_dict(),
         "shapes": [list(info.shape) for info in audit.infos],

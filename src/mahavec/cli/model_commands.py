@@ -120,19 +120,20 @@ def score(
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation
         from mahavec.datasets.loading import FOR_TESTING
+        from mahavec.evaluation.scoring import data_target
         from mahavec.models.fitted import fitted_of
 
         classifier = load_model(model, loading, false_alarms)
-        reading = data_options(table, group_pattern, annotations, split, skip_broken)
-        has_classes = fitted_of(classifier).head.has_classes
-        dataset = load_data(data, reading, FOR_TESTING, has_classes)
+        kind = data_target(head := fitted_of(classifier).head)
+        reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
+        dataset = load_data(data, reading, FOR_TESTING, head.has_classes)
         inputs = [model, data, *_read_by(classifier, list(dataset.images))]
-        if suspects and not has_classes:
+        if suspects and kind is None:
             raise ValueError(
                 "a model of good images has no classes to suggest. Drop --suspects: its --report "
                 "pictures the worst cases."
             )
-        (outputs := Outputs(report, json, suspects, figures)).check(inputs)
+        (outputs := Outputs(report, json, suspects, figures)).check(inputs, dataset.target)
         tell_notes(dataset.notes)
         evaluation = mahavec.score(
             classifier,

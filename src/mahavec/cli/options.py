@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -99,6 +99,14 @@ Jobs = Annotated[
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 SkipBroken = Annotated[
     bool, Option("--skip-broken", help="Leave out images that cannot be read, and name them.")
+]
+Target = Annotated[
+    Literal["class", "number", "grade", "labels"] | None,
+    Option(help="What to predict: labels are several an image.", show_default="class"),
+]
+Order = Annotated[
+    str | None,
+    Option(metavar="LOW,...,HIGH", help="The grades in order.", show_default="by their numbers"),
 ]
 GoodLabel = Annotated[
     str | None,

@@ -13,6 +13,7 @@ from mahavec.cli.options import LABEL_TABLE, Group, with_groups
 from mahavec.cli.paths import (
     check_outputs,
     data_options,
+    data_target,
     files_read,
     load_data,
     tell_notes,
@@ -26,6 +27,8 @@ def train(
     data: options.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     method: options.Method = None,
+    target: options.Target = None,
+    order: options.Order = None,
     good_only: Annotated[
         bool,
         Option(
@@ -50,14 +53,17 @@ def train(
     settings: Group,
     table: Group,
 ) -> None:
-    """Train a classifier on labelled images, or a detector on good ones, and save it."""
+    """Train a model on labelled images, or a detector on good ones, and save it."""
     settings |= {"false_alarms": false_alarms, "random_state": seed, "n_jobs": jobs}
     with command(quiet, scheduler):
-        reading = data_options(table, group_pattern, annotations, split, skip_broken)
+        kind = data_target(target, order)
+        reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
         if good_only:
             from mahavec.cli.good_only import detector_of, train_on_good
             from mahavec.datasets.good_images import load_good_images
 
+            if kind is not None:
+                raise ValueError("--good-only predicts no label. Leave out --target and --order.")
             if report:
                 raise ValueError("--report needs defective images too. Give it to 'mahavec score'.")
             if annotations is not None:
@@ -73,17 +79,21 @@ def train(
         from mahavec import save
         from mahavec.cli.evaluation_output import Outputs, show_headline
         from mahavec.cli.json_output import training_json, write_json
-        from mahavec.cli.variations import classifiers, methods_or_default
+        from mahavec.cli.variations import classifiers, grades_of, methods_or_default
         from mahavec.datasets.loading import FOR_TRAINING
         from mahavec.embedding.estimator import state_of
         from mahavec.embedding.resolving import preprocessor_of
         from mahavec.evaluation.scoring import fit_and_score
-        from mahavec.models.classifier import audit_training
+        from mahavec.models.fitting import audit_training
 
         dataset = load_data(data, reading, FOR_TRAINING)
         methods = methods_or_default([] if method is None else [method], settings)
-        ((name, model),) = classifiers(methods, with_tiles_for(dataset, settings)).items()
-        if report and not model.calibrate:
+        grades, settings = (
+            grades_of(target, order, dataset.labels),
+            with_tiles_for(dataset, settings),
+        )
+        ((name, model),) = classifiers(methods, settings, target, grades).items()
+        if report and not getattr(model, "calibrate", True):
             raise ValueError(
                 "--report shows the images held out to calibrate. Drop --no-calibrate."
             )
@@ -95,12 +105,14 @@ def train(
         save(model, output)
         if json:
             write_json(training_json(model, audit, held_out), json)
-        summary = f"{state_of(model).training.n_images} images of {len(model.classes_)} classes"
+        fitted = state_of(model)
+        classes = f" of {len(fitted.head.classes)} classes" * fitted.head.has_classes
+        summary = f"{fitted.training.n_images} images{classes}"
         with Outputs(report).first(held_out) if held_out else nullcontext():
             say(f"Trained {name} on {summary}, and saved it as {output}")
-            if choice := model.choice_:
+            if choice := fitted.choice:
                 say(f"It chose {choice.method}. {with_flags(choice.reason)}")
-            say(*state_of(model).head.promises(model.false_alarms))
+            say(*fitted.head.promises(model.false_alarms))
             if held_out:
                 show_headline(held_out, told=audit.warnings())
         if report and not held_out:
@@ -118,6 +130,8 @@ def evaluate(
             show_default=options.DEFAULT_METHOD,
         ),
     ] = None,
+    target: options.Target = None,
+    order: options.Order = None,
     folds: Annotated[
         int | None, Option(min=2, metavar="N", help="Folds of cross-validation.", show_default="5")
     ] = None,
@@ -157,16 +171,21 @@ def evaluate(
     with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation
-        from mahavec.cli.variations import classifiers, methods_or_default
+        from mahavec.cli.variations import classifiers, grades_of, methods_or_default
         from mahavec.datasets.loading import FOR_TRAINING
         from mahavec.embedding.resolving import preprocessor_of
 
-        reading = data_options(table, group_pattern, annotations, split, skip_broken)
+        kind = data_target(target, order)
+        reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
         dataset = load_data(data, reading, FOR_TRAINING)
         methods = methods_or_default(method or [], settings)
-        models = classifiers(methods, with_tiles_for(dataset, settings))
+        grades, settings = (
+            grades_of(target, order, dataset.labels),
+            with_tiles_for(dataset, settings),
+        )
+        models = classifiers(methods, settings, target, grades)
         read = {f for m in models.values() for f in files_read(preprocessor_of(m), dataset.images)}
-        (outputs := Outputs(report, json, suspects, figures)).check([data, *read])
+        (outputs := Outputs(report, json, suspects, figures)).check([data, *read], dataset.target)
         tell_notes(dataset.notes)
         evaluation = mahavec.evaluate(
             dataset,

@@ -1,13 +1,20 @@
 """A method with settings of its own, as in --method 'fast:metric=local,ridge=0.1'."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
+
+from mahavec.cli.flags import FLAGS
 from mahavec.cli.model_options import MODEL, parameters
 from mahavec.cli.options import MACHINE, Group
+from mahavec.datasets.targets import GRADE, NUMBER, as_numbers, is_number
 from mahavec.embedding.recipes import METHODS, method_name
 from mahavec.embedding.resolving import default_method
 from mahavec.models.classifier import ImageClassifier
+from mahavec.models.regressor import ImageRegressor
+from mahavec.runtime.text import in_numerical_order, some_of
 
 # Each option of a model is a setting. Its annotation has the form Annotated[kind | None, …].
 _KINDS = {
@@ -55,9 +62,40 @@ def methods_or_default(texts: list[str], settings: Group) -> list[str]:
     return texts or [default_method(parameters(settings))]
 
 
-def classifiers(texts: list[str], settings: Group) -> dict[str, ImageClassifier]:
+def grades_of(target: str | None, order: str | None, labels: Iterable[str]) -> list[str] | None:
+    """Without --order, the grades must be numbers, or differ only in a number."""
+    if order is not None:
+        if target not in (None, GRADE):
+            raise ValueError(f"--order is for --target grade, and not for {target}. Leave it out.")
+        return [grade.strip() for grade in order.split(",")]
+    if target != GRADE:
+        return None
+    if all(map(is_number, names := sorted(set(map(str, labels))))):
+        return [names[index] for index in as_numbers(np.array(names)).argsort()]
+    if len({re.sub(r"\d+", "0", name, count=1) for name in names}) == 1:
+        return sorted(names, key=in_numerical_order)
+    raise ValueError(
+        f"the order of the grades {some_of(names, 20)} is not known. Give them from the lowest to "
+        "the highest, as in --order none,mild,severe."
+    )
+
+
+def estimator_of(kind: type, method: str | None, given: dict[str, Any], purpose: str) -> Any:
+    """A classifier's options are refused for another kind of model."""
+    if idle := [name for name in given if name not in kind().get_params()]:
+        flag = FLAGS.get(idle[0], "--" + idle[0].replace("_", "-"))
+        is_a_rate = idle[0] == "min_recall" and purpose == "--good-only"
+        remedy = "Leave it out" + (", or set --false-alarms." if is_a_rate else ".")
+        raise ValueError(f"{flag} is for a classifier, not for {purpose}. {remedy}")
+    return kind(method, **given)
+
+
+def classifiers(
+    texts: list[str], settings: Group, target: str | None = None, order: list[str] | None = None
+) -> dict[str, Any]:
     """By name. A method's own settings overrule the options, which are for all methods."""
-    variations, models = list(map(variation_of, texts)), dict[str, ImageClassifier]()
+    variations, models = list(map(variation_of, texts)), dict[str, Any]()
+    kind = ImageRegressor if target == NUMBER else ImageClassifier
     methods = [each.method for each in variations]
     if settings["time_budget"] is not None and "auto" not in methods:
         raise ValueError("--time-budget is for --method auto. Add that, or leave it out.")
@@ -69,5 +107,6 @@ def classifiers(texts: list[str], settings: Group) -> dict[str, ImageClassifier]
         if "time_budget" in own and method != "auto":
             raise ValueError(f"time-budget is for the method auto. Take it out of {name}.")
         shared = settings if method in deep else settings | {"backbone": None}
-        models[name] = ImageClassifier(method, **parameters(shared | own))
+        given = parameters(shared | own) | ({"order": order} if order else {})
+        models[name] = estimator_of(kind, method, given, f"--target {target}")
     return models

@@ -1,18 +1,25 @@
 """Labels that are not what they seem: none at all, several at once, or one in two spellings."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from json import loads
 
+import numpy as np
+
+from mahavec.core.arrays import Array
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.provenance import HOW
+from mahavec.datasets.targets import flags_of, is_number
 from mahavec.datasets.vocabulary import non_classes, spelling_key
 from mahavec.exceptions import warn
 from mahavec.runtime.text import counted, some_of
 
 _SEPARATOR = re.compile(r"\s*[;,|#]\s*")
+_MOST_NUMBERED = 10  # More classes that are numbers, and mostly rare, are measurements.
+_FEW = 5
 
 
 def without_non_classes(found: Inventory) -> Inventory:
@@ -32,19 +39,50 @@ def with_single_labels(found: Inventory, is_chosen: bool) -> Inventory:
     """`is_chosen` says that the user named the labels' column, and so means them as they stand."""
     names = dict.fromkeys(found.labels)
     listed = {name: [name] if HOW in found.table else _listed(name) for name in names}
+    uses = Counter(piece for name in names for piece in set(_SEPARATOR.split(name)))
     for name, parts in listed.items():
-        if len(pieces := _SEPARATOR.split(name)) > 1 and set(pieces) <= set(names):
+        pieces = _SEPARATOR.split(name)
+        recurs = (
+            not is_chosen and re.search("[;|]", name) and max(map(uses.__getitem__, pieces)) > 1
+        )
+        if len(pieces) > 1 and (recurs or set(pieces) <= set(names)):
             parts = parts if HOW in found.table else pieces
         if len(parts) != 1:
             image = found.images[found.labels.index(name)]
             amount = f"several labels ({some_of(parts)})" if parts else "an empty list of labels"
             raise ValueError(
-                f"{image} has {amount}, and a classifier gives each image one.\nLeave such "
-                "images out, or give the combination a name of its own."
+                f"{image} has {amount}, and a classifier gives each image one.\nSet `target` to "
+                "labels, leave such images out, or give the combination a name of its own."
             )
     labels = [listed[name][0] for name in found.labels]
     _check_spellings(labels, is_chosen)
     return replace(found, labels=labels)
+
+
+def unless_measurements(found: Inventory) -> Inventory:
+    """For labels that nobody has declared to be classes."""
+    counts = Counter(found.labels)
+    if len(counts) < 3 or not all(map(is_number, counts)):
+        return found
+    remedy = "Set `target` to number or grade"
+    if len(counts) > _MOST_NUMBERED and np.median(list(counts.values())) < _FEW:
+        raise ValueError(
+            f"the labels look like measurements: {some_of(counts)}.\n{remedy}, or if each is a "
+            "class, to class."
+        )
+    return found.noting(
+        f"The labels are numbers, and count as classes in no order. {remedy} to use their order."
+    )
+
+
+def flags_in(cells: Sequence[str]) -> Array:
+    """Each cell lists its image's labels, as in `crack;dark`. An empty one has none."""
+    lists = [own if (own := _listed(cell)) != [cell] else _SEPARATOR.split(cell) for cell in cells]
+    names = sorted({name for own in lists for name in own} - {""})
+    _check_spellings(names, is_chosen=False)
+    if not names:
+        raise ValueError("no image has a label. Check the table, or choose with `label_column`.")
+    return flags_of(np.array([[name in own for name in names] for own in lists]), names)
 
 
 def _listed(cell: str) -> list[str]:

@@ -103,7 +103,7 @@ def lack_of_header(
     return (
         f"{path} has no header with the column{'s' if len(roles) > 1 else ''} {wanted}. "
         f"Its columns are: {found}.\nChoose among them with {options}, or start the table with "
-        "the row: image,label,group (group is optional)."
+        "the row: image,label,group (group is optional). For a measurement, set `target` to number."
     )
 
 

@@ -6,16 +6,23 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from mahavec.core.checks import check_choice
 from mahavec.datasets import folders, tables
 from mahavec.datasets.channels import with_channels_joined
-from mahavec.datasets.class_folders import labelled_folder
-from mahavec.datasets.class_names import with_single_labels, without_non_classes
+from mahavec.datasets.class_folders import labelled_folder, table_in
+from mahavec.datasets.class_names import (
+    unless_measurements,
+    with_single_labels,
+    without_non_classes,
+)
 from mahavec.datasets.columns import NONE
-from mahavec.datasets.dataset import Dataset, dataset_of
+from mahavec.datasets.dataset import Dataset, dataset_of, with_numbers
 from mahavec.datasets.inventory import ALL, Inventory
 from mahavec.datasets.layout import SPLIT, Columns
 from mahavec.datasets.outline_files import annotations_of, holds_outlines
 from mahavec.datasets.table_cells import TableOptions
+from mahavec.datasets.target_columns import read_targets
+from mahavec.datasets.targets import CLASS, LABELS, NUMBER
 from mahavec.datasets.vocabulary import TEST, TRAIN, VALIDATION
 from mahavec.exceptions import warn
 from mahavec.io.formats.catalogue import images_in
@@ -36,6 +43,7 @@ class DataOptions(NamedTuple):
     annotations: str | None = None
     split: str | None = None
     allow_missing: bool = False
+    target: str | None = None
 
     @property
     def for_a_table(self) -> TableOptions:
@@ -57,6 +65,7 @@ def load_images(
     annotations: str | None = None,
     split: str | None = None,
     channel_pattern: str | None = None,
+    target: str | None = None,
 ) -> Dataset:
     """List the images of class folders or of a label table, or the regions of annotated scans.
 
@@ -93,11 +102,15 @@ def load_images(
         A regular expression whose parentheses capture the channel in a file's name, such as
         "_(nuclei|actin)". Files that differ only in that are one image. None knows the names that
         plate imagers give, and "none" joins nothing.
+    target : {"class", "number", "labels"} or None, default=None
+        What the labels are. A number is the table's one column of numbers, or `label_column`.
+        Several labels are its columns of 0 and 1, or cells such as "crack;dark". None is "class",
+        but refuses labels that look like measurements.
 
     Returns
     -------
     Dataset
-        Its labels and groups are text, and its `notes` say where they came from. A file with
+        Its classes and groups are text, and its `notes` say where they came from. A file with
         several scenes gives an image for each. Annotated scans give one for each region, which a
         model with `tile` takes.
 
@@ -110,18 +123,24 @@ def load_images(
     table = TableOptions(
         encoding, image_column, label_column, group_column, image_folder, channel_pattern
     )
-    options = DataOptions(table, group_pattern, annotations, split, allow_missing)
+    options = DataOptions(table, group_pattern, annotations, split, allow_missing, target)
     return _loaded(source, options, FOR_ANY_USE)
 
 
 def as_dataset(
-    data: Dataset | PathLike, allow_missing: bool, splits: Sequence[str], as_classes: bool = True
+    data: Dataset | PathLike,
+    allow_missing: bool,
+    splits: Sequence[str],
+    as_classes: bool = True,
+    target: str | None = None,
 ) -> Dataset:
     if isinstance(data, Dataset):
-        return data
+        return with_numbers(data) if target == NUMBER else data
     if not is_path(data):
         raise ValueError("data must be a folder, a table, or mahavec.Dataset(images, labels).")
-    return _loaded(data, DataOptions(allow_missing=allow_missing), splits, as_classes)
+    return _loaded(
+        data, DataOptions(allow_missing=allow_missing, target=target), splits, as_classes
+    )
 
 
 def _loaded(
@@ -133,17 +152,24 @@ def _loaded(
 
 
 def with_groups(found: Inventory, options: DataOptions) -> Dataset:
-    return dataset_of(found, found.grouping(options.table.group_column, options.group_pattern))
+    grouping = found.grouping(options.table.group_column, options.group_pattern)
+    return dataset_of(found, grouping, options.target or CLASS)
 
 
 def labelled_inventory(
     source: Path, options: DataOptions, splits: Sequence[str], as_classes: bool = True
 ) -> Inventory:
     """Unless `as_classes`, the labels only tell good images from all the rest."""
+    if (target := options.target) is not None:
+        check_choice("target", target, (CLASS, NUMBER, LABELS))
+    are_classes, table = target in (None, CLASS), table_in(source) if source.is_dir() else source
     if scans := _annotated_scans(source, options):
         from mahavec.datasets.annotations import annotated_regions
 
         found = annotated_regions(scans.of_split(options.split, splits), options.annotations)
+    elif not are_classes and table and not options.table.labels_by_folders:
+        found = read_targets(table, options.for_a_table, str(target), options.allow_missing)
+        found = of_split(found, options.split, splits)
     else:
         if source.is_dir():
             found = labelled_folder(source, options.for_a_table, options.allow_missing)
@@ -151,8 +177,10 @@ def labelled_inventory(
         else:
             found = tables.read_table(source, options.for_a_table, True, options.allow_missing)
         found = of_split(found, options.split, splits)
-    is_chosen = options.table.label_column is not None
-    return with_single_labels(found, is_chosen) if as_classes else found
+    if not (as_classes and are_classes):
+        return found
+    found = found if target else unless_measurements(found)
+    return with_single_labels(found, is_chosen=options.table.label_column is not None)
 
 
 def of_split(found: Inventory, wanted: str | None, defaults: Sequence[str]) -> Inventory:
@@ -168,6 +196,11 @@ def _in_class_folders(root: Path, found: Inventory) -> Inventory:
             f"the folders in {root} are splits, not classes. Put a folder for each class in each."
         )
     if not any(found.labels):
+        if table := table_in(root):
+            raise ValueError(
+                f"{root} has no class folders, and {table.name} has no column of labels. Choose "
+                "one with `label_column`, or for a measurement set `target` to number."
+            )
         if drawn := next(filter(holds_outlines, sorted(root.iterdir())), None):
             raise ValueError(
                 f"{drawn} holds outlines, but is called after no scan beside it. Give it the "

@@ -70,6 +70,7 @@ class TableCells:
         self.headings = [HOW if is_how(cell) else cell for cell in header.cells]
         self.is_predictions = set(header.cells) >= _OF_PREDICTIONS
         self.is_of_the_page = HOW in self.headings
+        self.label_heading = next((header.cells[i] for i in header.columns.get("label", ())), None)
         self._columns = {
             role: columns.only_column(role, header, path)
             for role in header.columns
@@ -171,7 +172,8 @@ class TableCells:
         names = some_of(self.class_headings)
         self.advice = (
             f"\nThe columns {names} were taken as classes, since they hold 0 and 1. If one column "
-            f"of {some_of(self.headings, 30)} has the labels, set `label_column`."
+            f"of {some_of(self.headings, 30)} has the labels, set `label_column`. If an image may "
+            "have several or none, set `target` to labels."
         )
 
     def _fault(

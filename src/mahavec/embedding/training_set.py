@@ -34,7 +34,7 @@ class TrainingSet:
         data, everything = audit.data, np.arange(len(audit.data))
         kept = everything if kept is None else kept
         self.audit = audit.subset(kept)
-        self.labels = data.labels[kept]
+        self.labels = self.audit.strata  # The codebooks and the splits take these as classes.
         self.codes: Indices = np.unique(self.labels, return_inverse=True)[1]
         self.weights = np.ones(len(kept)) if weights is None else weights[kept]
         self.groups = merge_copies(data.groups[kept], self.audit.pictures.numbers)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from mahavec.core.arrays import Array
 from mahavec.core.checks import check_count, check_flag, is_count
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.loading import FOR_TRAINING, as_dataset
+from mahavec.datasets.targets import CLASS, NUMBER
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import VectorEstimator
 from mahavec.embedding.resolving import (
@@ -34,7 +34,8 @@ from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.runs import Run, compute
 from mahavec.evaluation.splits import Protocol, Split
 from mahavec.models.classifier import ImageClassifier
-from mahavec.models.settings import check_classifier, checked_labels
+from mahavec.models.regressor import ImageRegressor
+from mahavec.models.settings import SupervisedSettings, check_labels, check_model
 from mahavec.preprocessing.audit import Audit, audit_images
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.tiles import ImageChangedError
@@ -80,6 +81,7 @@ def evaluate(
         A method's name, an `ImageClassifier`, or any scikit-learn classifier that takes a list of
         images, such as a `Pipeline` that starts with an `ImageEncoder`. Give several as a list, or
         as a dict that names them. None is `ImageClassifier()`, whose method is "deep".
+        For a number, give an `ImageRegressor`, or data whose `target` says so.
     folds : int, default=5
         The folds of stratified cross-validation.
     train_per_class, test_per_class : int or None, default=None
@@ -129,15 +131,21 @@ def evaluate(
     >>> found.methods["rbf"].accuracy
     1.0
     """
-    data = as_dataset(data, skip_broken, FOR_TRAINING)
-    checked_labels(data.labels, len(data))
+    named = _named(methods)
+    target = NUMBER if any(isinstance(method, ImageRegressor) for _, method in named) else None
+    check_labels(data := as_dataset(data, skip_broken, FOR_TRAINING, target=target))
+    if data.target != CLASS and (train_per_class or top_n or learning_curve):
+        raise ValueError(
+            "`train_per_class`, `top_n` and `learning_curve` are for one class an image. Leave "
+            "them out."
+        )
     protocol = Protocol.checked(folds, train_per_class, test_per_class, repeats)
     if top_n is not None:
         check_count("top_n", top_n)
     check_flag("learning_curve", learning_curve)
     seed = int(random_state) if is_count(random_state, 0) else draw_seed(random_state)
-    classifiers = _classifiers(methods, seed, n_jobs)
-    branches = {name: _checked(model, data.labels) for name, model in classifiers.items()}
+    classifiers = _estimators(named, data.target, seed, n_jobs)
+    branches = {name: _checked(model, data) for name, model in classifiers.items()}
     warnings = [
         f"{name} brings a codebook or a frozen step that is not refitted inside the splits. The "
         "result is honest only if that was learned without these images."
@@ -149,8 +157,13 @@ def evaluate(
     audits = _audits(
         data, preprocessors, executor, skip_broken=skip_broken, near_copies=near_copies
     )
-    audit = next(iter(audits.values()))
-    labels = checked_labels(audit.data.labels, len(audit.data))
+    orders = (getattr(model, "order", None) for model in classifiers.values())
+    if (order := next((each for each in orders if each is not None), None)) is not None:
+        audits = {name: replace(each, order=order) for name, each in audits.items()}
+    check_labels((audit := next(iter(audits.values()))).data)
+    labels = audit.strata
+    if data.target != CLASS:
+        protocol = replace(protocol, has_classes=False)
     with audit.explaining_groups():
         splits = protocol.splits(labels, audit.groups, seed)
     splits, store = without_accepted(splits, audit.data), Cache(cache)
@@ -244,14 +257,14 @@ def _audits(
     return {name: found[repr(each)] for name, each in preprocessors.items()}
 
 
-def _checked(model: Any, labels: Array) -> list[Branch]:
+def _checked(model: Any, data: Dataset) -> list[Branch]:
     """Refuse wrong settings of mahavec's own parts before any image is read, and give branches."""
     branches = []
     for part in nested_in(model):
-        if isinstance(part, ImageClassifier):
-            branches += check_classifier(part, labels)
+        if isinstance(part, SupervisedSettings):
+            branches += check_model(part, data)
         elif isinstance(part, VectorEstimator):
-            branches += check_embedding(part, labels)
+            branches += check_embedding(part, data.labels)
     return branches
 
 
@@ -261,21 +274,30 @@ def _reading(model: Any) -> Preprocessor:
     return Preprocessor() if reader is None else preprocessor_of(reader)
 
 
-def _classifiers(methods: Any, seed: int, n_jobs: int | None) -> dict[str, Any]:
-    """Seeded copies, by name."""
-    if methods is None:
-        methods = ImageClassifier()
+def _named(methods: Any) -> list[tuple[Any, Any]]:
+    """Each method, after the name that it was given or None."""
     if isinstance(methods, str) or hasattr(methods, "fit") or not np.iterable(methods):
         methods = [methods]
-    named = methods.items() if isinstance(methods, Mapping) else ((None, m) for m in methods)
+    return list(methods.items()) if isinstance(methods, Mapping) else [(None, m) for m in methods]
+
+
+def _estimators(
+    named: list[tuple[Any, Any]], target: str, seed: int, n_jobs: int | None
+) -> dict[str, Any]:
+    """Seeded copies, by name."""
     classifiers: dict[str, Any] = {}
+    kind = ImageRegressor if target == NUMBER else ImageClassifier
     for given, method in named:
-        check_is_classifier(model := ImageClassifier(method) if isinstance(method, str) else method)
+        model = kind(method) if isinstance(method, str | None) else method
+        if target == CLASS:
+            check_is_classifier(model)
+        elif type(model) is not kind:
+            raise ValueError(f"for these labels, each method must be a name or an {kind.__name__}.")
         model, name = clone(model), type(model).__name__
         for part in nested_in(model):
             if isinstance(part, VectorEstimator):
                 part.method = with_method(part).method  # Every split must get the same.
-        if isinstance(model, ImageClassifier):
+        if isinstance(model, SupervisedSettings):
             name = name_of_method(model)
             model.method = name if isinstance(model.method, str) else model.method
         if (name := name if given is None else str(given)) in classifiers:

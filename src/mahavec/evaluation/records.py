@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ from sklearn.exceptions import NotFittedError
 
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.targets import CLASS, NUMBER
 from mahavec.embedding.estimator import ImageEstimator, fit_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.statistics import accuracy_interval
 from mahavec.exceptions import collected_warnings
 from mahavec.heads.aggregation import group_codes
 from mahavec.heads.anomalies import Anomalies
+from mahavec.heads.head import Head
 from mahavec.heads.predictions import Predictions
 from mahavec.models.classifier import ImageClassifier
 from mahavec.preprocessing.audit import Audit
@@ -23,7 +26,10 @@ from mahavec.runtime.cache import Cache
 
 
 class SplitPredictions(NamedTuple):
-    """What one model said of its test images. The arrays can be kept in the cache."""
+    """What one model said of its test images. The arrays can be kept in the cache.
+
+    For a number, `probabilities` holds the value and the ends of its range.
+    """
 
     probabilities: (
         Float64Array  # A column for each of the evaluation's classes; NaN if it lacks one.
@@ -34,7 +40,20 @@ class SplitPredictions(NamedTuple):
     tiles: Indices  # How many were right, and how many there were.
 
     @classmethod
-    def of(cls, found: Predictions, data: Dataset, classes: list[str]) -> "SplitPredictions":
+    def of(cls, found: Any, head: Head, data: Dataset, classes: list[str]) -> "SplitPredictions":
+        if head.has_classes:
+            return cls._of_classes(found, data, classes)
+        if head.target == NUMBER:
+            outputs = np.column_stack([found.values, found.low, found.high])
+        else:
+            outputs = found.probabilities[:, list(map(list(map(str, head.classes)).index, classes))]
+        none = np.zeros(len(data), np.int64)
+        return cls(outputs, none, none, found.unusual, np.zeros(2, np.int64))
+
+    @classmethod
+    def _of_classes(
+        cls, found: Predictions, data: Dataset, classes: list[str]
+    ) -> "SplitPredictions":
         def codes(labels: Array) -> Indices:
             return np.array([classes.index(str(label)) for label in labels], np.int64)
 
@@ -92,17 +111,27 @@ class MethodPredictions:
         tests = [outcome.split.test for outcome in outcomes]
         self.images: Indices = np.concatenate(tests)
         self.split: Indices = np.repeat(np.arange(len(tests)), list(map(len, tests)))
-        self.truth: Indices = np.array([classes.index(audit.labels[i]) for i in self.images])
+        self._classes = classes
         self.probabilities = np.vstack([each.answers.probabilities for each in outcomes])
         self.predicted = np.concatenate([each.answers.predicted for each in outcomes])
         self.unusual = np.concatenate([each.answers.unusual for each in outcomes])
-        self.confidences = self.probabilities[np.arange(len(self.images)), self.predicted]
-        self.right = self.predicted == self.truth
         # This is the class whose misses matter, if the model says so.
         self.positive_class = next((classes.index(str(label)) for label in self.min_recall), None)
         self.novelty: Float64Array | None = None  # Only a detector's test has it.
         # With a learning curve, these are the same tests after less training, the least first.
         self.smaller: list[MethodPredictions] | None = None
+
+    @cached_property
+    def truth(self) -> Indices:
+        return np.array([self._classes.index(self.audit.labels[i]) for i in self.images])
+
+    @cached_property
+    def right(self) -> Array:
+        return np.asarray(self.predicted == self.truth)
+
+    @cached_property
+    def confidences(self) -> Float64Array:
+        return np.asarray(self.probabilities[np.arange(len(self.images)), self.predicted])
 
     def interval(self, rows: Array | slice = slice(None)) -> tuple[float, float]:
         """The 95% interval of the accuracy of these predictions."""
@@ -146,6 +175,11 @@ class EvaluationRecord:
     @property
     def is_of_detector(self) -> bool:
         return self.kinds is not None
+
+    @property
+    def has_classes(self) -> bool:
+        """Otherwise it is of a number, or of several labels."""
+        return self.audit.data.target == CLASS
 
     @property
     def was_split(self) -> bool:

@@ -17,6 +17,7 @@ from mahavec.core.arrays import Array, Indices
 from mahavec.evaluation import statistics
 from mahavec.evaluation.chance import below_chance
 from mahavec.evaluation.learning_curve import learning_curve_of
+from mahavec.evaluation.metrics import merit_of, metrics_of
 from mahavec.evaluation.operating_points import area_under_curve
 from mahavec.evaluation.records import EvaluationRecord, MethodPredictions
 from mahavec.evaluation.splits import Split
@@ -77,6 +78,8 @@ class MethodResult:
         By rising number of training images. It is empty unless it was asked for.
     choices : list of str
         The recipe that "auto" chose in each split. It is empty for other methods.
+    metrics : dict
+        For grades, a `Metric` for "within_one" grade and for "kappa", with quadratic weights.
     """
 
     def __init__(self, tested: MethodPredictions, classes: list[str], top_n: list[int]) -> None:
@@ -121,10 +124,36 @@ class MethodResult:
             for each in suspects_of(tested, classes)
         ]
         self.learning_curve = learning_curve_of(tested)
+        self.metrics = metrics_of(tested, classes)
 
     def __repr__(self) -> str:
         low, high = self.interval
         return f"<accuracy {self.accuracy:.1%}, 95% interval {low:.1%} to {high:.1%}>"
+
+
+class TargetResult:
+    """One method's scores for a number, or for several labels, over all splits together.
+
+    Attributes
+    ----------
+    metrics : dict
+        A `Metric` for each figure that the test can give. For a number: "mean_error", "r2", and the
+        "coverage" of the 90% ranges. For labels: "mean_auc", and for each label "recall:NAME",
+        "precision:NAME" and "auc:NAME".
+    scores : list of float
+        For each split, the R² or the mean AUC.
+    predicted : list of arrays
+        For each split, a row for each test image: its value, low and high, or its probability of
+        each of the evaluation's `classes`.
+    """
+
+    def __init__(self, tested: MethodPredictions, classes: list[str]) -> None:
+        self.metrics = metrics_of(tested, classes)
+        self.scores = [merit_of(tested, tested.split == n) for n in range(len(tested.outcomes))]
+        self.predicted = [outcome.answers.probabilities for outcome in tested.outcomes]
+
+    def __repr__(self) -> str:
+        return f"<{', '.join(f'{k} {v.value:.3g}' for k, v in list(self.metrics.items())[:3])}>"
 
 
 def _errors(tested: MethodPredictions) -> tuple[float | None, float | None]:
@@ -159,16 +188,27 @@ def _group_accuracy(tested: MethodPredictions) -> float | None:
     return float(np.mean(wholes[2] == wholes[3]))
 
 
-def _as_json(result: MethodResult, tested: MethodPredictions, classes: list[str]) -> dict[str, Any]:
+def _as_json(result: Any, tested: MethodPredictions, classes: list[str]) -> dict[str, Any]:
+    metrics = {
+        name: {key: value if np.isfinite(value) else None for key, value in each._asdict().items()}
+        for name, each in result.metrics.items()
+    }
+    shared = {
+        "metrics": metrics,
+        "scores": result.scores,
+        "settings": settings_of(tested.classifier),
+    }
+    if isinstance(result, TargetResult):
+        outputs = [np.where(np.isfinite(each), each, np.array(None)) for each in result.predicted]
+        return shared | {"predicted": [each.tolist() for each in outputs]}
     novelty = tested.novelty
-    return {
+    return shared | {
         "accuracy": result.accuracy,
         "balanced_accuracy": result.balanced_accuracy,
         "interval": list(result.interval),
         "auc": result.auc,
         "misses": result.misses,
         "false_alarms": result.false_alarms,
-        "scores": result.scores,
         "tile_accuracy": result.tile_accuracy,
         "group_accuracy": result.group_accuracy,
         "top_n": {str(n): share for n, share in result.top_n.items()},
@@ -189,7 +229,6 @@ def _as_json(result: MethodResult, tested: MethodPredictions, classes: list[str]
         "predicted": result.predicted,
         "probabilities": list(map(_listed, result.probabilities)),
         "novelty": None if novelty is None else _listed(novelty),
-        "settings": settings_of(tested.classifier),
     }
 
 
@@ -213,7 +252,7 @@ class Comparison(NamedTuple):
     first, second : str
         Their names.
     difference : float
-        The mean, over the splits, of the first's accuracy less the second's.
+        The mean, over the splits, of the first's `scores` less the second's.
     t, p : float or None
         The paired t-test. None where the differences do not vary.
     corrected_t, corrected_p : float or None
@@ -236,7 +275,7 @@ class Evaluation:
     Attributes
     ----------
     methods : dict
-        A `MethodResult` for each method's name.
+        A `MethodResult` for each method's name; for a number or several labels, a `TargetResult`.
     classes : list of str
         The labels, in the order of the confusion matrices.
     splits : list of Split
@@ -247,7 +286,7 @@ class Evaluation:
         Whatever weakens the result.
     """
 
-    methods: dict[str, MethodResult]
+    methods: dict[str, Any]
     classes: list[str]
     warnings: list[str]
     _record: EvaluationRecord
@@ -294,7 +333,10 @@ class Evaluation:
         }
 
     def __repr__(self) -> str:
-        found = ", ".join(f"{name} {result.accuracy:.1%}" for name, result in self.methods.items())
+        found = ", ".join(
+            f"{name} {result.accuracy:.1%}" if self._record.has_classes else f"{name} {result}"
+            for name, result in self.methods.items()
+        )
         warnings = counted(len(self.warnings), "warning")
         return f"<Evaluation: {found}; {self._record.protocol}; {warnings}>"
 
@@ -306,6 +348,9 @@ def evaluation_of(
     top_n: int | None = None,
 ) -> Evaluation:
     """Its top-N accuracies are for `top_n`, and for those of 2, 3 and 5 that are not trivial."""
+    if not record.has_classes:
+        found = {name: TargetResult(each, record.classes) for name, each in record.methods.items()}
+        return Evaluation(found, record.classes, [*record.omissions, *warnings], record)
     wanted = {n for n in (2, 3, 5) if n < (n_known or len(record.classes))} | {top_n}
     ranks = sorted(filter(None, wanted))
     results = {n: MethodResult(each, record.classes, ranks) for n, each in record.methods.items()}
@@ -322,7 +367,10 @@ def record_of(evaluation: Evaluation) -> EvaluationRecord:
 
 
 def best_method(evaluation: Evaluation) -> str:
-    return max(evaluation.methods, key=lambda name: evaluation.methods[name].accuracy)
+    results, has_classes = evaluation.methods, record_of(evaluation).has_classes
+    return max(
+        results, key=lambda n: results[n].accuracy if has_classes else sum(results[n].scores)
+    )
 
 
 def versions() -> dict[str, str]:

@@ -24,6 +24,8 @@ from mahavec.evaluation.trials import Found, Trial, is_plain_classifier
 from mahavec.io.pixels import is_path
 from mahavec.models.auto import has_network
 from mahavec.models.classifier import ImageClassifier
+from mahavec.models.regressor import ImageRegressor
+from mahavec.models.settings import SupervisedSettings
 from mahavec.persistence.model_file import load, save
 from mahavec.persistence.packing import Tensors, checksum, pack, pack_settings
 from mahavec.preprocessing.audit import Audit
@@ -64,7 +66,7 @@ class Run:
     def task(self) -> Task:
         """The trial for a worker, which has one core for it and a current folder of its own."""
         set_seed_and_cores(model := clone(self.classifier), seed=None, n_jobs=1)
-        if isinstance(model, ImageClassifier) and not isinstance(model.method, str):
+        if isinstance(model, SupervisedSettings) and not isinstance(model.method, str):
             model.method = self.branches  # They are pinned, so a worker refuses other weights.
         for key, value in model.get_params().items():
             if key.rpartition("__")[2] in ("backbone", "model") and _is_folder(value):
@@ -86,11 +88,12 @@ class Run:
         """Its groups are those of the whole set, which its copies may have joined."""
         part = self.audit.subset(rows)
         images = map(portable, part.data.images) if elsewhere else part.data.images
-        return replace(part, data=Dataset(images, part.data.labels, self.audit.groups[rows]))
+        data = Dataset(images, part.data.labels, self.audit.groups[rows], target=part.data.target)
+        return replace(part, data=data)
 
     def _settings(self) -> str | None:
         """None if the code may be a user's own, since nothing tells when that has changed."""
-        if type(self.classifier) is not ImageClassifier:
+        if type(self.classifier) not in (ImageClassifier, ImageRegressor):
             return None
         tensors: Tensors = {}
         try:
@@ -114,7 +117,9 @@ class Run:
             repr(audit.preprocessor.terms),
             [_content(audit.infos[index]) for index in (*train, *test)],
             [repr(label) for label in audit.data.labels[labelled].tolist()],
+            audit.classes,
             audit.groups[train].tolist(),
+            audit.groups[test].tolist(),
             [str(model.max_memory), str(model.device)],  # They move roundings.
             name_of_method(model) == "auto" and has_network(model),
         )

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.core.arrays import Array
 from mahavec.core.checks import check_count, is_count
 from mahavec.datasets.dataset import Dataset, relabelled
 from mahavec.datasets.good_images import good_label_among
 from mahavec.datasets.loading import FOR_TESTING, as_dataset
+from mahavec.datasets.targets import CLASS, NUMBER, as_texts, in_order, label_names
 from mahavec.embedding.estimator import executor_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.leaks import are_accepted, audit_for_testing, note_on_accepted
@@ -24,10 +24,13 @@ from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import warn
-from mahavec.heads.calibration import Calibration
+from mahavec.heads.departure import DEPARTURE
+from mahavec.heads.head import Head
 from mahavec.models.anomaly_detector import AnomalyDetector
-from mahavec.models.classifier import ImageClassifier, fit_audited
+from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitted import fitted_of, warnings_for
+from mahavec.models.fitting import fit_audited
+from mahavec.models.regressor import ImageRegressor
 from mahavec.models.training import Fold
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.files import PathLike
@@ -35,7 +38,7 @@ from mahavec.runtime.text import counted, some_of
 
 
 def score(
-    model: ImageClassifier | AnomalyDetector,
+    model: ImageClassifier | ImageRegressor | AnomalyDetector,
     data: Dataset | PathLike,
     *,
     top_n: int | None = None,
@@ -47,7 +50,7 @@ def score(
 
     Parameters
     ----------
-    model : ImageClassifier or AnomalyDetector
+    model : ImageClassifier, ImageRegressor or AnomalyDetector
         Fitted, or loaded.
     data : Dataset or path
         The test images, or a folder or table for `load_images`. Of one with a split, the test
@@ -89,23 +92,32 @@ def score(
         )
     fitted, executor, warnings = fitted_of(model), executor_of(model), warnings_for(model)
     head, rate = fitted.head, model.false_alarms
-    data = as_dataset(data, skip_broken, FOR_TESTING, as_classes=head.has_classes)
-    kinds, defective = data.labels.astype(str), None
-    if head.has_classes:
-        known = _known_classes(head.classes, data, top_n, good_label)
-    else:
+    data = as_dataset(data, skip_broken, FOR_TESTING, head.has_classes, data_target(head))
+    kinds, defective = np.array(as_texts(data.labels)), None
+    if data.target != (data_target(head) or CLASS):
+        raise ValueError(
+            f"the model's `target` is {head.target}, and that of these labels is {data.target}."
+        )
+    if head.target == DEPARTURE:
         data, known, defective = _as_good_and_defective(data, top_n, good_label)
+    elif good_label is not None:
+        raise ValueError("`good_label` is for a model of good images alone. Leave it out.")
+    else:
+        known = _known_classes(head, data, top_n)
     audit, leaks = audit_for_testing(fitted, data, executor, skip_broken, near_copies)
-    data, classes = audit.data, sorted({*known, *audit.classes})
+    audit = replace(audit, order=getattr(head, "order", None))
+    data, classes = audit.data, audit.classes
+    if data.target == CLASS:
+        classes = in_order({*known, *classes}, audit.order)
     stopwatch = Stopwatch(executor, len(data))
     scores, remarks = fitted.score(list(data.images), stopwatch.executor, infos=audit.infos)
     found = head.assess(scores, rate)
     outcome = Outcome(
         split=Split(np.empty(0, np.int64), np.arange(len(data))),
-        answers=SplitPredictions.of(found, data, classes)
+        answers=SplitPredictions.of(found, head, data, classes)
         if defective is None
         else SplitPredictions.of_detector(found, head.threshold(rate), data, defective),
-        calibrated=head.has_classes and head.is_calibrated,
+        calibrated=head.is_calibrated,
         model=lambda: model,
         predict_seconds=stopwatch.seconds(),
     )
@@ -126,12 +138,25 @@ def score(
     return evaluation_of(record, [*warnings, *audit.warnings(splitting=False)], len(known), top_n)
 
 
-def _known_classes(classes: Array, data: Dataset, top_n: int | None, good_label: Any) -> list[str]:
-    if good_label is not None:
-        raise ValueError("`good_label` is for a model of good images alone. Leave it out.")
+def data_target(head: Head) -> str | None:
+    """How the labels are read that test this head."""
+    return CLASS if head.has_classes else None if head.target == DEPARTURE else head.target
+
+
+def _known_classes(head: Head, data: Dataset, top_n: int | None) -> list[str]:
+    known = list(map(str, head.classes))
     if top_n is not None:
         check_count("top_n", top_n)
-    known, given = list(map(str, classes)), set(map(str, data.labels))
+    if not head.has_classes:
+        if top_n is not None:
+            raise ValueError("`top_n` is for one class an image. Leave it out.")
+        if unknown := [name for name in label_names(data.labels) if name not in known]:
+            raise ValueError(
+                f"the model knows the labels {some_of(known)}, and not {some_of(unknown)}. Spell "
+                "them as in training, or choose with `label_column`."
+            )
+        return known
+    given = set(map(str, data.labels))
     if given.isdisjoint(known):
         raise ValueError(
             f"none of the labels ({some_of(sorted(given))}) is a class of the model "
@@ -154,7 +179,7 @@ def _as_good_and_defective(
     return relabelled(data, labels), classes, classes.index(defective)
 
 
-def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
+def fit_and_score(model: Any, audit: Audit) -> Evaluation | None:
     """Fit `model`, and score the images that its calibration held out; None if there were none.
 
     Whatever weakens the data is given as warnings, whether or not any images were held out.
@@ -164,20 +189,25 @@ def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
     folds = fit_audited(model, audit)
     warn(*(warning for warning in audit.warnings() if warning not in audit.remarks))
     warn(*warnings_for(model))
+    audit = replace(audit, order=getattr(model, "order", None))
     final, data, classes = state_of(model), audit.data, audit.classes
+    if final.head.target == NUMBER:
+        warn(*final.head.caveats)
     is_fair = ~are_accepted(data)
     if not (folds := [fold for fold in folds if is_fair[fold.held].any()]):
         return None
 
     def outcome(fold: Fold) -> Outcome:
-        calibration = Calibration(temperature=final.head.calibration.temperature)
-        trained = fold.model.with_head(calibration=calibration, decision=final.head.decision)
+        own = fold.model.head
+        trained = replace(
+            fold.model, head=replace(final.head, linear=own.linear, novelty=own.novelty)
+        )
         set_state(smaller := clone(model), trained)
         held = fold.held[kept := is_fair[fold.held]]
         split = Split(np.delete(np.arange(len(data)), fold.held), held)
         found = trained.head.assess(fold.scores.of_images(kept), model.false_alarms)
-        answers = SplitPredictions.of(found, audit.subset(held).data, classes)
-        # These very images chose the temperature, so they cannot vouch for it.
+        answers = SplitPredictions.of(found, trained.head, audit.subset(held).data, classes)
+        # These very images calibrated the model, so they cannot vouch for that.
         return Outcome(split, answers, calibrated=False, model=lambda: smaller)
 
     outcomes = list(map(outcome, folds))
@@ -192,7 +222,7 @@ def fit_and_score(model: ImageClassifier, audit: Audit) -> Evaluation | None:
             "The recipe was chosen on these same images, which flatters it a little. "
             "An evaluation of the method auto has no such bias."
         )
-    if final.head.decision:
+    if getattr(model, "min_recall", None):
         warnings.append(
             "The decision was set on these same images, so their recall and false alarms look "
             "better than they are. An evaluation with `min_recall` shows what new images reach."

@@ -36,6 +36,7 @@ class Protocol:
     train_per_class: int | None
     test_per_class: int | None
     repeats: int
+    has_classes: bool = True  # Otherwise the labels that it is given are only strata.
 
     @classmethod
     def checked(
@@ -55,7 +56,7 @@ class Protocol:
             repeats = _DRAWS if folds is None else 1
         protocol = cls(folds, train_per_class, test_per_class, repeats)
         for name, value in vars(protocol).items():
-            if value is not None:
+            if value is not None and name != "has_classes":
                 check_count(name, value, least=2 if name == "folds" else 1)
         return protocol
 
@@ -70,6 +71,14 @@ class Protocol:
     def splits(self, labels: Array, groups: Indices, seed: int) -> list[Split]:
         """Each repeat has a stream of its own, so more repeats keep the earlier splits."""
         classes, codes = np.unique(labels, return_inverse=True)
+        if not self.has_classes and groups_per_class(codes, groups).min() < (self.folds or 0):
+            codes = np.zeros_like(codes)
+            if (n_groups := len(set(groups))) < (self.folds or 0):
+                raise ValueError(
+                    f"the images are of {counted(n_groups, 'group')}, too few for {self.folds} "
+                    "folds.\nLower `folds`, or add independent images."
+                )
+            classes = classes[:1]
         splits = []
         for repeat in range(self.repeats):
             rng = np.random.default_rng([seed, repeat])
@@ -83,7 +92,7 @@ class Protocol:
 
     def warnings(self, labels: Array, groups: Indices, splits: list[Split]) -> list[str]:
         short, narrow = [], []
-        for label in np.unique(labels):
+        for label in np.unique(labels) if self.has_classes else ():
             tested = min(int((labels[test] == label).sum()) for _, test in splits)
             if tested < (self.test_per_class or 0):
                 short.append(f"{label} ({tested})")

@@ -18,7 +18,9 @@ from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import collected_warnings
 from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.local_patch import LocalPatch
-from mahavec.models.classifier import ImageClassifier, fit_audited
+from mahavec.models.classifier import ImageClassifier
+from mahavec.models.fitting import fit_audited
+from mahavec.models.regressor import ImageRegressor
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.executor import Executor
 
@@ -35,12 +37,13 @@ def load_kernels() -> None:
 
 
 def is_plain_classifier(model: Any) -> bool:
-    """Whether it is an `ImageClassifier` whose predictions no subclass has changed."""
+    """Whether it is one of our estimators, whose predictions no subclass has changed."""
     return _inherits(model, "predict", "predict_proba")
 
 
 def _inherits(model: Any, *names: str) -> bool:
-    return all(getattr(type(model), name, None) is getattr(ImageClassifier, name) for name in names)
+    base = ImageRegressor if isinstance(model, ImageRegressor) else ImageClassifier
+    return all(getattr(type(model), name, None) is getattr(base, name, None) for name in names)
 
 
 class Trial(NamedTuple):
@@ -73,7 +76,7 @@ class Trial(NamedTuple):
             trained = state_of(model)
             scores, _ = trained.score(list(data.images), executor_of(model), infos=self.test.infos)
             found = trained.head.assess(scores, model.false_alarms)
-            answers = SplitPredictions.of(found, data, self.classes)
+            answers = SplitPredictions.of(found, trained.head, data, self.classes)
             calibrated, choice = trained.head.is_calibrated, trained.choice
         else:
             answers = answers_of_other(model, data, self.classes)

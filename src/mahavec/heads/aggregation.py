@@ -50,6 +50,17 @@ class TileScores(NamedTuple):
     boxes: Indices
     problems: Sequence[str]  # Each image has one, which says why it has no rows or is empty.
 
+    @classmethod
+    def joined(cls, parts: Sequence["TileScores"]) -> "TileScores":
+        firsts = np.cumsum([0, *(len(each.problems) for each in parts)])
+        return cls(
+            np.vstack([each.values for each in parts]),
+            np.concatenate([each.novelty for each in parts]),
+            np.concatenate([each.owners + n for each, n in zip(parts, firsts, strict=False)]),
+            np.vstack([each.boxes for each in parts]),
+            [problem for each in parts for problem in each.problems],
+        )
+
     def means(self) -> Float64Array:
         """Each image's scores."""
         return TYPICAL.scores(self.values, self.owners, len(self.problems))

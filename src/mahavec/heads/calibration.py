@@ -8,6 +8,10 @@ import scipy  # It imports each of its parts on first use.
 from mahavec.core.arrays import Float64Array, Indices
 from mahavec.preprocessing.groups import class_preserving_folds
 
+UNCALIBRATED = (
+    "this model is not calibrated, so its confidences are only a ranking, and the rate at which it "
+    "marks ordinary images as unusual is only rough."
+)
 _N_FOLDS = 3
 # This many independent groups determine one number well, and a further fold may cost a training.
 _ENOUGH_GROUPS = 200

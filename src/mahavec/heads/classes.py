@@ -1,42 +1,39 @@
 """The head that gives each image one class."""
 
-import math
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
 
 from mahavec.core.arrays import Array, Float64Array, Indices
-from mahavec.embedding.branches import Encoded
-from mahavec.embedding.embedding import Embedding
-from mahavec.heads.aggregation import TYPICAL, TileScores
-from mahavec.heads.calibration import Calibration
-from mahavec.heads.decision import Decision
-from mahavec.heads.head import Facts, Head, Verdict
+from mahavec.datasets.targets import CLASS
+from mahavec.heads.aggregation import TileScores
+from mahavec.heads.calibration import UNCALIBRATED, Calibration, fit_temperature
+from mahavec.heads.decision import Decision, decide
+from mahavec.heads.head import Facts, Verdict
+from mahavec.heads.learner import HeldOutImages, Learner, TrainingVectors
 from mahavec.heads.linear import LinearSVM
 from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.predictions import Predictions, predictions_of
-from mahavec.runtime.executor import Executor
-from mahavec.runtime.steps import Each, Step
+from mahavec.heads.vector_head import VectorHead
 
 
 @dataclass(frozen=True, eq=False)
-class ClassHead(Head):
-    svm: LinearSVM
-    novelty: NoveltyScorer
-    classes: Array
+class ClassHead(VectorHead):
     class_counts: Indices
     calibration: Calibration = field(default_factory=Calibration)
     decision: Decision | None = None
 
-    aggregator, activity = TYPICAL, "Classifying"
+    target, activity = CLASS, "Classifying"
 
     @property
     def offsets(self) -> Float64Array:
-        """What the decision adds to each class's score."""
-        n_classes = len(self.classes)
-        return self.decision.offsets(n_classes) if self.decision else np.zeros(n_classes)
+        return self.decision.offsets(len(self.classes)) if self.decision else super().offsets
+
+    @property
+    def grade_values(self) -> Float64Array | None:
+        return None
 
     @property
     def is_calibrated(self) -> bool:
@@ -44,22 +41,11 @@ class ClassHead(Head):
 
     @property
     def caveats(self) -> list[str]:
-        if self.is_calibrated:
-            return []
-        return [
-            "this model is not calibrated, so its confidences are only a ranking, and the rate at "
-            "which it marks ordinary images as unusual is only rough."
-        ]
-
-    def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
-        return [embedding.vectorize(executor), Each(partial(_score, self.svm, self.novelty))]
+        return [] if self.is_calibrated else [UNCALIBRATED]
 
     def assess(self, scores: TileScores, rate: float) -> Predictions:
-        thresholds = self.novelty.thresholds(rate)
-        return predictions_of(scores, self.classes, self.calibration, self.offsets, thresholds)
-
-    def shortfall(self, rate: float) -> list[str]:
-        return self.novelty.shortfall(rate)
+        rules = (self.calibration, self.offsets, self.novelty.thresholds(rate), self.grade_values)
+        return predictions_of(scores, self.classes, *rules)
 
     def promises(self, rate: float) -> list[str]:
         return [self.decision.promise(self.classes[self.decision.code])] if self.decision else []
@@ -67,7 +53,7 @@ class ClassHead(Head):
     def facts(self, rate: float) -> Facts:
         calibrated = f"calibrated on {self.calibration.held_out} held-out images"
         return [
-            ("SVM", f"linear, one against the rest, C = {self.svm.cost:g}"),
+            ("SVM", f"linear, one against the rest, C = {self.linear.cost:g}"),
             ("confidence", calibrated if self.is_calibrated else "not calibrated"),
         ]
 
@@ -101,6 +87,14 @@ class ClassHead(Head):
         codes = np.lexsort((-chances, self.classes != answers.labels[index]))
         return [(str(self.classes[code]), float(chances[code])) for code in codes]
 
+    def in_words(self, answers: Predictions) -> str:
+        (label, confidence), (second, chance), *_ = self.ranking(answers, 0)
+        caveat = "" if self.is_calibrated else " These confidences are not calibrated."
+        return (
+            f"Predicted “{label}”, {confidence:.1%} sure. The runner-up is “{second}”, with "
+            f"{chance:.1%}.{caveat}"
+        )
+
     def verdict(self, answers: Predictions, rate: float) -> Verdict:
         (label, confidence), (second, chance), *_ = self.ranking(answers, 0)
         caption = f"next: {second}"
@@ -115,7 +109,44 @@ class ClassHead(Head):
         return f"{key} This model is not calibrated, so no confidence is shown."
 
 
-def _score(svm: LinearSVM, scorer: NoveltyScorer, encoded: Encoded) -> tuple[Float64Array, float]:
-    """A tile without descriptors has an infinite novelty."""
-    novelty = scorer.score(*encoded) if encoded.signature.any() else math.inf
-    return svm.scores(encoded.vector), novelty
+@dataclass
+class SVMLearner(Learner):
+    cost: float
+    class_weight: Any
+    calibrates: bool = True
+
+    def weights_of(self, data: TrainingVectors) -> Float64Array:
+        return np.asarray(compute_sample_weight(self.class_weight, data.labels))
+
+
+@dataclass
+class ClassLearner(SVMLearner):
+    classes: Array = field(default_factory=lambda: np.array([]))
+    min_recall: tuple[int, float] | None = None  # A class's code, and the share of it to find.
+
+    def __post_init__(self) -> None:
+        # A recall is promised, so nothing may have seen the images that it is set on.
+        self.holds_out_all = self.min_recall is not None
+        self.may_share_codebooks = self.min_recall is None
+
+    def fit(self, data: TrainingVectors) -> LinearSVM:
+        codes, costs = np.searchsorted(self.classes, data.labels), self.cost * self.weights_of(data)
+        return LinearSVM(*data.fit_svms(codes, len(self.classes), costs), self.cost)
+
+    def head(self, linear: LinearSVM, novelty: NoveltyScorer, labels: Array) -> ClassHead:
+        return ClassHead(linear, novelty, *np.unique(labels, return_counts=True))
+
+    def calibrated(self, head: ClassHead, held: HeldOutImages) -> ClassHead:
+        scores, codes = held.scores, np.searchsorted(self.classes, held.labels)
+        if self.calibrates and len(codes):
+            of_images = fit_temperature(scores.means(), codes)
+            of_tiles = fit_temperature(scores.values, codes[scores.owners])
+            head = replace(head, calibration=Calibration(of_images, of_tiles, len(codes)))
+        if self.min_recall is None:
+            return head
+        if self.min_recall[0] not in codes:
+            raise ValueError(
+                "`min_recall` is set on held-out images, but no image of its class could be held "
+                "out. Give every class images of at least three groups."
+            )
+        return replace(head, decision=decide(scores.means(), codes, held.groups, *self.min_recall))

@@ -28,6 +28,7 @@ from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, fals
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
 
+DEPARTURE = "departure"
 _HIGHEST = 0.01
 
 
@@ -69,7 +70,7 @@ class DepartureHead(Head):
     images: ConformalScores
     groups: GroupConformalScores
 
-    aggregator, activity, classes = WORST, "Inspecting", np.array([], str)
+    target, aggregator, activity, classes = DEPARTURE, WORST, "Inspecting", np.array([], str)
 
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
         return [Distances(embedding.branches), Each(partial(_score, self.usual))]

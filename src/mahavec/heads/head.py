@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from mahavec.core.arrays import Array
+from mahavec.datasets.targets import CLASS, GRADE
 from mahavec.embedding.embedding import Embedding
 from mahavec.heads.aggregation import Aggregator, TileScores
 from mahavec.runtime.executor import Executor
@@ -24,9 +25,10 @@ class Verdict(NamedTuple):
 class Head(ABC):
     """Each `rate` is the share of ordinary images that may be marked as unusual."""
 
+    target: ClassVar[str]  # What it gives. A model file knows it by this name.
     aggregator: ClassVar[Aggregator]
     activity: ClassVar[str]  # What the progress bar calls its work.
-    classes: Array  # A head may have none.
+    classes: Array  # The names of its scores. A head may have none.
 
     @abstractmethod
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
@@ -40,9 +42,9 @@ class Head(ABC):
     def shortfall(self, rate: float) -> list[str]:
         """A warning, if too few images were held out to keep this rate."""
 
-    @abstractmethod
     def promises(self, rate: float) -> list[str]:
         """What new images can be expected to get, in sentences."""
+        return []
 
     @abstractmethod
     def facts(self, rate: float) -> Facts:
@@ -75,4 +77,9 @@ class Head(ABC):
 
     @property
     def has_classes(self) -> bool:
-        return len(self.classes) > 0
+        """Whether it gives each image just one of them."""
+        return self.target in (CLASS, GRADE)
+
+    @property
+    def is_calibrated(self) -> bool:
+        return False

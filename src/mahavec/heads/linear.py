@@ -1,7 +1,7 @@
-"""One-vs-rest linear SVMs, from vectors to a score for each class."""
+"""Linear functions from vectors to scores."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,20 @@ def positive_classes(n_classes: int) -> range:
     return range(n_classes) if n_classes > 2 else range(1, 2)
 
 
+class Linear(NamedTuple):
+    coef: Float32Array  # A row for each score.
+    intercept: Float64Array
+
+    def scores(self, vectors: Float32Array) -> Float64Array:
+        return np.asarray(vectors @ self.coef.T + self.intercept)
+
+    def of_class(self, code: int) -> tuple[Float64Array, float]:
+        return self.coef[code].astype(np.float64), float(self.intercept[code])
+
+
 class LinearSVM(NamedTuple):
+    """One against the rest."""
+
     coef: Float32Array  # A row for each binary SVM.
     intercept: Float64Array
     cost: float
@@ -29,7 +42,8 @@ class LinearSVM(NamedTuple):
         return sign * self.coef[row].astype(np.float64), sign * float(self.intercept[row])
 
 
-def mean_svm(svms: Sequence[LinearSVM]) -> LinearSVM:
+def mean_of(members: Sequence[Any]) -> Any:
     """The mean of the members' scores, for their vectors joined and divided by √n."""
-    coef = np.float32(1 / len(svms) ** 0.5) * np.hstack([svm.coef for svm in svms])
-    return LinearSVM(coef, np.mean([svm.intercept for svm in svms], axis=0), svms[0].cost)
+    coef = np.float32(1 / len(members) ** 0.5) * np.hstack([each.coef for each in members])
+    intercept = np.mean([each.intercept for each in members], axis=0)
+    return members[0]._replace(coef=coef, intercept=intercept)

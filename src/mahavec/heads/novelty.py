@@ -14,7 +14,8 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.heads.class_distances import ClassDistances
-from mahavec.heads.ridge import Ridge, fit_ridge
+from mahavec.heads.linear import Linear
+from mahavec.heads.ridge import fit_ridge
 from mahavec.heads.thresholds import ConformalScores, false_alarm_promise
 
 # It learns from so many rows, of so many numbers. Their signatures are saved with the model.
@@ -26,6 +27,9 @@ class Thresholds(NamedTuple):
     image: float
     tile: float
     group: float
+
+    def for_groups(self, sizes: Indices) -> Float64Array:
+        return np.where(sizes > 1, self.group, self.image)
 
 
 class NoveltyScorer(Protocol):
@@ -56,7 +60,7 @@ class NoveltyFeatures(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KnownClasses:
-    ridge: Ridge
+    ridge: Linear
     signatures: Array  # It has a row of float16 for each remembered image or tile.
     codes: Indices
 

@@ -18,15 +18,17 @@ class _DecisionRule(NamedTuple):
     classes: Array
     log_weights: Float64Array  # They weigh the probabilities, and differ only under `min_recall`.
     threshold: float | Float64Array
+    grade_values: Float64Array | None
 
     def answers(
         self, chances: Float64Array, novelty: Float64Array
-    ) -> tuple[Array, Array, Array, Array, Array]:
+    ) -> tuple[Array, Array, Array, Array, Array, Array | None]:
         codes = (chances * np.exp(self.log_weights - self.log_weights.max())).argmax(axis=1)
         labels, confidences = self.classes[codes], chances[np.arange(len(codes)), codes]
         if np.isnan(confidences).any():
             labels = np.where(np.isnan(confidences), np.array(None), labels.astype(object))
-        return labels, confidences, chances, novelty > self.threshold, novelty
+        expected = None if self.grade_values is None else chances @ self.grade_values
+        return labels, confidences, chances, novelty > self.threshold, novelty, expected
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class _Labelled:
     probabilities: Float64Array
     unusual: Array
     novelty: Float64Array
+    expected_grades: Float64Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,7 @@ class TilePredictions(_Labelled):
 
     Attributes
     ----------
-    labels, confidences, probabilities, unusual, novelty : arrays
+    labels, confidences, probabilities, unusual, novelty, expected_grades : arrays
         As in `Predictions`, with an entry for each tile.
     image_indices : array of shape (n_tiles,)
         Which image each is from.
@@ -62,7 +65,7 @@ class GroupPredictions(_Labelled):
 
     Attributes
     ----------
-    labels, confidences, probabilities, unusual, novelty : arrays
+    labels, confidences, probabilities, unusual, novelty, expected_grades : arrays
         As in `Predictions`, with an entry for each group.
     groups : array of shape (n_groups,)
         Their names.
@@ -92,6 +95,9 @@ class Predictions(_Labelled):
     novelty : array of shape (n_images,)
         How unlike every class the image is, or NaN. Ordinary images have a mean near 0 and a
         deviation near 1. A scan has the median of its tiles'.
+    expected_grades : array of shape (n_images,) or None
+        With `order`, the mean of the grades under `probabilities`. Grades that are numbers stand
+        for themselves, and others count from 0.
     problems : array of shape (n_images,)
         Why an image has no answer, such as "no foreground" or "too small"; otherwise empty.
     tiles : TilePredictions
@@ -125,8 +131,8 @@ class Predictions(_Labelled):
         owners, n_groups = owners[answered := self.problems == ""], len(names)
         chances = TYPICAL.scores(self.probabilities[answered], owners, n_groups)
         novelty = TYPICAL.novelty(self.novelty[answered], owners, n_groups)
-        sizes, (of_images, _, of_groups) = np.bincount(owners, None, n_groups), self._thresholds
-        rule = self._rule._replace(threshold=np.where(sizes > 1, of_groups, of_images))
+        sizes = np.bincount(owners, minlength=n_groups)
+        rule = self._rule._replace(threshold=self._thresholds.for_groups(sizes))
         return GroupPredictions(*rule.answers(chances, novelty), groups=names, n_images=sizes)
 
 
@@ -136,13 +142,14 @@ def predictions_of(
     calibration: Calibration,
     offsets: Float64Array,
     thresholds: Thresholds,
+    grade_values: Float64Array | None,
 ) -> Predictions:
     """The `offsets` move labels, and no probability."""
     temperature, tile_temperature, _ = calibration
-    for_images = _DecisionRule(classes, offsets / temperature, thresholds.image)
-    for_tiles = _DecisionRule(classes, offsets / tile_temperature, thresholds.tile)
+    for_images = _DecisionRule(classes, offsets / temperature, thresholds.image, grade_values)
+    for_tiles = _DecisionRule(classes, offsets / tile_temperature, thresholds.tile, grade_values)
     novelty = TYPICAL.novelty(scores.novelty, scores.owners, len(scores.problems))
-    labels, confidences, chances, unusual, _ = for_images.answers(
+    labels, confidences, chances, unusual, _, expected = for_images.answers(
         probabilities(scores.means(), temperature), novelty
     )
     tiles = for_tiles.answers(probabilities(scores.values, tile_temperature), scores.novelty)
@@ -153,6 +160,7 @@ def predictions_of(
         chances,
         unusual | (problems == TOO_SMALL),
         novelty,
+        expected,
         problems,
         TilePredictions(*tiles, image_indices=scores.owners, boxes=scores.boxes),
         classes,

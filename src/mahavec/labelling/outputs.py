@@ -22,7 +22,8 @@ from mahavec.evaluation.scoring import score
 from mahavec.exceptions import collected_warnings
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, Product
 from mahavec.labelling.state import LabellingState
-from mahavec.models.classifier import ImageClassifier, audit_training, fit_audited
+from mahavec.models.classifier import ImageClassifier
+from mahavec.models.fitting import audit_training, fit_audited
 from mahavec.persistence.model_file import load, save
 from mahavec.report import summary
 from mahavec.report.page import write_report

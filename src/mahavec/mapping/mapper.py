@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.checks import check_flag, check_number
+from mahavec.datasets.targets import LABELS, NUMBER
 from mahavec.embedding.estimator import (
     fit_of,
     side_of_crops,
@@ -130,7 +131,11 @@ def map_scan(
 
 def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
     """The model, or a copy that has tiles. What limits its answers is said here."""
-    fitted = fitted_of(model)
+    if (fitted := fitted_of(model)).head.target in (NUMBER, LABELS):
+        raise ValueError(
+            "a map gives each place one class, and this model gives a number or several labels. "
+            "For those of each tile, use 'mahavec predict' or `assess`."
+        )
     check_flag("mark_unusual", mark_unusual)
     if unsure_below is not None:
         check_number("unsure_below", unsure_below, most=1)

@@ -9,25 +9,18 @@ from sklearn.base import ClassifierMixin
 from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_ordered, names_array
 from mahavec.datasets.dataset import Dataset
-from mahavec.embedding.estimator import executor_of, idle_warnings, set_state, state_of
-from mahavec.embedding.resolving import name_of_method, preprocessor_of, with_method
-from mahavec.embedding.sizes import with_remarks_on_shrinking
-from mahavec.embedding.training_set import TrainingSet
-from mahavec.encoders.sampling import draw_seed
+from mahavec.datasets.targets import as_flags, flag_matrix
+from mahavec.embedding.estimator import state_of
 from mahavec.exceptions import warn
 from mahavec.heads.predictions import Predictions
 from mahavec.io.pixels import ImageLike, image_list
-from mahavec.models import auto
-from mahavec.models.explanation import Explanation, explain
+from mahavec.models.explanation import Explanation, explanation_of
 from mahavec.models.fitted import Choice, assess, scores_of
+from mahavec.models.fitting import fit_model
 from mahavec.models.settings import (
     ClassifierSettings,
-    check_classifier,
     checked_labels,
-    checked_weights,
 )
-from mahavec.models.training import Fold, Trainer
-from mahavec.preprocessing.audit import Audit, audit_images
 
 
 @dataclass(repr=False, eq=False)
@@ -68,6 +61,9 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         One class and the share of it that must be found, such as {"defective": 0.95}. The labels
         then lean towards that class, as far as held-out images show that they must. The
         probabilities stay as they are.
+    order : sequence or None, default=None
+        The classes from the lowest to the highest, if they are grades. One ridge regression on
+        their ranks then takes the SVMs' place, and `assess` also gives the expected grade.
     {shared}
 
     Attributes
@@ -123,7 +119,8 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         images : sequence of paths or arrays
             The training images.
         y : sequence of shape (n_images,)
-            Their labels, all text or all whole numbers.
+            Their labels, all text or all whole numbers. For several labels an image, give N × L
+            flags of 0 and 1, perhaps as a DataFrame. Every answer then has a column for each label.
         groups : sequence of shape (n_images,) or None, default=None
             Each image's specimen, so that calibration and cross-fitting hold out whole specimens.
             None takes them from the files, as `Dataset` does.
@@ -142,17 +139,11 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         """
         check_ordered(images, "image")
         images = image_list(images)
-        data = Dataset(images, checked_labels(y, len(images)), groups)
-        weights = checked_weights(sample_weight, data.labels)
-        audit = audit_training(model := with_method(self), data, skip_broken, near_copies)
-        warn(*audit.remarks, *audit.conflicts())
-        weights = checked_weights(weights[audit.rows], audit.data.labels)
-        fit_audited(model, audit.subset(np.flatnonzero(weights)), weights[weights > 0])
-        set_state(self, state_of(model), model.method)
-        fitted = state_of(self)
-        if fitted.head.decision and not fitted.head.decision.is_promised:
-            warn(*fitted.head.promises(self.false_alarms))
-        warn(*fitted.warnings(self.false_alarms))
+        labels = checked_labels(y, len(images)) if (flags := as_flags(y)) is None else flags
+        fit_model(self, Dataset(images, labels, groups), sample_weight, skip_broken, near_copies)
+        head = state_of(self).head
+        if self.min_recall and not head.decision.is_promised:
+            warn(*head.promises(self.false_alarms))
         return self
 
     def predict(self, images: Any) -> Array:
@@ -197,8 +188,10 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         array of shape (n_images, n_classes), or (n_images,)
             With two classes, the second's score alone.
         """
-        scores = scores_of(self, images, strict=True).means() + state_of(self).head.offsets
-        return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
+        head = state_of(self).head
+        scores: Float64Array = scores_of(self, images, strict=True).means() + head.offsets
+        is_one_contest = head.has_classes and scores.shape[1] == 2
+        return (scores[:, 1] - scores[:, 0]) / 2 if is_one_contest else scores
 
     def assess(self, images: Any) -> Predictions:
         """Give each image's label, confidence and probabilities, and say whether it is unusual.
@@ -214,7 +207,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
 
         Returns
         -------
-        Predictions
+        Predictions, or for several labels LabelPredictions
             It also has the answers for single tiles, and for whole specimens.
         """
         warn(*state_of(self).warnings(self.false_alarms))
@@ -237,7 +230,8 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         float
         """
         check_ordered(X, "image")
-        return float(super().score(X, names_array(y, "label"), sample_weight))
+        truth = names_array(y, "label") if (flags := as_flags(y)) is None else flag_matrix(flags)
+        return float(super().score(X, truth, sample_weight))
 
     def encode(self, images: Any) -> Float32Array:
         """Give each image's vector under `branches_`; for a tiled scan, the mean of its tiles'.
@@ -268,22 +262,19 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         -------
         Explanation
         """
-        (image,) = image_list([image])
-        explanation, remarks = explain(state_of(self), image, label, executor_of(self))
-        warn(*idle_warnings(self), *remarks)
-        return explanation
+        return explanation_of(self, image, label)
 
     @property
     def classes_(self) -> Array:
-        return state_of(self).head.classes
+        return np.asarray(state_of(self).head.classes)
 
     @property
     def coef_(self) -> Float32Array:
-        return state_of(self).head.svm.coef
+        return np.asarray(state_of(self).head.linear.coef)
 
     @property
     def intercept_(self) -> Float64Array:
-        return state_of(self).head.svm.intercept
+        return np.asarray(state_of(self).head.linear.intercept)
 
     @property
     def choice_(self) -> Choice | None:
@@ -292,34 +283,3 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
     def _predictions(self, images: Any, strict: bool = True) -> Predictions:
         found: Predictions = assess(self, images, strict)
         return found
-
-
-def audit_training(
-    model: ImageClassifier, data: Dataset, skip_broken: bool, near_copies: bool
-) -> Audit:
-    """Check the settings, and then read every image."""
-    branches = check_classifier(model, data.labels)
-    preprocessor, executor = preprocessor_of(model), executor_of(model)
-    audit = audit_images(
-        data,
-        preprocessor,
-        executor,
-        skip_broken=skip_broken,
-        every_class=True,
-        near_copies=near_copies,
-    )
-    return with_remarks_on_shrinking(audit, branches)
-
-
-def fit_audited(
-    model: ImageClassifier, audit: Audit, weights: Float64Array | None = None
-) -> list[Fold]:
-    """Fit `model` on images that have been read, and give the folds that calibrated it."""
-    checked_labels(audit.data.labels, len(audit.data))  # A class may have held only masks.
-    seed, executor = draw_seed(model.random_state), executor_of(model)
-    if name_of_method(model) == "auto":
-        trained, folds = auto.choose(model, audit, weights, seed, executor)
-    else:
-        trained, folds = Trainer(model, TrainingSet(audit, weights), seed, executor).train()
-    set_state(model, trained)
-    return folds

@@ -65,7 +65,7 @@ def word_evidence(
     model: FittedModel[ClassHead], images: Sequence[Float32Array], code: int, executor: Executor
 ) -> tuple[dict[Word, float], dict[Word, list[Patch]]]:
     """What each word adds to the class's score in all the images, and its nearest patch in each."""
-    branches, (weights, _) = model.for_head.branches, model.head.svm.of_class(code)
+    branches, (weights, _) = model.for_head.branches, model.head.linear.of_class(code)
     describe, encode = Describe([branch.extractor for branch in branches]), vectorize(branches)
     describe.prepare(executor)
     encode.prepare(executor)

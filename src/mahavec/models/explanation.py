@@ -14,10 +14,11 @@ from scipy import ndimage
 
 from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.embedding.branches import Branch, spans
+from mahavec.embedding.estimator import executor_of, idle_warnings, state_of
+from mahavec.exceptions import warn
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.descriptors import Descriptors, as_descriptors
-from mahavec.heads.classes import ClassHead
-from mahavec.io.pixels import ImageLike, name_of
+from mahavec.io.pixels import ImageLike, image_list, name_of
 from mahavec.io.raster import Box
 from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.inspection import refusal
@@ -120,13 +121,20 @@ def _left_out(branch: Branch, found: Descriptors) -> str:
     return f"the map leaves out the branch of {type(step).__name__}, which has no {lack}."
 
 
+def explanation_of(estimator: Any, image: ImageLike, label: Any) -> Explanation:
+    (image,) = image_list([image])
+    explanation, remarks = explain(state_of(estimator), image, label, executor_of(estimator))
+    warn(*idle_warnings(estimator), *remarks)
+    return explanation
+
+
 def explain(
-    model: FittedModel[ClassHead], image: ImageLike, label: Any, executor: Executor
+    model: FittedModel[Any], image: ImageLike, label: Any, executor: Executor
 ) -> tuple[Explanation, list[str]]:
     """Explain `label`, or with None the predicted one, and give any remarks for the user."""
     executor = in_this_process(executor)
     code = _code_of(label, model, image, executor)
-    weights, bias = model.head.svm.of_class(code)
+    weights, bias = model.head.linear.of_class(code)
     embedding, tile_side = model.for_head, model.preprocessor.tile
     pixels, scale = model.preprocessor.overview(image)
     score, totals, remarks = bias, np.zeros(pixels.shape[:2]), dict[str, None]()
@@ -169,9 +177,7 @@ def region_of(overview: Float64Array, box: Box, scale: float) -> Float64Array:
     return overview[first[1] : last[1], first[0] : last[0]]
 
 
-def _code_of(
-    label: Any, model: FittedModel[ClassHead], image: ImageLike, executor: Executor
-) -> int:
+def _code_of(label: Any, model: FittedModel[Any], image: ImageLike, executor: Executor) -> int:
     if label is None:
         return int((model.score([image], executor)[0].means() + model.head.offsets).argmax())
     if str(label) not in (names := list(map(str, model.head.classes))):

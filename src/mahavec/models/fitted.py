@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -83,9 +83,6 @@ class FittedModel(Embedding, Generic[AnyHead]):
         members = [branch for member in self.cross_fitted for branch in member]
         return Embedding(self.preprocessor, members or self.branches)
 
-    def with_head(self, **changes: Any) -> Self:
-        return replace(self, head=replace(self.head, **changes))  # type: ignore[type-var]
-
     def scoring_steps(self, executor: Executor) -> list[Step]:
         """From the descriptors of `for_head` to a tile's scores and novelty."""
         return self.head.scoring_steps(self.for_head, executor)
@@ -154,7 +151,8 @@ class FittedModel(Embedding, Generic[AnyHead]):
 def fitted_of(model: Any) -> FittedModel[Any]:
     if not isinstance(fitted := hasattr(model, "assess") and state_of(model), FittedModel):
         raise TypeError(
-            f"this needs a fitted ImageClassifier or AnomalyDetector; got {type(model).__name__}."
+            "this needs a fitted ImageClassifier, ImageRegressor or AnomalyDetector; got "
+            f"{type(model).__name__}."
         )
     return fitted
 

@@ -1,4 +1,4 @@
-"""The settings that a classifier has beyond its embedding's, and the checks before a fit."""
+"""The settings of a classifier and of a regressor, and the checks before a fit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from sklearn.utils.validation import column_or_1d
 
 from mahavec.core.arrays import Array, Float64Array
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array, one_column
+from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.targets import CLASS, LABELS, NUMBER, label_names, strata_of
 from mahavec.embedding.branches import Branch, is_pooled
 from mahavec.embedding.estimator import VectorEstimator, method_of
 from mahavec.embedding.recipes import find_method
@@ -18,37 +20,83 @@ from mahavec.encoders.covariance import CovariancePooling
 from mahavec.encoders.encoder import Encoder
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.describing import pinned
-from mahavec.heads.classes import ClassHead
+from mahavec.heads.classes import ClassLearner
+from mahavec.heads.grades import GradeLearner
+from mahavec.heads.labels import LabelsLearner
+from mahavec.heads.learner import Learner
+from mahavec.heads.number import NumberLearner
 from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
 from mahavec.models.fitted import FittedModel
 from mahavec.runtime.text import some_of
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class ClassifierSettings(VectorEstimator[FittedModel[ClassHead]]):
+class SupervisedSettings(VectorEstimator[FittedModel[Any]]):
+    cross_fit: bool | str = "auto"
+    false_alarms: float = FALSE_ALARMS
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ClassifierSettings(SupervisedSettings):
     time_budget: float = 600
     C: float | None = None
     class_weight: Any = "auto"
-    cross_fit: bool | str = "auto"
     calibrate: bool = True
-    false_alarms: float = FALSE_ALARMS
     min_recall: Mapping[Any, float] | None = None
+    order: Sequence[Any] | None = None
 
 
-def check_classifier(settings: ClassifierSettings, labels: Array) -> list[Branch]:
+def check_model(settings: SupervisedSettings, data: Dataset) -> list[Branch]:
     """Refuse what can be refused before any image is read, and give the branches."""
-    checked_labels(labels, len(labels))
+    check_labels(data)
+    learner_of(settings, data)
+    if not isinstance(settings.cross_fit, bool | np.bool_):
+        check_choice("cross_fit, unless True or False,", settings.cross_fit, ("auto",))
+    check_rate("false_alarms", settings.false_alarms, FALSE_ALARMS)
+    if name_of_method(settings) == "auto":
+        if data.target != CLASS:
+            raise ValueError("the method auto compares by classes. Choose another, such as deep.")
+        if settings.backbone is not None:
+            pinned(DeepFeatures(settings.backbone))  # One that was asked for is not passed over.
+    return check_embedding(settings, strata_of(data.labels, data.target, np.arange(len(data))))
+
+
+def learner_of(settings: SupervisedSettings, data: Dataset) -> Learner:
+    """The one place that chooses the head."""
+    if not isinstance(settings, ClassifierSettings):
+        return NumberLearner()
+    if data.target == NUMBER:
+        raise ValueError("these labels are measurements, and no classes. Use an ImageRegressor.")
     check_number("C", cost_of(settings), positive=True)
     check_number("time_budget, in seconds,", settings.time_budget)
     check_flag("calibrate", settings.calibrate)
-    if not isinstance(settings.cross_fit, bool | np.bool_):
-        check_choice("cross_fit, unless True or False,", settings.cross_fit, ("auto",))
-    _check_class_weight(settings.class_weight, labels)
-    check_rate("false_alarms", settings.false_alarms, FALSE_ALARMS)
-    positive_class_of(settings, labels)
-    if name_of_method(settings) == "auto" and settings.backbone is not None:
-        pinned(DeepFeatures(settings.backbone))  # One that was asked for is not passed over.
-    return check_embedding(settings, labels)
+    of_svms = (cost_of(settings), class_weight_of(settings), settings.calibrate)
+    if data.target == LABELS:
+        per_class = (settings.order, settings.min_recall)
+        if isinstance(settings.class_weight, dict) or any(each is not None for each in per_class):
+            raise ValueError(
+                "`order`, `min_recall` and weights by class are for one class an image, and these "
+                "have several labels. Leave those settings out."
+            )
+        _check_class_weight(settings.class_weight, data.labels)
+        return LabelsLearner(*of_svms)
+    _check_class_weight(settings.class_weight, data.labels)
+    of_classes = (np.unique(data.labels), positive_class_of(settings, data.labels))
+    if settings.order is None:
+        return ClassLearner(*of_svms, *of_classes)
+    return GradeLearner(*of_svms, *of_classes, _checked_order(settings.order, data.labels))
+
+
+def _checked_order(order: Any, labels: Array) -> list[str]:
+    is_a_list = np.iterable(order) and not isinstance(order, str | set | frozenset)
+    if not is_a_list or len(set(grades := list(map(str, order)))) < len(grades):
+        raise ValueError(f"order must list each grade once, from the lowest on; got {order!r}.")
+    if others := sorted(set(map(str, labels)) - set(grades)):
+        raise ValueError(
+            f"these labels are not among the grades {some_of(grades, 20)}: {some_of(others)}. Add "
+            "them to `order`, or correct them."
+        )
+    return grades
 
 
 def positive_class_of(settings: ClassifierSettings, labels: Array) -> tuple[int, float] | None:
@@ -80,7 +128,7 @@ def class_weight_of(settings: ClassifierSettings) -> Any:
     return "balanced" if find_method(method_of(settings)).balanced else None
 
 
-def cross_fits(settings: ClassifierSettings, branches: Sequence[Branch]) -> bool:
+def cross_fits(settings: SupervisedSettings, branches: Sequence[Branch]) -> bool:
     if settings.cross_fit != "auto":
         return bool(settings.cross_fit)
     return any(
@@ -107,8 +155,9 @@ def _check_class_weight(weights: Any, labels: Array) -> None:
         check_choice("class_weight, unless a dict or None,", weights, ("auto", "balanced"))
 
 
-def checked_weights(sample_weight: Any, labels: Array) -> Float64Array:
+def checked_weights(sample_weight: Any, data: Dataset) -> Float64Array:
     """A weight for each image, with some above 0 in every class."""
+    labels = data.labels
     if sample_weight is None:
         return np.ones(len(labels))
     weights = np.asarray(one_column(sample_weight, "weight"))
@@ -117,12 +166,25 @@ def checked_weights(sample_weight: Any, labels: Array) -> Float64Array:
         raise ValueError(
             f"sample_weight must have a number, 0 or more, for each of the {len(labels)} images."
         )
-    if len(lost := np.setdiff1d(labels, labels[weights > 0])):
+    if data.target == CLASS and len(lost := np.setdiff1d(labels, labels[weights > 0])):
         raise ValueError(
             f"every image of the class {str(lost[0])!r} has a sample_weight of zero. Raise some, "
             "or leave the class out."
         )
     return weights.astype(np.float64)
+
+
+def check_labels(data: Dataset) -> None:
+    """They must vary, or there is nothing to learn."""
+    if data.target == CLASS or not len(data):
+        checked_labels(data.labels, len(data))
+    elif data.target == NUMBER and not np.ptp(data.labels):
+        raise ValueError(f"every image has the value {data.labels[0]:g}. Add images with others.")
+    elif fixed := [n for n in label_names(data.labels) if len(set(data.labels[n])) < 2]:
+        raise ValueError(
+            f"either every image has the label {fixed[0]!r}, or none has. Add images, or leave "
+            "that label out."
+        )
 
 
 def checked_labels(y: Any, n_images: int) -> Array:
@@ -135,7 +197,9 @@ def checked_labels(y: Any, n_images: int) -> Array:
     labels: Array = column_or_1d(y, warn=True)
     textual = labels.dtype.kind == "U" or all(isinstance(label, str) for label in labels)
     if not textual and (labels.dtype == object or type_of_target(labels) == "continuous"):
-        raise ValueError("labels must be all text or all whole numbers.")
+        raise ValueError(
+            "labels must be all text or all whole numbers. For measurements, use an ImageRegressor."
+        )
     if len(np.unique(labels)) < 2:
         raise ValueError(
             f"every image has the label {str(labels[0])!r}, and a classifier needs at least two "

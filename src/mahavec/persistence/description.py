@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.core.checks import check_count, check_number
+from mahavec.core.checks import check_choice, check_count, check_number
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import ImageEstimator, fit_of, set_state, state_of
@@ -22,12 +22,15 @@ from mahavec.features.extractor import Extractor
 from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitted import Choice, FittedModel, TrainingRecord
-from mahavec.persistence.head_state import HEADS
+from mahavec.models.regressor import ImageRegressor
+from mahavec.persistence.head_state import HEADS, TARGETS
 from mahavec.persistence.migration import preprocessor_of
 from mahavec.persistence.packing import BUILT_IN, Tensors, Unpacker, pack, pack_settings
 from mahavec.preprocessing.sketches import HASH_BYTES
 
-ESTIMATORS = {kind.__name__: kind for kind in (ImageClassifier, AnomalyDetector, ImageEncoder)}
+ESTIMATORS = {
+    kind.__name__: kind for kind in (ImageClassifier, ImageRegressor, AnomalyDetector, ImageEncoder)
+}
 _FITTED_NUMBERS = {"n_iter_", "beta_", "scale_"}  # A built-in codebook's other state.
 
 
@@ -48,11 +51,12 @@ def describe_estimator(estimator: ImageEstimator[Any], tensors: Tensors) -> dict
     }
     if not isinstance(state, FittedModel):
         return description
-    (describe_head, _), training = HEADS[name], state.training._asdict()
+    (describe_head, _), training = HEADS[state.head.target], state.training._asdict()
     if len(hashes := training.pop("hashes")):
         tensors["hashes"] = hashes
     return {
         **description,
+        "target": state.head.target,
         **describe_head(state.head, tensors),
         "cross_fitted": [
             [_pack_fit(b.encoder, f"member.{m}.{n}", tensors) for n, b in enumerate(member)]
@@ -73,8 +77,9 @@ def build_estimator(description: dict[str, Any], unpack: Unpacker) -> ImageEstim
     )
     if not state.branches:
         raise ValueError("it has no branches")
-    if name in HEADS:
-        state = _with_head(state, HEADS[name][1], description, unpack)
+    if targets := TARGETS.get(name):
+        check_choice("its target", target := description.get("target", targets[0]), targets)
+        state = _with_head(state, HEADS[target][1], description, unpack)
     set_state(estimator, state)
     return estimator
 

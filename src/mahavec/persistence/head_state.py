@@ -2,22 +2,27 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.core.checks import check_count, check_number
+from mahavec.datasets.targets import CLASS, GRADE, LABELS, NUMBER
 from mahavec.embedding.branches import Branch, signature_length, vector_length
 from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.heads.calibration import Calibration
 from mahavec.heads.classes import ClassHead
 from mahavec.heads.decision import Decision
-from mahavec.heads.departure import DepartureHead
-from mahavec.heads.linear import LinearSVM, positive_classes
+from mahavec.heads.departure import DEPARTURE, DepartureHead
+from mahavec.heads.grades import GradeHead
+from mahavec.heads.labels import LabelsHead
+from mahavec.heads.linear import Linear, LinearSVM, positive_classes
 from mahavec.heads.novelty import MOST_ROWS, SKETCH_LENGTH, ClassNovelty, KnownClasses
-from mahavec.heads.ridge import Ridge
+from mahavec.heads.number import NumberHead
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, check_rate
+from mahavec.heads.vector_head import VectorHead
 from mahavec.persistence.nearest_signature import NearestSignature
 from mahavec.persistence.packing import Tensors, pack
 
@@ -26,12 +31,12 @@ _CLASS_TYPE = re.compile(r"str|object|bool|(float|u?int)\d\d?")
 
 
 def _describe_classes(head: ClassHead, tensors: Tensors) -> Description:
-    tensors["svm.coef"], tensors["svm.intercept"] = head.svm.coef, head.svm.intercept
+    tensors["svm.coef"], tensors["svm.intercept"] = head.linear.coef, head.linear.intercept
     return {
         "classes": pack(head.classes.tolist(), "classes", tensors),
         "class_type": "str" if head.classes.dtype.kind == "U" else head.classes.dtype.name,
         "class_counts": head.class_counts.tolist(),
-        "cost": float(head.svm.cost),
+        "cost": float(head.linear.cost),
         **head.calibration._asdict(),
         **_describe_novelty(head.novelty, tensors),
         "decision": head.decision and _describe_decision(head.decision, tensors),
@@ -64,6 +69,67 @@ def _build_classes(description: Description, tensors: Tensors, branches: list[Br
         raise ValueError("it holds NaN or infinity")
     _check_novelty(novelty, vector_length(branches), signature_length(branches))
     return ClassHead(svm, novelty, classes, counts, calibration, decision)
+
+
+def _describe_grades(head: GradeHead, tensors: Tensors) -> Description:
+    return _describe_classes(head, tensors) | {"order": head.order}
+
+
+def _build_grades(description: Description, tensors: Tensors, branches: list[Branch]) -> GradeHead:
+    head, order = _build_classes(description, tensors, branches), description["order"]
+    if not set(map(str, head.classes)) <= set(order):
+        raise ValueError("a class is not among the grades")
+    return GradeHead(**vars(head), order=list(map(str, order)))
+
+
+def _describe_linear(head: VectorHead, tensors: Tensors) -> Description:
+    tensors["linear.coef"], tensors["linear.intercept"] = head.linear
+    return {"classes": head.classes.tolist(), **_describe_novelty(head.novelty, tensors)}
+
+
+def _build_linear(
+    description: Description, tensors: Tensors, branches: list[Branch]
+) -> tuple[Linear, ClassNovelty | NearestSignature, Array]:
+    linear = Linear(tensors["linear.coef"], tensors["linear.intercept"])
+    (n_scores,) = (classes := np.array(description["classes"])).shape
+    _check_array(linear.coef, (n_scores, vector_length(branches)))
+    _check_array(linear.intercept, (n_scores,))
+    novelty = _build_novelty(description, tensors)
+    _check_novelty(novelty, vector_length(branches), signature_length(branches))
+    return linear, novelty, classes
+
+
+def _check_array(values: Array, shape: tuple[int, ...]) -> None:
+    if values.shape != shape or not np.isfinite(values).all():
+        raise ValueError("the head does not fit the encoders, or holds NaN or infinity")
+
+
+def _describe_number(head: NumberHead, tensors: Tensors) -> Description:
+    reach = list(map(float, head.reach)) if head.is_calibrated else None
+    return _describe_linear(head, tensors) | {"never_negative": head.least == 0, "reach": reach}
+
+
+def _build_number(description: Description, tensors: Tensors, branches: list[Branch]) -> NumberHead:
+    least = 0 if description["never_negative"] else -math.inf
+    head = NumberHead(*_build_linear(description, tensors, branches), least)
+    if (reach := description["reach"]) is None:
+        return head
+    _check_array(np.array(reach, np.float64), (3,))
+    return replace(head, reach=tuple(reach))
+
+
+def _describe_labels(head: LabelsHead, tensors: Tensors) -> Description:
+    tensors["sigmoids"] = head.sigmoids
+    counts = {"class_counts": head.class_counts.tolist(), "held_out": head.held_out}
+    return _describe_linear(head, tensors) | counts
+
+
+def _build_labels(description: Description, tensors: Tensors, branches: list[Branch]) -> LabelsHead:
+    linear, novelty, names = _build_linear(description, tensors, branches)
+    _check_array(counts := np.array(description["class_counts"], np.int64), names.shape)
+    _check_array(tensors["sigmoids"], (2, len(names)))
+    check_count("held_out", description["held_out"], least=0)
+    return LabelsHead(linear, novelty, names, counts, tensors["sigmoids"], description["held_out"])
 
 
 def _describe_held_out(held_out: ConformalScores, name: str, tensors: Tensors) -> str:
@@ -100,7 +166,7 @@ def _describe_novelty(novelty: Any, tensors: Tensors) -> Description:
 def _build_novelty(description: Description, tensors: Tensors) -> ClassNovelty | NearestSignature:
     if "unusual_below" in description:
         return NearestSignature(tensors["profiles"], float(description["unusual_below"]))
-    ridge = Ridge(tensors["novelty.coef"], tensors["novelty.intercept"])
+    ridge = Linear(tensors["novelty.coef"], tensors["novelty.intercept"])
     # In format 2, a group has the threshold of an image.
     levels = {"groups": description["novelty"]["images"]} | description["novelty"]
     return ClassNovelty(
@@ -171,8 +237,17 @@ def _build_departure(
     return DepartureHead(usual, images, GroupConformalScores(highest, size))
 
 
-# For each estimator that has a head: the functions that describe it, and that build it again.
+# For each target: the functions that describe its head, and that build it again.
 HEADS: dict[str, tuple[Any, Any]] = {
-    "ImageClassifier": (_describe_classes, _build_classes),
-    "AnomalyDetector": (_describe_departure, _build_departure),
+    CLASS: (_describe_classes, _build_classes),
+    GRADE: (_describe_grades, _build_grades),
+    NUMBER: (_describe_number, _build_number),
+    LABELS: (_describe_labels, _build_labels),
+    DEPARTURE: (_describe_departure, _build_departure),
+}
+# The targets that each estimator may have. A file of format 1 or 2 has the first.
+TARGETS = {
+    "ImageClassifier": (CLASS, GRADE, LABELS),
+    "ImageRegressor": (NUMBER,),
+    "AnomalyDetector": (DEPARTURE,),
 }

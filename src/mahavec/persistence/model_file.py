@@ -11,15 +11,12 @@ import safetensors.numpy
 
 from mahavec._version import __version__
 from mahavec.embedding.estimator import ImageEstimator, idle_warnings
-from mahavec.embedding.image_encoder import ImageEncoder
 from mahavec.encoders.encoder import Encoder
 from mahavec.exceptions import warn
 from mahavec.features.backbones.loading import quickest_precision
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.extractor import Extractor
 from mahavec.features.network_passes import backbone_of, pin
-from mahavec.models.anomaly_detector import AnomalyDetector
-from mahavec.models.classifier import ImageClassifier
 from mahavec.persistence.description import ESTIMATORS, build_estimator, describe_estimator
 from mahavec.persistence.packing import Tensors, TrustError, Unpacker, checksum, own_classes
 from mahavec.runtime.devices import CPU
@@ -30,12 +27,12 @@ FORMAT_VERSION = 3
 _KEY = "mahavec"
 
 
-def save(model: ImageClassifier | AnomalyDetector | ImageEncoder, path: PathLike) -> None:
+def save(model: ImageEstimator[Any], path: PathLike) -> None:
     """Write a fitted model to one file. An earlier file stays until the new one is whole.
 
     Parameters
     ----------
-    model : ImageClassifier, AnomalyDetector or ImageEncoder
+    model : ImageClassifier, ImageRegressor, AnomalyDetector or ImageEncoder
         Of your own extractors and encoders, the file holds the names, settings and state, and
         never the code.
     path : path
@@ -51,8 +48,8 @@ def save(model: ImageClassifier | AnomalyDetector | ImageEncoder, path: PathLike
     """
     if not isinstance(model, tuple(ESTIMATORS.values())):
         raise TypeError(
-            "save takes a fitted AnomalyDetector, ImageClassifier or ImageEncoder; got "
-            f"{type(model).__name__}."
+            "save takes a fitted AnomalyDetector, ImageRegressor, ImageClassifier or "
+            f"ImageEncoder; got {type(model).__name__}."
         )
     warn(*idle_warnings(model))
     tensors: Tensors = {}
@@ -80,7 +77,7 @@ def load(path: PathLike, *, backbone: Any = None, trusted: Sequence[type] = ()) 
 
     Returns
     -------
-    ImageClassifier, AnomalyDetector or ImageEncoder
+    ImageClassifier, ImageRegressor, AnomalyDetector or ImageEncoder
         Whichever was saved.
     """
     if not isinstance(trusted, list | tuple | set) or not all(map(_is_step_class, trusted)):

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.core.arrays import Indices
+from mahavec.core.arrays import Array, Indices
 from mahavec.core.checks import check_flag
 from mahavec.datasets.dataset import Dataset, grouping_of, subset
 from mahavec.datasets.grouping import choices_of_groups
 from mahavec.datasets.provenance import bias_of
+from mahavec.datasets.targets import CLASS, as_texts, in_order, label_names, strata_of
 from mahavec.io.pixels import name_of
 from mahavec.preprocessing import inspection
 from mahavec.preprocessing.groups import groups_per_class, merge_copies
@@ -44,6 +45,7 @@ class Audit:
     infos: list[ImageInfo]
     remarks: list[str]
     pictures: DuplicateGroups
+    order: Any = None  # Of the classes, if they are grades.
 
     def subset(self, rows: Indices) -> "Audit":
         if np.array_equal(rows, np.arange(len(self.data))):  # A copy would only take memory.
@@ -66,11 +68,24 @@ class Audit:
 
     @cached_property
     def labels(self) -> list[str]:
-        return list(map(str, self.data.labels))
+        return as_texts(self.data.labels)
 
     @cached_property
     def classes(self) -> list[str]:
-        return sorted(set(self.labels))
+        """For several labels, their names. A number has none."""
+        if self.data.target != CLASS:
+            return label_names(self.data.labels)
+        return in_order(set(self.labels), self.order)
+
+    @cached_property
+    def strata(self) -> Array:
+        return strata_of(self.data.labels, self.data.target, self.groups)
+
+    @cached_property
+    def class_counts(self) -> dict[str, int]:
+        if self.data.target != CLASS:
+            return {name: int(self.data.labels[name].sum()) for name in self.classes}
+        return Counter(self.labels)
 
     @cached_property
     def groups(self) -> Indices:
@@ -174,20 +189,21 @@ class Audit:
 
     def check_can_be_split(self) -> None:
         """Stop if a class is left with one group, unless the user has said that it is so."""
-        classes, codes = np.unique(self.labels, return_inverse=True)
+        classes, codes = np.unique(self.strata, return_inverse=True)
         is_lone = (groups_per_class(codes, self.groups) == 1) & (np.bincount(codes) > 1)
         if is_lone.any() and (grouping_of(self.data).is_inferred or self.of_one_scene()):
             with self.explaining_groups():
+                which = f" of the class {str(classes[is_lone][0])!r}" * (self.data.target == CLASS)
                 raise ValueError(
-                    f"all images of the class {str(classes[is_lone][0])!r} are of one group, so "
-                    "none can be held out to measure a model. Add images of other specimens."
+                    f"all images{which} are of one group, so none can be held out to measure a "
+                    "model. Add images of other specimens."
                 )
 
     def warnings(self, splitting: bool = True) -> list[str]:
         found = [*self.of_one_scene(), *self.remarks, *self.of_copies(splitting), *self.conflicts()]
         if self.data.labelled_how is not None:
             found += bias_of(self.data.labelled_how.tolist())
-        tiny = [f"{label} ({n})" for label, n in Counter(self.labels).items() if n < _TINY_CLASS]
+        tiny = [f"{label} ({n})" for label, n in self.class_counts.items() if n < _TINY_CLASS]
         if tiny:
             found.append(
                 f"Some classes have under {_TINY_CLASS} images, so their figures say little: "
@@ -245,6 +261,7 @@ def audit_images(
     if not skip_broken:
         inspection.refuse_broken(images, infos)
     remarks = inspection.remarks(images, infos, preprocessor)
+    every_class &= data.target == CLASS
     if every_class and len(lost := inspection.lost_classes(data.labels, infos)):
         refusal = (
             f"no image is left of the class {some_of(map(str, lost))}: each is broken or has no "

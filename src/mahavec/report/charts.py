@@ -10,9 +10,10 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.metrics import roc_curve
 
 from mahavec.evaluation.operating_points import curve_of
-from mahavec.evaluation.results import Evaluation, MethodResult, record_of
+from mahavec.evaluation.results import Evaluation, MethodResult, best_method, record_of
 from mahavec.evaluation.statistics import calibration_bins
 from mahavec.runtime.text import printable
 
@@ -37,6 +38,11 @@ class Chart(NamedTuple):
 
 def charts_of(evaluation: Evaluation) -> Iterator[tuple[str, Chart]]:
     """Those that apply, by name. Of several methods, each has a numbered confusion matrix."""
+    if not record_of(evaluation).has_classes:
+        name, draw = ("roc", _roc_of_labels) if evaluation.classes else ("truth", _against_truth)
+        if chart := draw(evaluation):
+            yield name, chart
+        return
     for number, (name, result) in enumerate(evaluation.methods.items(), 1):
         ending = f"-{number}" if len(evaluation.methods) > 1 else ""
         yield f"confusion{ending}", _confusion(name, result, evaluation.classes)
@@ -80,6 +86,31 @@ def _roc(evaluation: Evaluation) -> Chart | None:
             axes.plot(reached[1], reached[0], "o", color=line.get_color(), clip_on=False)
             rows += [[name, curve.label, alarms, found] for found, alarms in shares.tolist()]
     return _with_legend(axes, ["method", "class", "false_alarms", "recall"], rows)
+
+
+@rc_context(_STYLE)
+def _roc_of_labels(evaluation: Evaluation) -> Chart | None:
+    axes, rows = _unit_square("false alarms", "found (recall)"), list[list[Any]]()
+    tested = record_of(evaluation).methods[name := best_method(evaluation)]
+    for label, chances in zip(evaluation.classes, tested.probabilities.T, strict=True):
+        if len(set(flags := tested.audit.data.labels[label][tested.images])) == 2:
+            alarms, found, _ = roc_curve(flags, chances)
+            axes.plot(alarms, found, label=_short(label), clip_on=False)
+            rows += [[name, label, *point] for point in np.column_stack([alarms, found]).tolist()]
+    return _with_legend(axes, ["method", "class", "false_alarms", "recall"], rows)
+
+
+@rc_context(_STYLE)
+def _against_truth(evaluation: Evaluation) -> Chart | None:
+    axes, rows = Figure(_INCHES).subplots(), list[list[Any]]()
+    for name, tested in record_of(evaluation).methods.items():
+        truth, outputs = tested.audit.data.labels[tested.images], tested.probabilities
+        axes.plot(truth, outputs[:, 0], "o", markersize=3, alpha=0.6, label=_short(name))
+        numbers = zip(tested.images, np.column_stack([truth, outputs]).tolist(), strict=True)
+        rows += [[name, tested.audit.names[image], *own] for image, own in numbers]
+    axes.axline((truth[0], truth[0]), slope=1, color="0.6", linestyle="--", linewidth=1)
+    axes.set(xlabel="true value", ylabel="predicted value")
+    return _with_legend(axes, ["method", "image", "truth", "value", "low", "high"], rows)
 
 
 @rc_context(_STYLE)

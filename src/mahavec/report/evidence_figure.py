@@ -8,8 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from mahavec.core.arrays import Array, Float32Array
+from mahavec.datasets.targets import NUMBER
 from mahavec.embedding.estimator import executor_of
-from mahavec.models.explanation import in_this_process
+from mahavec.heads.departure import DEPARTURE
+from mahavec.models.explanation import explanation_of, in_this_process
 from mahavec.models.fitted import fitted_of
 from mahavec.preprocessing.display import displayable
 from mahavec.report.fonts import fonts_for
@@ -30,7 +32,9 @@ def write_explanation(
     model: Any, image: Path, label: str | None, is_rate_given: bool, path: Path
 ) -> list[str]:
     """Draw the image beside its map, and give the answer in sentences."""
-    if fitted_of(model).head.has_classes:
+    if (target := fitted_of(model).head.target) == NUMBER and label is not None:
+        raise ValueError("a model of a number has no classes. Leave out `label`.")
+    if target != DEPARTURE:
         if is_rate_given:
             raise ValueError("a classifier's map shows no flag. Leave out `false_alarms`.")
         return _write_evidence(model, image, label, path)
@@ -45,7 +49,11 @@ def write_explanation(
 
 
 def _write_evidence(model: Any, image: Path, label: str | None, path: Path) -> list[str]:
-    found, answer = model.explain(image, label), _answer_in_words(model, image)
+    found, answer = explanation_of(model, image, label), _answer_in_words(model, image)
+    if fitted_of(model).head.target == NUMBER:
+        heading, keys = "What raises and lowers it", {"raises it": FOR, "lowers it": AGAINST}
+        _write_pair(found.pixels, image.name, evidence_overlay(found), heading, keys, path, answer)
+        return [answer, f"What raises and lowers that is in {path}"]
     heading = f"Evidence for and against “{printable(found.label)}”"
     keys = {"speaks for it": FOR, "speaks against it": AGAINST}
     _write_pair(found.pixels, image.name, evidence_overlay(found), heading, keys, path, answer)
@@ -57,13 +65,8 @@ def _answer_in_words(model: Any, image: Path) -> str:
     head = (fitted := fitted_of(model)).head
     scores, _ = fitted.score([image], in_this_process(executor_of(model)))
     found = head.assess(scores, model.false_alarms)
-    (label, confidence), (second, chance), *_ = head.ranking(found, 0)
-    caveat = "" if head.is_calibrated else " These confidences are not calibrated."
     unusual = " The image is unlike every class, so that means little." if found.unusual[0] else ""
-    return (
-        f"Predicted “{label}”, {confidence:.1%} sure. The runner-up is “{second}”, with "
-        f"{chance:.1%}.{caveat}{unusual}"
-    )
+    return str(head.in_words(found) + unusual)
 
 
 def _write_pair(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Float32Array, Indices
+from mahavec.datasets.targets import flag_matrix
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.covariance import CovariancePooling
@@ -18,6 +19,7 @@ from mahavec.models.anomaly_map import AnomalyMap, map_of
 from mahavec.models.discriminative_words import DiscriminativeWord, discriminative_words
 from mahavec.models.explanation import Explanation, explain
 from mahavec.runtime.executor import Executor
+from mahavec.runtime.text import significant
 
 # These bound the size of a report and the time that it takes, whatever the number of classes.
 MISTAKES = 12
@@ -66,6 +68,30 @@ def confident_mistakes(
             pixels=explanation.pixels if explanation else audit.preprocessor.overview(image)[0],
             explanation=explanation if has_places else None,
         )
+
+
+def largest_errors(tested: MethodPredictions, executor: Executor) -> Iterator[Mistake]:
+    """Of a number, or of whichever label an image has most wrong."""
+    audit, outputs = tested.audit, tested.probabilities
+    truth, names = audit.data.labels[tested.images], audit.classes
+    errors = np.abs(outputs - flag_matrix(truth) if names else outputs[:, :1] - truth[:, None])
+    rows = np.argsort(-errors.max(axis=1), kind="stable")
+    rows = _one_a_group(tested, rows[errors.max(axis=1)[rows] > (0.5 if names else 0)])[:MISTAKES]
+    models = {n: fetch() for n in set(tested.split[rows]) if (fetch := tested.outcomes[n].model)}
+    for row in executor.tracked(rows, "Drawing mistakes", len(rows)):
+        index, model, code = tested.images[row], models[tested.split[row]], errors[row].argmax()
+        label, own = (
+            names[code] if names else None,
+            replace(executor_of(model), cache=executor.cache),
+        )
+        found, _ = explain(state_of(model), audit.data.images[index], label, own)
+        if label is None:
+            given, predicted = significant(truth[row]), significant(outputs[row, 0])
+        else:
+            given = label if truth[label][row] else f"no {label}"
+            predicted = f"{label} {outputs[row, code]:.0%}"
+        unusual, places = bool(tested.unusual[row]), found if len(found.xy) else None
+        yield Mistake(audit.names[index], given, predicted, np.nan, unusual, found.pixels, places)
 
 
 def _one_a_group(tested: MethodPredictions, rows: Indices) -> Indices:

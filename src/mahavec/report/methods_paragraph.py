@@ -46,14 +46,16 @@ def methods_paragraph(record: EvaluationRecord, models: Mapping[str, Any]) -> Pa
 
 def _data(record: EvaluationRecord) -> Iterator[str]:
     audit = record.audit
-    counts = Counter(audit.labels).values()
-    each = f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
+    classes = ""
+    if record.has_classes:
+        counts = audit.class_counts.values()
+        each = f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
+        classes = f" of {counted(len(counts), 'class')} ({each} a class)"
     n_groups = len(set(audit.data.groups))
     grouped = f", from {counted(n_groups, 'group')}" if audit.data.has_groups else ""
     yield (
         f"The {'set' if record.was_split else 'test set'} had "
-        f"{counted(len(audit.labels), 'image')} of {counted(len(counts), 'class')} "
-        f"({each} a class){grouped}."
+        f"{counted(len(audit.labels), 'image')}{classes}{grouped}."
     )
     searched = "Exact and near copies" if audit.pictures.hashes.size else "Exact copies"
     searched += " were searched for" + ("" if record.was_split else " within it")
@@ -125,7 +127,11 @@ def _testing(record: EvaluationRecord, cite: Cite) -> Iterator[str]:
         if has_groups
         else ", and count every image as independent"
     )
-    yield f"{pooled}Intervals are 95% binomial intervals {cite(references.INTERVAL)}{allowance}."
+    binomial = f"95% binomial intervals {cite(references.INTERVAL)}{allowance}."
+    if record.has_classes and audit.order is None:
+        yield f"{pooled}Intervals are {binomial}"
+    else:
+        yield f"{pooled}Shares have {binomial} Other figures have jackknife intervals by groups."
     if len(record.methods) > 1 and len(record.splits) > 1:
         yield (
             "Methods were compared on the same splits by a paired t-test, corrected for their "
@@ -151,7 +157,11 @@ def _in_training(record: EvaluationRecord, how: str) -> Iterator[str]:
             "model’s encoding, which was fitted on all the images, but without their labels."
         )
     compared = state.choice and len(state.choice.balanced_accuracies) > 1
-    if chosen := [n for n, was in (("recipe", compared), ("decision", state.head.decision)) if was]:
+    if chosen := [
+        n
+        for n, was in (("recipe", compared), ("decision", getattr(state.head, "decision", None)))
+        if was
+    ]:
         yield f"Those same test images chose the {joined(chosen)}, which flatters the result."
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from mahavec.datasets.targets import GRADE, LABELS, NUMBER
 from mahavec.embedding.branches import Branch, is_pooled
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import ImageEstimator, fit_of, state_of
@@ -20,9 +21,10 @@ from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.local_color import LocalColor
 from mahavec.features.local_patch import LocalPatch
 from mahavec.features.network_passes import listed_layers
+from mahavec.heads.departure import DEPARTURE
 from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
-from mahavec.models.settings import class_weight_of
+from mahavec.models.settings import class_weight_of, cost_of
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.report import references
 from mahavec.report.references import Reference
@@ -43,7 +45,7 @@ _LOCAL = "the local features of "
 _METRICS = {"global": "one Mahalanobis metric", "local": "a Mahalanobis metric for each class"}
 
 
-def model_in_words(model: ImageClassifier | AnomalyDetector, cite: Cite) -> Iterator[str]:
+def model_in_words(model: Any, cite: Cite) -> Iterator[str]:
     state = state_of(cast(ImageEstimator[Embedding], model))
     yield from _reading(state.preprocessor)
     yield from dict.fromkeys(
@@ -51,7 +53,7 @@ def model_in_words(model: ImageClassifier | AnomalyDetector, cite: Cite) -> Iter
         for branch in state.branches
         if isinstance(branch.extractor, DeepFeatures)
     )
-    if isinstance(model, AnomalyDetector):
+    if state_of(model).head.target == DEPARTURE:
         yield from _detector(model, cite)
         return
     unit = "image" if state.preprocessor.tile is None else "tile"
@@ -184,14 +186,21 @@ def _of_words(encoder: Any) -> Iterator[str]:
 
 def _head(model: ImageClassifier, cite: Cite) -> Iterator[str]:
     state = state_of(model)
-    rest = ", one class against the rest" if len(state.head.classes) > 2 else ""
-    weights = class_weight_of(model)
-    weighed = ", and classes weighted inversely to their size" if weights == "balanced" else ""
-    weighed = f", and the class weights {weights}" if isinstance(weights, dict) else weighed
-    yield (
-        f"The classifier was a linear support vector machine {cite(references.SVM)} with "
-        f"C = {state.head.svm.cost:g}{rest}{weighed}."
-    )
+    head, unit = state.head, "one for each label" if state.head.target == LABELS else ""
+    if head.target in (NUMBER, GRADE):
+        yield (
+            f"{'The number' if head.target == NUMBER else 'The rank of the grade'} was predicted "
+            "by ridge regression, whose strength was chosen on held-out training groups."
+        )
+    else:
+        rest = f", {unit or 'one class against the rest'}" if unit or len(head.classes) > 2 else ""
+        weights = class_weight_of(model)
+        weighed = ", and classes weighted inversely to their size" * (weights == "balanced")
+        weighed = f", and the class weights {weights}" if isinstance(weights, dict) else weighed
+        yield (
+            f"The classifier was a linear support vector machine {cite(references.SVM)} with "
+            f"C = {cost_of(model) if unit else head.linear.cost:g}{rest}{weighed}."
+        )
     if state.cross_fitted:
         yield (
             "The codebooks and the classifier were fitted on different training images, and "
@@ -199,7 +208,15 @@ def _head(model: ImageClassifier, cite: Cite) -> Iterator[str]:
         )
     if state.preprocessor.tile is not None:
         yield "An image’s score was the mean of its tiles’."
-    if state.head.is_calibrated:
+    if not head.has_classes:
+        calibrated = (
+            "Probabilities were calibrated by Platt’s method"
+            if unit
+            else "Conformal 90% ranges were set"
+        )
+        yield from [f"{calibrated} on held-out training images."] * head.is_calibrated
+        return
+    if head.is_calibrated:
         yield (
             f"Confidences were calibrated by temperature scaling {cite(references.TEMPERATURE)} "
             "on held-out training images."

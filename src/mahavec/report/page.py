@@ -16,7 +16,7 @@ from mahavec.features.extractor import Extractor
 from mahavec.features.local_color import LocalColor
 from mahavec.features.local_patch import LocalPatch
 from mahavec.preprocessing.display import displayable
-from mahavec.report import detector_summary, examples, summary
+from mahavec.report import detector_summary, examples, summary, target_summary
 from mahavec.report.doubts import copy_cards, suspect_cards
 from mahavec.report.methods_paragraph import methods_paragraph
 from mahavec.report.model_in_words import layers_in_words
@@ -60,6 +60,8 @@ def write_report(evaluation: Evaluation, path: PathLike, *, command: str | None 
     with executor.threads():
         if record.is_of_detector:
             template, pictured = "detector.html", _of_a_detector(record, tested, executor)
+        elif not record.has_classes:
+            template, pictured = "target.html", _of_a_target(evaluation, tested, executor)
         else:
             template, pictured = "report.html", _of_a_classifier(record, tested, best, executor)
     models = {key: _first_model(each) for key, each in record.methods.items()}
@@ -73,8 +75,8 @@ def write_report(evaluation: Evaluation, path: PathLike, *, command: str | None 
         notes=[note.replace("`", "") for note in record.audit.data.notes],
         name=name,
         best=best,
-        curve=curve_of(tested, record.classes),
-        learning_chart=_learning_chart(evaluation),
+        curve=record.has_classes and curve_of(tested, record.classes),
+        learning_chart=record.has_classes and _learning_chart(evaluation),
         copies=copy_cards(record.audit, executor),
         paragraph=methods_paragraph(record, models),
         settings={key: _settings(each, models[key]) for key, each in record.methods.items()},
@@ -103,6 +105,18 @@ def _of_a_classifier(
         "suspects": suspect_cards(tested, record.classes, executor),
         "trend": trend,
         "words": dict(map(_patches, examples.words_by_class(tested, result.recall, executor))),
+    }
+
+
+def _of_a_target(
+    evaluation: Evaluation, tested: MethodPredictions, executor: Executor
+) -> dict[str, Any]:
+    from mahavec.report.charts import charts_of
+
+    return {
+        "charts": [embedded(chart.svg, "svg+xml") for _, chart in charts_of(evaluation)],
+        "worst": list(map(_card, examples.largest_errors(tested, executor))),
+        "target_summary": target_summary,
     }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from mahavec.embedding.embedding import Answer
 from mahavec.embedding.sizes import TOO_SMALL
 from mahavec.heads.head import Verdict
+from mahavec.heads.number import Measured
 from mahavec.models.fitted import fitted_of, warnings_for
 from mahavec.preprocessing.recognising import COPY_OF_TRAINING, TRAINED_ON, Recognising
 from mahavec.preprocessing.remarks import summarised
@@ -77,6 +78,8 @@ def as_cells(row: Row) -> list[str]:
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, Measured):
+        return f"{value:.6g}"
     return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 

@@ -72,30 +72,48 @@ def _balance(evaluation: Evaluation, result: MethodResult) -> str:
 
 def context(evaluation: Evaluation) -> list[str]:
     """How the result was measured, and what to hold it against."""
-    record, name = record_of(evaluation), best_method(evaluation)
-    audit, best = record.audit, evaluation.methods[name]
-    grouped = f" in {counted(len(set(audit.groups)), 'group')}" if audit.data.has_groups else ""
-    classes = counted(len(audit.classes), "class")
-    tested, sizes = len(set(record.methods[name].images)), best.confusion.sum(axis=1)
+    best = evaluation.methods[best_method(evaluation)]
+    sizes = best.confusion.sum(axis=1)
     baseline = sizes.max() / sizes.sum()
     verdict = "" if best.interval[0] > baseline else " The result is not clearly better than that."
     sentences = [
-        f"The set has {counted(len(audit.labels), 'image')} of {classes}{grouped}. "
-        f"{'All' if tested == len(audit.labels) else f'Of these, {tested:,}'} were tested, "
-        f"by {record.protocol}.",
+        how_it_was_tested(evaluation),
         f"Always answering the commonest class would score {percent(baseline)}.{verdict}",
     ]
     for name, result in evaluation.methods.items():
         if chosen := Counter(result.choices).most_common():
             listed = ", ".join(f"{recipe} in {counted(n, 'split')}" for recipe, n in chosen)
             sentences.append(f"From each split's training images alone, {name} chose {listed}.")
-    sentences += _recalls_reached(evaluation)
+    sentences += [*_of_grades(evaluation), *_recalls_reached(evaluation)]
     if len(evaluation.methods) > 1:
         sentences.append(
             f"This is the best of {len(evaluation.methods)} methods on these same images, which "
             "flatters it a little."
         )
     return sentences
+
+
+def how_it_was_tested(evaluation: Evaluation) -> str:
+    audit, record = record_of(evaluation).audit, record_of(evaluation)
+    grouped = f" in {counted(len(set(audit.groups)), 'group')}" if audit.data.has_groups else ""
+    classes = f" of {counted(len(audit.classes), 'class')}" * record.has_classes
+    tested = len({image for _, test in record.splits for image in test.tolist()})
+    return (
+        f"The set has {counted(len(audit.labels), 'image')}{classes}{grouped}. "
+        f"{'All' if tested == len(audit.labels) else f'Of these, {tested:,}'} were tested, "
+        f"by {record.protocol}."
+    )
+
+
+def _of_grades(evaluation: Evaluation) -> Iterator[str]:
+    for name, result in evaluation.methods.items():
+        if near := result.metrics.get("within_one"):
+            kappa = result.metrics.get("kappa")
+            agreement = " The weighted kappa is {:.2f} ({:.2f} to {:.2f})." if kappa else ""
+            yield (
+                f"The method {name} was within one grade for {percent(near.value)} "
+                f"({interval_text(near[1:])}).{agreement.format(*kappa or ())}"
+            )
 
 
 def _recalls_reached(evaluation: Evaluation) -> Iterator[str]:

@@ -55,12 +55,13 @@ def _replace(folder: Path, draft: Path, earlier: Iterable[str]) -> None:
     new, recorded = {f.relative_to(draft).as_posix(): _digest(f) for f in files}, _recorded(folder)
     with atomic_write(draft / _RECORD) as stream:
         stream.write(json.dumps(new).encode())
-    moves, kept = [], []
+    moves, kept, removed = [], [], []
     for number, name in enumerate(dict.fromkeys([*recorded, *earlier, *new, _RECORD])):
         if not (file := folder / name).is_file():
             continue
         if file.name == _RECORD or _digest(file) in (recorded.get(name), new.get(name)):
             moves.append((file, draft.with_name(str(number))))
+            removed += [name] * (name != _RECORD)
         else:
             moves.append((file, _name_to_keep(file)))
             kept.append(f"{name} as {moves[-1][1].name}")
@@ -77,10 +78,8 @@ def _replace(folder: Path, draft: Path, earlier: Iterable[str]) -> None:
     for name in recorded:
         with suppress(OSError):  # It goes only if it is empty.
             (folder / name).parent.rmdir()
-    if gone := sorted(
-        {Path(name).parts[0] for name in recorded if name not in new and "/" in name}
-    ):
-        warn(f"{folder} held an earlier run, whose results for {some_of(gone)} are removed.")
+    if gone := sorted({Path(name).parts[0] for name in removed} - {Path(n).parts[0] for n in new}):
+        warn(f"{folder} no longer has these results of an earlier run: {some_of(gone)}.")
     if kept:
         warn(f"{folder} had files that may hold your changes. They are kept: {some_of(kept)}.")
 

@@ -129,7 +129,7 @@ def prediction_app(warm: WarmModel, host: str, token: str | None) -> FastAPI:
     app = new_app("/openapi.json")
     app.add_middleware(Guard, host=host, token=token)
     model, cores = warm.model, CapacityLimiter(thread_count(warm.model.n_jobs))
-    classes = list(map(str, state_of(model).head.classes))
+    classes = list(map(str, getattr(model, "classes_", ())))
 
     @app.get("/health")
     async def health() -> Health:
