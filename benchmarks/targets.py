@@ -14,7 +14,7 @@ METHODS = ("deep", "probe")
 def compare(results, work, data, models, name, higher_is_better=True):
     found = mv.evaluate(data, models).methods
     for figure in dict.fromkeys([name, *found["deep"].metrics]):
-        ours, theirs = (found[method].metrics[figure] for method in METHODS)
+        ours, theirs = (found[method].metrics.get(figure, [np.nan] * 3) for method in METHODS)
         cells = ["{:.3f} ({:.3f} to {:.3f})".format(*each) for each in (ours, theirs)]
         limit, is_met = "", True
         if figure == name:

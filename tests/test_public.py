@@ -18,7 +18,8 @@ from mahavec.cli import app
 from mahavec.cli.json_output import data_json, training_json
 from mahavec.cli.similar_command import COLUMNS as SIMILAR
 from mahavec.datasets import provenance
-from mahavec.embedding.recipes import ENCODINGS, METHODS
+from mahavec.embedding.recipes import METHODS
+from mahavec.encoders.catalogue import ENCODINGS
 from mahavec.evaluation.results import record_of
 from mahavec.exceptions import collected_warnings
 from mahavec.labelling.label_table import table_bytes

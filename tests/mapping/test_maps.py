@@ -228,6 +228,7 @@ def test_a_model_of_format_1_needs_its_tile():
         mv.map_scan(model, np.zeros((99, 99)))
 
 
+@pytest.mark.filterwarnings("ignore:this model learned from whole images")
 def test_a_model_of_good_images_maps_novelty(tmp_path):
     good = [texture("gravel", (TILE, TILE), n % 2, n) for n in range(40)]
     detector = mv.AnomalyDetector("fast", random_state=0).fit(good, near_copies=False)

@@ -224,7 +224,8 @@ def test_a_detector_leaves_out_the_table_but_no_blank_defect():
     values = np.full((8 * TILE, 8 * TILE, 3), float(GLASS))
     values[TILE:-TILE, TILE:-TILE] = tissue("stroma", (6 * TILE, 6 * TILE), rng)
     values[3 * TILE : 5 * TILE, 3 * TILE : 5 * TILE] = GLASS
-    found = mv.map_scan(detector, camera(values, rng))
+    with pytest.warns(mv.MahavecWarning, match="false alarms holds for each tile"):
+        found = mv.map_scan(detector, camera(values, rng))
     assert found.areas.sum() == pytest.approx(36 * TILE**2, rel=0.01)
     assert (found.label_image[3 * TILE : 5 * TILE, 3 * TILE : 5 * TILE] == 2).all()
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mahavec as mv
 from mahavec.embedding.estimator import state_of
-from mahavec.embedding.recipes import ENCODINGS
+from mahavec.encoders.catalogue import ENCODINGS
 from mahavec.encoders.codebook_encoder import explain_words
 from mahavec.models.discriminative_words import word_evidence
 from mahavec.runtime.executor import Executor

@@ -52,7 +52,8 @@ def test_a_tables_number_is_found(text):
     "text",
     [
         "image,dark,crack,group\na.png,1,1,0\nb.png,0,0,1\nc.png,0,1,1",
-        "image;crack;dark\na.png;TRUE;yes\nb.png;FALSE;\nc.png;TRUE;no",
+        "image;crack;dark\na.png;TRUE;yes\nb.png;FALSE;\nc.png;TRUE;",
+        "image,label\na.png,crack\nb.png,\nc.png,crack\na.png,dark",
         "image,labels\na.png,crack; dark\nb.png,\nc.png,crack",
         """image,label\na.png,"['dark', 'crack']"\nb.png,[]\nc.png,['crack']""",
     ],
@@ -69,6 +70,11 @@ def test_several_labels_are_found(text):
         ("image,area\na.png,1\nb.png,2\nc.png,", "number", "c.png has no area"),
         ("image,area\na.png,1\nb.png,2\nc.png,3 mm", "number", "no numbers: '3 mm'"),
         ("image;area\na.png;1,200\nb.png;800", "number", "decimals or thousands"),
+        ("image;area\na.png;1.200\nb.png;800", "number", "decimals or thousands"),
+        ("image,Nr,area" + "".join(f"\na.png,{n},3 mm" for n in range(6)), "number", "'3 mm'"),
+        ("image,tags,seen\na.png,a;b,1\nb.png,a,0", "labels", "has tags, seen. Choose"),
+        ("image,a,b\na.png,1,0\nb.png,0,\nc.png,0,1", "labels", "b.png has '' for b"),
+        ("image,a,b" + 5 * "\na.png,1,0" + "\nb.png,0,?", "labels", r"b.png has '\?' for b"),
         ("image,label\na.png,crack\nb.png,Crack;dark", "labels", "differ only by case"),
         ("image,label\na.png,crack;dark\nb.png,crack;dent", None, "Set `target` to labels"),
         ("image,crack,dark\na.png,1,1\nb.png,0,1", None, "set `target` to labels"),
@@ -152,8 +158,8 @@ def test_every_command_takes_it(run, surfaces, options, said, columns):
         said in run("train", surfaces[0], *options, *QUICK, "-o", "m", "--report", "a.html").stdout
     )
     assert said in Path("a.html").read_text("utf-8")
-    reading = options[:2] if "grade" in options else []
-    assert said in run("score", "m", surfaces[1], *reading, "--json", "r.json").stdout
+    assert "images" in run("inspect", surfaces[0], "--target", "labels").stdout
+    assert said in run("score", "m", surfaces[1], "--json", "r.json").stdout
     assert "gives" in run("inspect", "m").stdout
     run("explain", "m", image := surfaces[1] / "00.png", "-o", "why.png")
     Path("cut.png").touch()
@@ -177,6 +183,12 @@ def test_several_labels_are_given_and_answered_as_in_scikit_learn(surfaces):
     assert_array_equal(predicted := model.predict(new.images), chances > 0.5)
     assert model.decision_function(new.images).shape == truth.shape
     assert model.score(new.images, truth) == metrics.accuracy_score(truth, predicted) > 0.8
+    swapped = pd.DataFrame(new.labels)[["lined", "bright"]]
+    assert model.score(new.images, swapped) == model.score(new.images, truth)
+    lists = [list(model.classes_[row > 0]) for row in truth]
+    assert_array_equal(mv.Dataset(new.images, lists).labels, new.labels)
+    one = mv.load_images(surfaces[1], target="labels", label_column="lined")
+    assert "so they are not tested: bright" in " ".join(mv.score(model, one).warnings)
     found = mv.score(model, new).methods["fast"].metrics
     assert found["mean_auc"].value == pytest.approx(metrics.roc_auc_score(truth, chances))
     assert found["auc:lined"].low < 0.9  # A perfect figure from few groups proves little.

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import mahavec as mv
-from mahavec.embedding.recipes import ENCODINGS
+from mahavec.encoders.catalogue import ENCODINGS
 from tests.damage import damaged
 from tests.model_files import rewrite
 from tests.synthetic import textures

@@ -13,13 +13,13 @@ from mahavec.cli.json_output import data_json, model_json, write_json
 from mahavec.cli.paths import check_outputs, files_read
 from mahavec.cli.terminal import say, show_table, tell
 from mahavec.datasets.dataset import Dataset
-from mahavec.embedding.branches import vector_length
+from mahavec.datasets.targets import CLASS, NUMBER
+from mahavec.embedding.branches import networks_of, vector_length
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.encoders.covariance import CovariancePooling
 from mahavec.encoders.encoder import Encoder
-from mahavec.features.deep_features import DeepFeatures
 from mahavec.heads.head import Facts
 from mahavec.io.interpretation import AUTOMATIC
 from mahavec.models.fitted import FittedModel
@@ -30,7 +30,7 @@ from mahavec.preprocessing.inspection import ONE_FILE, ImageInfo
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.training_conditions import are_mixed, common_pixel_size, listed
 from mahavec.runtime.executor import Executor
-from mahavec.runtime.text import counted, some_of
+from mahavec.runtime.text import counted, significant, some_of
 
 UNLABELLED = "(no label)"
 _MOST_ORDERS = 5
@@ -76,7 +76,7 @@ def _embedding_facts(embedding: Embedding) -> Facts:
         facts.append(("pixel size", f"{terms.pixel_size:.3g} µm"))
     if terms.channel_names:
         facts.append(("channels", ", ".join(terms.channel_names)))
-    networks = (b.extractor for b in embedding.branches if isinstance(b.extractor, DeepFeatures))
+    networks = networks_of(embedding.branches)
     names = (
         f"{each.model}, with the fingerprint {each.fingerprint}, in {each.precision}"
         for each in networks
@@ -139,15 +139,16 @@ def show_data(
     if json:
         write_json(data_json(found), json)
     data, shapes = found.data, [info.shape for info in found.infos]
-    classes, codes, counts = np.unique(data.labels, return_inverse=True, return_counts=True)
+    classes, codes, counts = np.unique(found.labels, return_inverse=True, return_counts=True)
     sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in shapes)
     kinds = Counter(_kind(info) for info in found.infos)
     sides = [side for shape in shapes for side in shape[:2]]
     scales = [info.pixel_size for info in found.infos if info.pixel_size]
     names = Counter(", ".join(info.channel_names) for info in found.infos if info.channel_names)
     is_labelled = found.classes != [UNLABELLED]
+    has_classes = is_labelled and data.target == CLASS
     facts = [
-        ("images", f"{len(data):,}" + f" in {counted(len(classes), 'class')}" * is_labelled),
+        ("images", f"{len(data):,}" + f" in {counted(len(classes), 'class')}" * has_classes),
         ("groups", f"{len(set(data.groups)):,}" if data.has_groups else "none found"),
         ("sizes", some_of(f"{size} ({n})" for size, n in sizes.most_common())),
         ("sides", f"{min(sides)} to {max(sides)} pixels"),
@@ -173,7 +174,13 @@ def show_data(
         columns["groups"] = groups_per_class(codes, given)
     if is_tiled:
         columns["tiles"] = np.bincount(codes, [len(i.boxes) for i in found.infos]).astype(int)
-    show_table(list(columns), zip(*columns.values(), strict=True))
+    if has_classes:
+        show_table(list(columns), zip(*columns.values(), strict=True))
+    elif data.target == NUMBER:
+        least, median, most = map(significant, np.quantile(data.labels, [0, 0.5, 1]))
+        say(f"The values run from {least} to {most}, and their median is {median}.")
+    else:
+        show_table(("label", "images"), found.class_counts.items())
     for warning in found.warnings():
         tell("warning", warning)
 

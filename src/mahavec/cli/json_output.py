@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from mahavec.cli.flags import with_flags
+from mahavec.embedding.branches import networks_of
 from mahavec.embedding.estimator import ImageEstimator, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.results import Evaluation, settings_of, versions
-from mahavec.features.deep_features import DeepFeatures
 from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.files import atomic_write
@@ -23,7 +23,7 @@ def write_json(content: dict[str, Any], path: Path) -> None:
 
 def model_json(model: Any) -> dict[str, Any]:
     state = state_of(model)
-    networks = (b.extractor for b in state.branches if isinstance(b.extractor, DeepFeatures))
+    networks = networks_of(state.branches)
     fitted = state if isinstance(state, FittedModel) else None
     return {
         "estimator": type(model).__name__,

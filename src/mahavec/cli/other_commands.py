@@ -37,6 +37,7 @@ def inspect(
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
     split: options.Split = None,
+    target: options.Target = None,
     json: options.Json = None,
     near_copies: options.NearCopies = True,
     *,
@@ -66,7 +67,7 @@ def inspect(
             data = Dataset(scenes, [UNLABELLED] * len(scenes))
         else:
             data = load_data(
-                path, data_options(table, group_pattern, annotations, split, True), [ALL]
+                path, data_options(table, group_pattern, annotations, split, True, target), [ALL]
             )
             tell_notes(data.notes)
         given = options.reading(reading) | {"tile": with_tiles_for(data, reading)["tile"]}

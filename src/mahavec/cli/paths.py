@@ -39,11 +39,6 @@ def data_options(table: Group, *others: Any, **named: Any) -> "DataOptions":
     return DataOptions(TableOptions(**table), *others, **named)
 
 
-def data_target(target: str | None, order: str | None) -> str | None:
-    """Grades are read as classes."""
-    return "class" if target == "grade" or (order and not target) else target
-
-
 def load_data(
     source: Path, options: "DataOptions", splits: Sequence[str], as_classes: bool = True
 ) -> "Dataset":

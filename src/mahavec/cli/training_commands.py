@@ -13,7 +13,6 @@ from mahavec.cli.options import LABEL_TABLE, Group, with_groups
 from mahavec.cli.paths import (
     check_outputs,
     data_options,
-    data_target,
     files_read,
     load_data,
     tell_notes,
@@ -56,7 +55,7 @@ def train(
     """Train a model on labelled images, or a detector on good ones, and save it."""
     settings |= {"false_alarms": false_alarms, "random_state": seed, "n_jobs": jobs}
     with command(quiet, scheduler):
-        kind = data_target(target, order)
+        kind = "grade" if order and not target else target
         reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
         if good_only:
             from mahavec.cli.good_only import detector_of, train_on_good
@@ -175,7 +174,7 @@ def evaluate(
         from mahavec.datasets.loading import FOR_TRAINING
         from mahavec.embedding.resolving import preprocessor_of
 
-        kind = data_target(target, order)
+        kind = "grade" if order and not target else target
         reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
         dataset = load_data(data, reading, FOR_TRAINING)
         methods = methods_or_default(method or [], settings)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from json import loads
@@ -75,10 +74,14 @@ def unless_measurements(found: Inventory) -> Inventory:
     )
 
 
-def flags_in(cells: Sequence[str]) -> Array:
-    """Each cell lists its image's labels, as in `crack;dark`. An empty one has none."""
-    lists = [own if (own := _listed(cell)) != [cell] else _SEPARATOR.split(cell) for cell in cells]
-    names = sorted({name for own in lists for name in own} - {""})
+def labels_in(cell: str) -> list[str]:
+    """Those of a list, or of a cell such as `crack;dark`. An empty cell has none."""
+    return own if (own := _listed(cell)) != [cell] else list(filter(None, _SEPARATOR.split(cell)))
+
+
+def flags_in(found: Inventory) -> Array:
+    lists = list(map(labels_in, found.labels))
+    names = sorted({*found.label_names, *(name for own in lists for name in own)})
     _check_spellings(names, is_chosen=False)
     if not names:
         raise ValueError("no image has a label. Check the table, or choose with `label_column`.")

@@ -126,7 +126,7 @@ def describe(data: Dataset, inventory: Inventory, grouping: Grouping) -> None:
 
 
 def dataset_of(inventory: Inventory, grouping: Grouping, target: str = CLASS) -> Dataset:
-    labels = flags_in(inventory.labels) if target == LABELS else inventory.labels
+    labels = flags_in(inventory) if target == LABELS else inventory.labels
     data = Dataset(inventory.images, labels, range(len(inventory.images)), target=target)
     describe(data, inventory, grouping)
     return data

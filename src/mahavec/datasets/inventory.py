@@ -37,6 +37,7 @@ class Inventory:
     notes: tuple[str, ...] = ()  # How it was read.
     omissions: tuple[str, ...] = ()  # Those of the notes that say what was left out.
     masks: tuple[Path, ...] = ()  # Those that lay among a folder's images.
+    label_names: tuple[str, ...] = ()  # Of several labels, also those that no image has.
 
     @classmethod
     def of(cls, images: Sequence[Any], labels: Sequence[str], **more: Any) -> "Inventory":

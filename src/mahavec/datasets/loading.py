@@ -20,9 +20,9 @@ from mahavec.datasets.dataset import Dataset, dataset_of, with_numbers
 from mahavec.datasets.inventory import ALL, Inventory
 from mahavec.datasets.layout import SPLIT, Columns
 from mahavec.datasets.outline_files import annotations_of, holds_outlines
-from mahavec.datasets.table_cells import TableOptions
+from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.target_columns import read_targets
-from mahavec.datasets.targets import CLASS, LABELS, NUMBER
+from mahavec.datasets.targets import CLASS, GRADE, LABELS, NUMBER
 from mahavec.datasets.vocabulary import TEST, TRAIN, VALIDATION
 from mahavec.exceptions import warn
 from mahavec.io.formats.catalogue import images_in
@@ -102,7 +102,7 @@ def load_images(
         A regular expression whose parentheses capture the channel in a file's name, such as
         "_(nuclei|actin)". Files that differ only in that are one image. None knows the names that
         plate imagers give, and "none" joins nothing.
-    target : {"class", "number", "labels"} or None, default=None
+    target : {"class", "grade", "number", "labels"} or None, default=None
         What the labels are. A number is the table's one column of numbers, or `label_column`.
         Several labels are its columns of 0 and 1, or cells such as "crack;dark". None is "class",
         but refuses labels that look like measurements.
@@ -153,7 +153,9 @@ def _loaded(
 
 def with_groups(found: Inventory, options: DataOptions) -> Dataset:
     grouping = found.grouping(options.table.group_column, options.group_pattern)
-    return dataset_of(found, grouping, options.target or CLASS)
+    return dataset_of(
+        found, grouping, options.target if options.target in (NUMBER, LABELS) else CLASS
+    )
 
 
 def labelled_inventory(
@@ -161,13 +163,13 @@ def labelled_inventory(
 ) -> Inventory:
     """Unless `as_classes`, the labels only tell good images from all the rest."""
     if (target := options.target) is not None:
-        check_choice("target", target, (CLASS, NUMBER, LABELS))
-    are_classes, table = target in (None, CLASS), table_in(source) if source.is_dir() else source
+        check_choice("target", target, (CLASS, GRADE, NUMBER, LABELS))
+    are_classes = target not in (NUMBER, LABELS)
     if scans := _annotated_scans(source, options):
         from mahavec.datasets.annotations import annotated_regions
 
         found = annotated_regions(scans.of_split(options.split, splits), options.annotations)
-    elif not are_classes and table and not options.table.labels_by_folders:
+    elif table := _table_of_targets(source, options):
         found = read_targets(table, options.for_a_table, str(target), options.allow_missing)
         found = of_split(found, options.split, splits)
     else:
@@ -181,6 +183,18 @@ def labelled_inventory(
         return found
     found = found if target else unless_measurements(found)
     return with_single_labels(found, is_chosen=options.table.label_column is not None)
+
+
+def _table_of_targets(source: Path, options: DataOptions) -> Path | None:
+    """None if the labels are read as classes are."""
+    table = table_in(source) if source.is_dir() else source
+    if table is None or options.target in (None, CLASS) or options.table.labels_by_folders:
+        return None
+    if options.target != GRADE:
+        return table
+    has_folders = source.is_dir() and any(map(is_folder, source.iterdir()))
+    is_named = options.table.label_column or TableCells(table, options.table, False).label_heading
+    return None if has_folders or is_named else table
 
 
 def of_split(found: Inventory, wanted: str | None, defaults: Sequence[str]) -> Inventory:

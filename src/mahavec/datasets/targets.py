@@ -16,7 +16,7 @@ from mahavec.runtime.text import some_of
 
 CLASS, GRADE, NUMBER, LABELS = "class", "grade", "number", "labels"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 _STRATA, _LEAST_A_STRATUM = 4, 10
 
 
@@ -33,20 +33,31 @@ def as_numbers(values: Array) -> Float64Array:
                 f"these labels are no numbers: {some_of(others)}. Give each as a plain number, "
                 "without a unit, or leave its image out."
             )
-        commas = [text for text in texts if "," in text]
-        if commas and (all(map(_THOUSANDS.fullmatch, commas)) or any("." in t for t in texts)):
-            raise ValueError(
-                f"the comma in {commas[0]} may mark decimals or thousands. Write the numbers with "
-                "a decimal point, and nothing between the thousands."
-            )
+        _check_separators(texts)
         values = np.array([text.replace(",", ".") for text in texts])
     if not np.isfinite(numbers := values.astype(np.float64)).all():
         raise ValueError("a label is infinite. Correct it, or leave its image out.")
     return numbers
 
 
+def _check_separators(texts: list[str]) -> None:
+    """1.220 is in doubt beside 632, and not beside 0.5."""
+    commas, points = ([text for text in texts if mark in text] for mark in ",.")
+    has_hundreds = any(text.isdecimal() and int(text) >= 100 for text in texts)
+    if (commas and points) or (
+        (commas or (points and has_hundreds)) and all(map(_THOUSANDS.fullmatch, commas + points))
+    ):
+        raise ValueError(
+            f"in {(commas + points)[0]}, the mark may separate decimals or thousands. Write "
+            "nothing between thousands, and decimals after a point, but not just three of them."
+        )
+
+
 def as_flags(values: Any) -> Array | None:
-    """From N × L of 0 and 1, whose columns may have names. Any other shape gives None."""
+    """From N × L of 0 and 1, or from lists of names. Anything else gives None."""
+    if isinstance(values, list) and _are_lists_of_names(values):
+        listed = sorted({name for own in values for name in own})
+        return flags_of(np.array([[name in own for name in listed] for own in values]), listed)
     if getattr(getattr(values, "dtype", None), "names", None):
         names, matrix = values.dtype.names, structured_to_unstructured(values)
     elif isinstance(values, Sequence) or hasattr(values, "__array__"):
@@ -62,6 +73,26 @@ def as_flags(values: Any) -> Array | None:
             "Give the one that holds them, or a flag of 0 or 1 for each label."
         )
     return flags_of(matrix.astype(bool), list(map(str, names)))
+
+
+def _are_lists_of_names(values: list[Any]) -> bool:
+    """Lists of one each are a column of classes."""
+    if not all(isinstance(own, list | tuple | set) for own in values):
+        return False
+    are_names = {isinstance(name, str) for own in values for name in own} == {True}
+    return are_names and any(len(own) != 1 for own in values)
+
+
+def named_as(flags: Array, known: Sequence[str]) -> Array:
+    """Columns without names are a model's `known` labels in their order. Others must be known."""
+    if (names := label_names(flags)) == list(map(str, range(len(known)))):
+        return flags_of(flag_matrix(flags), known)
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(
+            f"the model knows the labels {some_of(known)}, and not {some_of(unknown)}. Spell them "
+            "as in training, or leave them out."
+        )
+    return flags
 
 
 def flags_of(matrix: Array, names: Sequence[str]) -> Array:

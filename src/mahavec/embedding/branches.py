@@ -82,6 +82,10 @@ def on_device(branches: Sequence[Branch], device: Any) -> list[Branch]:
     return [Branch(copies[id(a)], copies[id(b)], weight) for a, b, weight in branches]
 
 
+def networks_of(branches: Sequence[Branch]) -> list[DeepFeatures]:
+    return [each.extractor for each in branches if isinstance(each.extractor, DeepFeatures)]
+
+
 def is_pooled(branch: Branch) -> bool:
     """Whether it passes on a network's pooled feature, centred and of unit length."""
     extractor, encoder, _ = branch

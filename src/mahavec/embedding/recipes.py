@@ -13,12 +13,11 @@ from sklearn.base import clone
 from mahavec.core.checks import check_choice
 from mahavec.embedding.branches import Branch, as_branches, is_pooled
 from mahavec.encoders.bag_of_words import BagOfWords
+from mahavec.encoders.catalogue import ENCODINGS
 from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.covariance import COVARIANCE_METRICS, CovariancePooling
 from mahavec.encoders.encoder import Encoder
 from mahavec.encoders.fisher import FisherVector
-from mahavec.encoders.llc import LLC
-from mahavec.encoders.super_vector import SuperVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.features.backbones.loading import quickest_precision
 from mahavec.features.backbones.official import DEFAULT_BACKBONE
@@ -39,15 +38,6 @@ PAPER_METHODS: dict[str, CodebookEncoder] = {
     "PCAFV": FisherVector(256, metric="global", n_components=80, ridge=0.0),
     "FCFV": FisherVector(256, covariance="full", max_iter=10),
     "BDFV": FisherVector(256, covariance="block", max_iter=10),
-}
-ENCODINGS: dict[str, Encoder] = {
-    "bow": BagOfWords(),
-    "soft": BagOfWords(n_neighbors=5),
-    "llc": LLC(),
-    "vlad": VLAD(),
-    "super": SuperVector(),
-    "fisher": FisherVector(),
-    "covariance": CovariancePooling(),
 }
 _OF_WORDS = ("n_words", "pooling")  # These settings have no meaning for a covariance.
 _RESNET = "timm/resnet18.a1_in1k"
@@ -202,7 +192,7 @@ def vary(branch: Branch, encoding: str | None = None, **settings: Any) -> Branch
     encoder = clone(branch.encoder)
     if encoding is not None:
         check_choice("encoding", encoding, ENCODINGS)
-        encoder = _with_encoding(encoder, clone(ENCODINGS[encoding]))
+        encoder = _with_encoding(encoder, clone(ENCODINGS[encoding].encoder))
     if isinstance(encoder, CovariancePooling):
         settings.pop("exact", None)  # It searches for nothing.
     if lacking := [name for name in settings if name not in encoder.get_params()]:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from mahavec.embedding.branches import Branch, on_device
-from mahavec.features.deep_features import DeepFeatures
+from mahavec.embedding.branches import Branch, networks_of, on_device
 from mahavec.features.describing import Describe
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.requests import Request
@@ -39,7 +38,7 @@ def stream(
 
 
 def budget(branches: Sequence[Branch], executor: Executor) -> Budget:
-    networks = any(isinstance(branch.extractor, DeepFeatures) for branch in branches)
+    networks = bool(networks_of(branches))
     return Budget(executor.max_memory, with_torch=networks or _uses_device(branches, executor))
 
 

@@ -10,7 +10,15 @@ from mahavec.core.checks import check_count, is_count
 from mahavec.datasets.dataset import Dataset, relabelled
 from mahavec.datasets.good_images import good_label_among
 from mahavec.datasets.loading import FOR_TESTING, as_dataset
-from mahavec.datasets.targets import CLASS, NUMBER, as_texts, in_order, label_names
+from mahavec.datasets.targets import (
+    CLASS,
+    LABELS,
+    NUMBER,
+    as_texts,
+    in_order,
+    label_names,
+    named_as,
+)
 from mahavec.embedding.estimator import executor_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.leaks import are_accepted, audit_for_testing, note_on_accepted
@@ -94,7 +102,7 @@ def score(
     head, rate = fitted.head, model.false_alarms
     data = as_dataset(data, skip_broken, FOR_TESTING, head.has_classes, data_target(head))
     kinds, defective = np.array(as_texts(data.labels)), None
-    if data.target != (data_target(head) or CLASS):
+    if data.target != (head.target if head.target in (NUMBER, LABELS) else CLASS):
         raise ValueError(
             f"the model's `target` is {head.target}, and that of these labels is {data.target}."
         )
@@ -104,6 +112,12 @@ def score(
         raise ValueError("`good_label` is for a model of good images alone. Leave it out.")
     else:
         known = _known_classes(head, data, top_n)
+    if head.target == LABELS:
+        data = relabelled(data, named_as(data.labels, known))
+        if untested := [name for name in known if name not in label_names(data.labels)]:
+            warnings.append(
+                f"The test set lacks these labels, so they are not tested: {some_of(untested)}."
+            )
     audit, leaks = audit_for_testing(fitted, data, executor, skip_broken, near_copies)
     audit = replace(audit, order=getattr(head, "order", None))
     data, classes = audit.data, audit.classes
@@ -140,7 +154,7 @@ def score(
 
 def data_target(head: Head) -> str | None:
     """How the labels are read that test this head."""
-    return CLASS if head.has_classes else None if head.target == DEPARTURE else head.target
+    return None if head.target == DEPARTURE else head.target
 
 
 def _known_classes(head: Head, data: Dataset, top_n: int | None) -> list[str]:
@@ -150,11 +164,6 @@ def _known_classes(head: Head, data: Dataset, top_n: int | None) -> list[str]:
     if not head.has_classes:
         if top_n is not None:
             raise ValueError("`top_n` is for one class an image. Leave it out.")
-        if unknown := [name for name in label_names(data.labels) if name not in known]:
-            raise ValueError(
-                f"the model knows the labels {some_of(known)}, and not {some_of(unknown)}. Spell "
-                "them as in training, or choose with `label_column`."
-            )
         return known
     given = set(map(str, data.labels))
     if given.isdisjoint(known):

@@ -39,7 +39,7 @@ class HeldOutImages(NamedTuple):
 
 
 class Learner(ABC):
-    calibrates = True
+    calibrates = gives_confidences = True
     holds_out_all = False  # Otherwise a few hundred images suffice.
     may_share_codebooks = True  # Whether held-out images may have helped to fit them.
 

@@ -66,7 +66,7 @@ class NumberHead(VectorHead):
             return []
         return [
             f"this model gives no ranges, since it takes {groups_for(1 - COVERAGE)} independent "
-            "training images to set them. Add images of other specimens."
+            "images or groups to set them. Add images of other specimens."
         ]
 
     def outputs(self, scores: Float64Array) -> Outputs:
@@ -93,10 +93,14 @@ class NumberHead(VectorHead):
     def cells(self, answers: Any, index: int, unsure_below: float | None) -> dict[str, Any]:
         if np.isnan(value := answers.values[index]):
             return {}
-        cells = {"value": Measured(value), "unusual": bool(answers.unusual[index])}
+        numbers = {"value": value}
         if self.is_calibrated:
-            cells |= {"low": Measured(answers.low[index]), "high": Measured(answers.high[index])}
-        return cells
+            numbers |= {"low": answers.low[index], "high": answers.high[index]}
+        # Each is rounded far more finely than the narrowest range.
+        finest = self.reach[2] if self.is_calibrated else 1e-5 * abs(value)
+        digits = 3 - int(np.floor(np.log10(finest or 1)))
+        cells = {name: Measured(round(number, digits)) for name, number in numbers.items()}
+        return {**cells, "unusual": bool(answers.unusual[index])}
 
     def in_words(self, answers: Estimates) -> str:
         return f"Predicted {self.verdict(answers, 0).caption}."
@@ -117,7 +121,7 @@ class Measured(float):
 
 
 class NumberLearner(Learner):
-    holds_out_all = True
+    holds_out_all, gives_confidences = True, False
 
     def fit(self, data: TrainingVectors) -> Linear:
         return fit_regression(data.vectors, data.rows, data.labels, data.weights, data.groups)[0]

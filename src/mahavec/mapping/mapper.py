@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.checks import check_flag, check_number
-from mahavec.datasets.targets import LABELS, NUMBER
+from mahavec.datasets.targets import GRADE, LABELS, NUMBER, in_order
 from mahavec.embedding.estimator import (
     fit_of,
     side_of_crops,
@@ -24,7 +24,7 @@ from mahavec.mapping.specimen import BACKGROUND, DAMAGED, SPECIMEN, Segmentation
 from mahavec.mapping.tile_scorer import TileScorer
 from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
-from mahavec.models.fitted import fitted_of, warnings_for
+from mahavec.models.fitted import check_has_head, warnings_for
 from mahavec.preprocessing.display import display_rgb
 from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.preprocessing.inspection import refusal
@@ -131,7 +131,8 @@ def map_scan(
 
 def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
     """The model, or a copy that has tiles. What limits its answers is said here."""
-    if (fitted := fitted_of(model)).head.target in (NUMBER, LABELS):
+    check_has_head(model)
+    if (fitted := fit_of(model).state).head.target in (NUMBER, LABELS):
         raise ValueError(
             "a map gives each place one class, and this model gives a number or several labels. "
             "For those of each tile, use 'mahavec predict' or `assess`."
@@ -139,7 +140,7 @@ def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
     check_flag("mark_unusual", mark_unusual)
     if unsure_below is not None:
         check_number("unsure_below", unsure_below, most=1)
-    if fit_of(model).state.preprocessor.tile is None and model.tile is None:
+    if model.tile is None and fitted.preprocessor.tile is None:
         if (side := side_of_crops(fitted)) is None:
             raise ValueError(
                 "this model does not record the size of its training images. Set `tile` to their "
@@ -201,10 +202,12 @@ def _of_classes(
     mark_unusual: bool,
 ) -> _Layer:
     model = scorer.model
-    classes, means = scorer.fitted.head.classes, cells.means(boxes, rows)
+    head, means = scorer.fitted.head, cells.means(boxes, rows)
     found = scorer.label(means[covered := ~np.isnan(means[..., 0])])
-    colours = [*colours_for(labels := list(map(str, classes)))]
-    numbers = 1 + (found.labels[:, None] == classes).argmax(axis=1)
+    labels = list(map(str, head.classes))
+    labels = in_order(labels, head.order) if head.target == GRADE else labels
+    colours = [*colours_for(labels)]
+    numbers = 1 + (found.labels.astype(str)[:, None] == labels).argmax(axis=1)
 
     def set_apart(places: Array, label: str, colour: tuple[int, int, int]) -> None:
         while label in labels:

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_ordered, names_array
 from mahavec.datasets.dataset import Dataset
-from mahavec.datasets.targets import as_flags, flag_matrix
+from mahavec.datasets.targets import as_flags, flag_matrix, named_as
 from mahavec.embedding.estimator import state_of
 from mahavec.exceptions import warn
 from mahavec.heads.predictions import Predictions
@@ -120,7 +120,8 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
             The training images.
         y : sequence of shape (n_images,)
             Their labels, all text or all whole numbers. For several labels an image, give N × L
-            flags of 0 and 1, perhaps as a DataFrame. Every answer then has a column for each label.
+            flags of 0 and 1, a DataFrame of those, or lists of names. Every answer then has a
+            column for each label.
         groups : sequence of shape (n_images,) or None, default=None
             Each image's specimen, so that calibration and cross-fitting hold out whole specimens.
             None takes them from the files, as `Dataset` does.
@@ -230,8 +231,10 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         float
         """
         check_ordered(X, "image")
-        truth = names_array(y, "label") if (flags := as_flags(y)) is None else flag_matrix(flags)
-        return float(super().score(X, truth, sample_weight))
+        if (flags := as_flags(y)) is None:
+            return float(super().score(X, names_array(y, "label"), sample_weight))
+        known = list(map(str, self.classes_))
+        return float(super().score(X, flag_matrix(named_as(flags, known)[known]), sample_weight))
 
     def encode(self, images: Any) -> Float32Array:
         """Give each image's vector under `branches_`; for a tiled scan, the mean of its tiles'.

@@ -11,7 +11,7 @@ import numpy as np
 from mahavec.core.arrays import Array, Indices
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Answer, Embedding, summary_of
-from mahavec.embedding.estimator import executor_of, idle_warnings, state_of
+from mahavec.embedding.estimator import ImageEstimator, executor_of, fit_of, idle_warnings, state_of
 from mahavec.embedding.sizes import NOTHING_TO_DESCRIBE, TOO_SMALL
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.exceptions import warn
@@ -148,12 +148,17 @@ class FittedModel(Embedding, Generic[AnyHead]):
         return found
 
 
-def fitted_of(model: Any) -> FittedModel[Any]:
-    if not isinstance(fitted := hasattr(model, "assess") and state_of(model), FittedModel):
+def check_has_head(model: Any) -> None:
+    if not isinstance(model, ImageEstimator) or not isinstance(fit_of(model).state, FittedModel):
         raise TypeError(
             "this needs a fitted ImageClassifier, ImageRegressor or AnomalyDetector; got "
             f"{type(model).__name__}."
         )
+
+
+def fitted_of(model: Any) -> FittedModel[Any]:
+    check_has_head(model)
+    fitted: FittedModel[Any] = state_of(model)
     return fitted
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mahavec.core.arrays import Float64Array
 from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.targets import CLASS
 from mahavec.embedding.estimator import executor_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method, preprocessor_of, with_method
 from mahavec.embedding.sizes import with_remarks_on_shrinking
@@ -46,7 +47,8 @@ def audit_training(
 
 def fit_audited(model: Any, audit: Audit, weights: Float64Array | None = None) -> list[Fold]:
     """Fit `model` on images that have been read, and give the folds that calibrated it."""
-    check_labels(audit.data)  # A class may have held only masks.
+    if audit.data.target == CLASS:
+        check_labels(audit.data)  # A class may have held only masks.
     seed, executor = draw_seed(model.random_state), executor_of(model)
     if name_of_method(model) == "auto":
         trained, folds = auto.choose(model, audit, weights, seed, executor)

@@ -91,7 +91,7 @@ class Trainer:
             check_disk_space(rows)
             cross_fit = cross_fits(self._settings, rows.branches)
             members = fit_members(rows, held, cross_fit, learner.may_share_codebooks, self._seed)
-            if learner.calibrates and len(members.by_model) == 1:
+            if learner.calibrates and learner.gives_confidences and len(members.by_model) == 1:
                 warn(f"the confidences are not calibrated: {members.obstacle}")
             fits = self._fit_all(members.by_model, plan_memory(rows, members.whole), thread_map)
             in_turn = iter(list(fits))

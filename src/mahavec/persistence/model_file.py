@@ -10,6 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from mahavec._version import __version__
+from mahavec.embedding.branches import networks_of
 from mahavec.embedding.estimator import ImageEstimator, idle_warnings
 from mahavec.encoders.encoder import Encoder
 from mahavec.exceptions import warn
@@ -125,7 +126,7 @@ def load_with_description(
 
 
 def _point_to(backbone: Any, model: ImageEstimator[Any]) -> None:
-    networks = [b.extractor for b in model.branches_ if isinstance(b.extractor, DeepFeatures)]
+    networks = networks_of(model.branches_)
     if not networks:
         raise ValueError("this model uses no network. Leave out `backbone`.")
     in_8_bits = networks[0].precision == "int8"  # It is then loaded once, in the form that is used.

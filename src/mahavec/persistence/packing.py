@@ -16,13 +16,8 @@ import numpy as np
 from mahavec.core.arrays import Array
 from mahavec.core.codebook import Codebook, Shortlist, from_arrays, to_arrays
 from mahavec.embedding.estimator import MACHINE_PARAMS
-from mahavec.encoders.bag_of_words import BagOfWords
-from mahavec.encoders.covariance import CovariancePooling
+from mahavec.encoders.catalogue import BY_CLASS
 from mahavec.encoders.encoder import Encoder
-from mahavec.encoders.fisher import FisherVector
-from mahavec.encoders.llc import LLC
-from mahavec.encoders.super_vector import SuperVector
-from mahavec.encoders.vlad import VLAD
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.extractor import Extractor
@@ -31,9 +26,8 @@ from mahavec.features.local_patch import LocalPatch
 from mahavec.features.network_passes import AbsentModule
 from mahavec.runtime.limits import MODEL_BYTES
 
-_EXTRACTORS = (DeepFeatures, DenseSIFT, LocalColor, LocalPatch)
-_ENCODERS = (BagOfWords, CovariancePooling, FisherVector, LLC, SuperVector, VLAD)
-BUILT_IN = {kind.__name__: kind for kind in (*_EXTRACTORS, *_ENCODERS)}
+_EXTRACTORS: tuple[type, ...] = (DeepFeatures, DenseSIFT, LocalColor, LocalPatch)
+BUILT_IN: dict[str, type] = {kind.__name__: kind for kind in (*_EXTRACTORS, *BY_CLASS)}
 _NOT_SAVED = (*MACHINE_PARAMS, "batch_size")
 Tensors = dict[str, Array]
 

@@ -57,7 +57,10 @@ def _write_evidence(model: Any, image: Path, label: str | None, path: Path) -> l
     heading = f"Evidence for and against “{printable(found.label)}”"
     keys = {"speaks for it": FOR, "speaks against it": AGAINST}
     _write_pair(found.pixels, image.name, evidence_overlay(found), heading, keys, path, answer)
-    predicted = "" if label is not None else ", the predicted class,"
+    likeliest = (
+        "predicted class" if fitted_of(model).head.has_classes else "label that scores highest"
+    )
+    predicted = "" if label is not None else f", the {likeliest},"
     return [answer, f"The evidence for and against {found.label}{predicted} is in {path}"]
 
 

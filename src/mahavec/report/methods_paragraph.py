@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mahavec import references
+from mahavec.embedding.branches import networks_of
 from mahavec.embedding.estimator import state_of
 from mahavec.evaluation.records import EvaluationRecord, MethodPredictions
 from mahavec.evaluation.results import versions
 from mahavec.features.backbones.loading import runs_on_onnx
-from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.network_passes import listed_layers
-from mahavec.report import references
+from mahavec.references import Reference
 from mahavec.report.model_in_words import Cite, model_in_words
-from mahavec.report.references import Reference
 from mahavec.runtime.text import counted, joined, one_line
 
 
@@ -170,8 +170,7 @@ def _software(record: EvaluationRecord, models: Mapping[str, Any], cite: Cite) -
     on_onnx = {
         runs_on_onnx(each.model, model.device or each.device, listed_layers(each))
         for model in filter(None, models.values())
-        for each, _, _ in state_of(model).branches
-        if isinstance(each, DeepFeatures)
+        for each in networks_of(state_of(model).branches)
     }
     runtimes = sorted("onnxruntime" if each else "torch" for each in on_onnx)
     libraries = [

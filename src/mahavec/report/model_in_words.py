@@ -4,17 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from mahavec import references
 from mahavec.datasets.targets import GRADE, LABELS, NUMBER
-from mahavec.embedding.branches import Branch, is_pooled
+from mahavec.embedding.branches import Branch, is_pooled, networks_of
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import ImageEstimator, fit_of, state_of
-from mahavec.encoders.bag_of_words import BagOfWords
+from mahavec.encoders.catalogue import BY_CLASS
 from mahavec.encoders.covariance import CovariancePooling
-from mahavec.encoders.fisher import FisherVector
-from mahavec.encoders.llc import LLC
 from mahavec.encoders.pyramid import count_cells
-from mahavec.encoders.super_vector import SuperVector
-from mahavec.encoders.vlad import VLAD
 from mahavec.features.backbones.official import OFFICIAL
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.dense_sift import DenseSIFT
@@ -26,20 +23,11 @@ from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.settings import class_weight_of, cost_of
 from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.report import references
-from mahavec.report.references import Reference
+from mahavec.references import Reference
 from mahavec.runtime.text import counted, joined
 
 Cite = Callable[[Reference], str]  # It notes the work, and gives what stands in the text.
 
-_ENCODINGS: dict[type, tuple[str, Reference]] = {
-    BagOfWords: ("a histogram of visual words", references.BAG_OF_WORDS),
-    CovariancePooling: ("covariance pooling", references.COVARIANCE),
-    FisherVector: ("a Fisher vector", references.FISHER),
-    LLC: ("locality-constrained linear coding", references.LLC),
-    SuperVector: ("a super-vector", references.SUPER_VECTOR),
-    VLAD: ("a VLAD vector", references.VLAD),
-}
 _PLAIN_DESCRIPTORS = {LocalColor: "local colour statistics", LocalPatch: "small image patches"}
 _LOCAL = "the local features of "
 _METRICS = {"global": "one Mahalanobis metric", "local": "a Mahalanobis metric for each class"}
@@ -48,11 +36,7 @@ _METRICS = {"global": "one Mahalanobis metric", "local": "a Mahalanobis metric f
 def model_in_words(model: Any, cite: Cite) -> Iterator[str]:
     state = state_of(cast(ImageEstimator[Embedding], model))
     yield from _reading(state.preprocessor)
-    yield from dict.fromkeys(
-        _network(branch.extractor, cite)
-        for branch in state.branches
-        if isinstance(branch.extractor, DeepFeatures)
-    )
+    yield from dict.fromkeys(_network(each, cite) for each in networks_of(state.branches))
     if state_of(model).head.target == DEPARTURE:
         yield from _detector(model, cite)
         return
@@ -155,9 +139,9 @@ def _descriptors(extractor: Any, cite: Cite) -> str:
 
 
 def _encoding(encoder: Any, cite: Cite) -> str:
-    if type(encoder) not in _ENCODINGS:
+    if type(encoder) not in BY_CLASS:
         return f"a custom encoder, {type(encoder).__name__}"
-    name, reference = _ENCODINGS[type(encoder)]
+    _, name, reference = BY_CLASS[type(encoder)]
     if isinstance(encoder, CovariancePooling):
         text = f"{name} {cite(reference)} over {len(encoder.axes_)} principal axes"
     else:

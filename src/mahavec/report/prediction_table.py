@@ -79,7 +79,7 @@ def _cell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, Measured):
-        return f"{value:.6g}"
+        return f"{value:.15g}"
     return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 

@@ -62,6 +62,8 @@ def context(evaluation: Evaluation) -> list[str]:
         is_better = "mean_auc" in metrics and metrics["mean_auc"].low > 0.5
     verdict = "" if is_better else " The result is not clearly better than that."
     found = [how_it_was_tested(evaluation), baseline + verdict]
+    if data.target == NUMBER and "coverage" not in metrics and record.final_model is None:
+        found.append("The ranges are not tested, since too few groups trained a model to set any.")
     if len(evaluation.methods) > 1:
         found.append("This is the best method on these same images, which flatters it a little.")
     return found
