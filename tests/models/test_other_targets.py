@@ -29,7 +29,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 def table(text):
-    Path("t.csv").write_text(text)
+    Path("t.csv").write_text(text, "utf-8")
     for name in "abcd":
         Path(f"{name}.png").touch()
     return "t.csv"
@@ -39,7 +39,7 @@ def table(text):
     "text",
     [
         "image,area,group\na.png,1.5,7\nb.png,-2e3,8",
-        "image;area;note\na.png;1,5;x\nb.png;-2000;y",
+        "image;area;note\na.png;1,5;x\nb.png;−2000;y",
         "image,label,depth\na.png,1.5,3\nb.png,-2000,4",
         "image,type,area,patient_id\na.png,x,1.5,3\nb.png,y,-2000,4",
     ],

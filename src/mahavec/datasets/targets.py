@@ -7,6 +7,7 @@ each image, as the other kinds have.
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
@@ -21,13 +22,17 @@ _STRATA, _LEAST_A_STRATUM = 4, 10
 
 
 def is_number(text: str) -> bool:
-    return bool(_NUMBER.fullmatch(text.strip()))
+    return bool(_NUMBER.fullmatch(_plain(text)))
+
+
+def _plain(text: str) -> str:
+    return normalize("NFKC", text).replace("−", "-").strip()
 
 
 def as_numbers(values: Array) -> Float64Array:
     """Text may have a decimal comma, unless that could as well separate thousands."""
     if values.dtype.kind not in "biuf":
-        texts = [str(value).strip() for value in values]
+        texts = [_plain(str(value)) for value in values]
         if others := [repr(text) for text in dict.fromkeys(texts) if not is_number(text)]:
             raise ValueError(
                 f"these labels are no numbers: {some_of(others)}. Give each as a plain number, "

@@ -166,6 +166,8 @@ def checked_weights(sample_weight: Any, data: Dataset) -> Float64Array:
         raise ValueError(
             f"sample_weight must have a number, 0 or more, for each of the {len(labels)} images."
         )
+    if data.target != CLASS and not weights.any():
+        raise ValueError("every image has a sample_weight of zero. Raise some.")
     if data.target == CLASS and len(lost := np.setdiff1d(labels, labels[weights > 0])):
         raise ValueError(
             f"every image of the class {str(lost[0])!r} has a sample_weight of zero. Raise some, "
