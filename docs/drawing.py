@@ -54,6 +54,10 @@ def confusion(names):
     shutil.copy("figures/confusion-2.svg", FOLDER / "confusion.svg")
 
 
+def against_truth(names):
+    shutil.copy("figures/truth.svg", FOLDER / "truth.svg")
+
+
 def review(names):
     shutil.copy("figures/learning-curve.svg", FOLDER / "learning-curve.svg")
     keep(parts_of_report(["body", "#mistakes"], 1100), "report.jpg")

@@ -31,7 +31,7 @@ PICTURES = {
     "reviewers": drawing.review,
     "inspection": drawing.defect,
     "maps": drawing.scan_map,
-    "targets": lambda _: None,
+    "targets": drawing.against_truth,
     "search": drawing.matches,
     "moving-over": drawing.agreement,
     "own-steps": drawing.comparison,

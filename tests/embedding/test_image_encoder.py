@@ -46,7 +46,7 @@ def test_it_takes_the_reading_options(tmp_path):
 def test_it_has_every_setting_of_the_classifier_but_those_of_the_head():
     own, others = mv.ImageEncoder().get_params(), mv.ImageClassifier().get_params()
     assert own.items() <= others.items()
-    of_the_head = "C calibrate class_weight cross_fit false_alarms min_recall time_budget"
+    of_the_head = "C calibrate class_weight cross_fit false_alarms min_recall order time_budget"
     assert set(others) - set(own) == set(of_the_head.split())
 
 

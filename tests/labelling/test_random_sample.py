@@ -42,7 +42,7 @@ def test_no_screen_suggests_anything_for_the_sample_its_groups_or_their_copies()
     hidden = {*np.flatnonzero(drawn), *range(outside, outside + 5)}
     assert set(np.flatnonzero(now.sample.withheld)) == hidden
     assert hidden.isdisjoint(now.train_indices)
-    choice = views.Choice(like=now.listing.keys[now.judged[0]])
+    choice = views.ImageSelection(like=now.listing.keys[now.judged[0]])
     for name in ("teach", "review", "doubts", "similar"):
         cards = [c for each in views.VIEWS[name](now, choice)["sections"] for c in each["cards"]]
         assert cards

@@ -87,7 +87,8 @@ def _download(url: str, checksum: str, archive: Path) -> None:
     pooch.get_logger().setLevel(logging.WARNING)
     try:
         with Executor.create().stage("Downloading", 1) as advance:
-            client = pooch.HTTPDownloader(_Progress(advance), chunk_size=2**16, timeout=60)
+            hooks = {"response": lambda reply, **_: None if reply.ok else reply.close()}
+            client = pooch.HTTPDownloader(_Progress(advance), 2**16, timeout=60, hooks=hooks)
             pooch.retrieve(url, checksum, archive.name, archive.parent, downloader=client)
     except OSError as error:
         raise OSError(
