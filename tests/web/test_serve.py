@@ -132,6 +132,17 @@ def test_bad_requests_get_a_reason_and_the_server_goes_on(server, files):
     assert server.post("/predict", data=image).ok
 
 
+def admitted(server, head):
+    """A request that the server has begun to read. An earlier one may still hold a place."""
+    for _ in range(100):
+        request = connection(server, f"{head}\r\nExpect: 100-continue")
+        if b" 100 " in request.recv(999):
+            return request
+        request.close()
+        time.sleep(0.05)
+    pytest.fail("the server admits no further request")
+
+
 def test_too_many_requests_are_turned_away_and_silent_ones_dropped(server, files):
     with ExitStack() as stack:
         head, address = "Content-Length: 99", ("127.0.0.1", int(server.root.rpartition(":")[2]))
@@ -139,7 +150,7 @@ def test_too_many_requests_are_turned_away_and_silent_ones_dropped(server, files
             stack.enter_context(socket.create_connection(address, 30)) for _ in "ab"
         )
         unfinished.sendall(b"POST /predict HTTP/1.1\r\nHost: local")
-        silent = [stack.enter_context(connection(server, head)) for _ in range(MOST_AT_ONCE)]
+        silent = [stack.enter_context(admitted(server, head)) for _ in range(MOST_AT_ONCE)]
         assert server.get("/health").ok
         refusal = server.post("/predict", data=files[0].read_bytes())
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
@@ -166,7 +177,7 @@ def test_accepted_requests_are_answered_when_it_is_stopped(place, files, number,
     content = files[0].read_bytes()
     with running("serve", place / "model.safetensors") as server, ExitStack() as stack:
         head = f"Content-Length: {len(content)}"
-        accepted = [stack.enter_context(connection(server, head)) for _ in range(16)]
+        accepted = [stack.enter_context(admitted(server, head)) for _ in range(16)]
         assert server.get("/health").ok
         server.process.send_signal(number)
         time.sleep(1.5)  # Any other command has ended by now.
