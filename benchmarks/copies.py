@@ -17,7 +17,7 @@ from benchmarks.data_sets import caltech, seven_sets, subset
 from benchmarks.timing import Results, best_times
 from mahavec.io.raster import Raster
 from mahavec.preprocessing.audit import audit_images
-from mahavec.preprocessing.near_copies import find_pictures
+from mahavec.preprocessing.near_copies import find_duplicates
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.sketches import resembles, sketch_of
 from mahavec.runtime.executor import Executor
@@ -46,8 +46,8 @@ def measure(images, groups, n_copies):
         if len(copies) < n_copies and min((pixels := pixels_of(images[index])).shape[:2]) > 100:
             copies[index] = copy_of(pixels, CHANGES[len(copies) % len(CHANGES)], rng)
     audit, n = audited([*images, *copies.values()]), len(images)
-    numbers, hashes, _ = audit.pictures
-    remembered = audit.pictures.to_remember(np.arange(n))
+    numbers, hashes, _ = audit.duplicates
+    remembered = audit.duplicates.to_remember(np.arange(n))
     joined = [
         index
         for same in audit.near_copies
@@ -128,7 +128,7 @@ def scale():
         others = (crop() for _ in range(n - 2 * len(copies)))
         sketches = [*map(sketch, originals), *map(sketch, copies), *map(sketch, others)]
         start = time.perf_counter()
-        numbers = find_pictures(list(map(str, range(n))), sketches, Executor.create()).numbers
+        numbers = find_duplicates(list(map(str, range(n))), sketches, Executor.create()).numbers
         share = np.mean(numbers[: len(copies)] == numbers[len(copies) : 2 * len(copies)])
         print(f"| {n:,} | {time.perf_counter() - start:.0f} | {share:.1%} |", flush=True)
 

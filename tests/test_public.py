@@ -147,7 +147,7 @@ def surface():
     yield f"columns of similar: {','.join(SIMILAR)}"
     table = table_bytes(Labels({"a": Entry(group="g")}), Path("labels.csv"), Path.cwd())
     yield f"columns of labels: {table.decode().splitlines()[0]}"
-    description = prediction_app(WarmModel(model, True, str), "localhost", None).openapi()
+    description = prediction_app(WarmModel(model, True), "localhost", None).openapi()
     for path, methods in description["paths"].items():
         for method, operation in methods.items():
             yield (route := f"serve {method.upper()} {path}")

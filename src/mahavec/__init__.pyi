@@ -13,11 +13,11 @@ from .encoders.super_vector import SuperVector as SuperVector
 from .encoders.vlad import VLAD as VLAD
 from .evaluation.comparing import evaluate as evaluate
 from .evaluation.learning_curve import LearningPoint as LearningPoint
+from .evaluation.method_results import MethodResult as MethodResult
+from .evaluation.method_results import TargetResult as TargetResult
 from .evaluation.metrics import Metric as Metric
 from .evaluation.results import Comparison as Comparison
 from .evaluation.results import Evaluation as Evaluation
-from .evaluation.results import MethodResult as MethodResult
-from .evaluation.results import TargetResult as TargetResult
 from .evaluation.scoring import score as score
 from .evaluation.splits import Split as Split
 from .evaluation.suspects import Suspect as Suspect

@@ -222,7 +222,7 @@ def _best(scores: Tensor, n: int) -> tuple[Tensor, Tensor]:
     return tuple(scores.max(1, keepdim=True) if n == 1 else scores.topk(n))
 
 
-class DevicePasses:
+class DeviceBackend:
     """k-means' and EM's passes over a sample, which goes to the device once."""
 
     def __init__(self, device: Any) -> None:

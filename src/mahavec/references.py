@@ -1,5 +1,6 @@
 """The works that a methods paragraph may cite."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -108,3 +109,5 @@ SCIKIT_LEARN = Reference(
     "Scikit-learn: Machine Learning in Python",
     "Journal of Machine Learning Research 12, 2825–2830",
 )
+
+Cite = Callable[[Reference], str]  # It notes the work, and gives what stands in the text.

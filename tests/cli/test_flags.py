@@ -10,7 +10,7 @@ import typer
 
 import mahavec as mv
 from mahavec.cli import app
-from mahavec.cli.flags import FLAGS
+from mahavec.report.flags import FLAGS
 from tests.synthetic import quick, textures
 
 
@@ -20,11 +20,8 @@ def library_texts():
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         for node in nodes:
-            if (
-                "cli" not in path.parts
-                and isinstance(node, ast.Constant)
-                and node not in docstrings
-            ):
+            is_shown = "cli" in path.parts or path.name == "flags.py"
+            if not is_shown and isinstance(node, ast.Constant) and node not in docstrings:
                 yield str(node.value)
 
 

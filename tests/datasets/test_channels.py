@@ -179,7 +179,7 @@ def test_the_page_joins_them_unless_its_table_has_labelled_each_file(tmp_path):
 
     def listed():
         with open_session(tmp_path, None, DataOptions(), {}, 0) as session:
-            return session.standing.listing.names
+            return session.state.listing.names
 
     assert listed() == ["B01_w{1,2}.png", "B02_w{1,2}.png"]
     table, header = tmp_path / "labels.csv", "image,label,labelled_how\n"

@@ -5,12 +5,12 @@ import pytest
 from sklearn.datasets import load_digits
 
 import mahavec as mv
-from mahavec.embedding.recipes import METHODS, Context
+from mahavec.embedding.recipes import METHODS, RecipeContext
 from tests.synthetic import textures
 
 
 def branches(shape, count):
-    return METHODS["fast"].branches(Context([shape] * count, False, None, None, {}))
+    return METHODS["fast"].branches(RecipeContext([shape] * count, False, None, None, {}))
 
 
 @pytest.mark.parametrize("shape", [(64, 64), (384, 512), (768, 1024), (40, 1000)])

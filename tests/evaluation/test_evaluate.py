@@ -9,7 +9,7 @@ from sklearn import metrics
 from sklearn.base import clone
 
 import mahavec as mv
-from mahavec.report import summary
+from mahavec.report.summaries import summary_of, tables
 from tests.synthetic import quick, textures, write_folders
 
 
@@ -99,10 +99,12 @@ def test_a_brought_codebook_draws_a_warning_and_a_varied_method_says_so():
     assert "custom brings a codebook" in evaluation.warnings[0]
     assert not any("No groups" in warning for warning in evaluation.warnings)
     alone = mv.evaluate(data, methods[0], train_per_class=4, repeats=1)
-    assert summary.headline(alone).startswith(
-        "The method LMahaFV (encoding=vlad, n_words=6) labelled"
+    assert (
+        summary_of(alone)
+        .headline()
+        .startswith("The method LMahaFV (encoding=vlad, n_words=6) labelled")
     )
-    assert summary.comparisons_table(evaluation).rows[0][-1] == "one split: no test"
+    assert tables.comparisons_table(evaluation).rows[0][-1] == "one split: no test"
     with pytest.raises(ValueError, match="the group of image 1 is missing"):
         mv.Dataset(data.images[:2], [0, 1], [7, np.nan])
 

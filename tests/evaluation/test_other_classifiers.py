@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import mahavec as mv
-from mahavec.report import summary
+from mahavec.report.summaries import tables
 from tests.synthetic import ANGLES, quick, scan, textures
 
 IMAGES, LABELS = textures(8, noise=1.3, shape=(40, 40))
@@ -76,7 +76,7 @@ def test_the_splits_are_those_of_any_method_and_all_pairs_are_compared(evaluatio
     assert list(alone.methods) == ["Brightest"]
     assert alone.to_dict()["splits"] == evaluation.to_dict()["splits"]
     assert len(evaluation.comparisons) == 21
-    assert "top 2" in summary.methods_table(evaluation).header
+    assert "top 2" in tables.methods_table(evaluation).header
     assert "SVC(C=10" in json.loads(json.dumps(evaluation.to_dict()))["methods"]["rbf"]["settings"]
 
 

@@ -36,7 +36,9 @@ def test_the_rate_of_false_alarms_holds_for_groups_of_any_size(trained, new):
     head = DepartureHead(np.ones(1), ConformalScores.of(good.ravel(), groups), highest)
     novelty, groups = parts(new)
     n = novelty.size
-    scores = TileScores(np.empty((n, 0)), novelty.ravel(), np.arange(n), np.zeros((n, 4)), [""] * n)
+    scores = TileScores(
+        np.empty((n, 0)), novelty.ravel(), np.arange(n), np.zeros((n, 4)), [None] * n
+    )
     assert head.assess(scores, 0.05).by_group(groups).unusual.mean() == pytest.approx(
         0.05, abs=0.01
     )

@@ -23,7 +23,7 @@ def problem(vectors, labels):
 
 def held_out(scores, labels):
     n = len(scores)
-    tiles = TileScores(scores, np.zeros(n), np.arange(n), np.zeros((n, 4)), [""] * n)
+    tiles = TileScores(scores, np.zeros(n), np.arange(n), np.zeros((n, 4)), [None] * n)
     return HeldOutImages(tiles, labels, np.arange(n))
 
 

@@ -237,7 +237,7 @@ def test_a_damaged_tile_is_named(tmp_path, monkeypatch, whole_bytes):
 def test_damage_in_a_reduced_view_is_remarked_on(tmp_path):
     damage_tile(path := write_slide(tmp_path / "a.tif", RGB, levels=()), column=1, row=1)
     (remark,) = Preprocessor().remarks(open_file(path))
-    assert "x=128, y=128" in remark
+    assert "x=128, y=128" in str(remark)
 
 
 @pytest.fixture(scope="module")

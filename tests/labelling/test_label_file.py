@@ -166,7 +166,7 @@ def test_a_table_elsewhere_leads_to_the_images_and_keeps_a_patterns_groups(image
     (table := images.parent / "tables" / "mine.csv").parent.mkdir()
     label(start(images, table, pattern="^."), a="x")
     assert rows(table)[1] == ["../images/a.png", "x", "a", "offered"]
-    assert start(images, table).standing.groups == ["a", "b", "c"]
+    assert start(images, table).state.groups == ["a", "b", "c"]
     assert sorted(path.name for path in images.iterdir()) == ["a.png", "b.png", "c.png"]
 
 
@@ -194,12 +194,12 @@ def test_a_spreadsheets_old_rows_are_taken_told_of_and_undone(images, start):
 def test_a_table_that_was_broken_is_left_alone_until_it_is_mended(images, start):
     session, table = start(images), images / "labels.csv"
     label(session, a="x")
-    sound = table.read_bytes()
-    table.write_bytes(broken := sound + b'b.png,"open\n')
+    readable = table.read_bytes()
+    table.write_bytes(broken := readable + b'b.png,"open\n')
     with pytest.raises(OutdatedError, match="mended first"):
         label(session, c="x")
     assert (table.read_bytes(), "row 3" in session.table_fault) == (broken, True)
-    table.write_bytes(sound)
+    table.write_bytes(readable)
     label(session, c="x")
     assert len(rows(table)) == 3
 
@@ -231,11 +231,11 @@ def test_a_second_program_is_refused(images, start):
 
 def test_the_page_finds_the_classes_and_the_groups_as_training_does(start, tmp_path):
     write_specimens(root := tmp_path / "mice", "mouse{n}/{label}/{k}.png")
-    now = start(root).standing
+    now = start(root).state
     assert now.labels.classes == ("a", "b")
     assert now.groups == [f"mouse{n // 2}" for n in range(12)]
     write_specimens(root := tmp_path / "flat", "{n}{k}.png")
     rows = [f"{n}{k}.png,,L{n}" for n in range(6) for k in range(2)]
     (root / "labels.csv").write_text("\n".join(["image,label,lesion_id", *rows]))
-    assert start(root).standing.groups == [f"L{n // 2}" for n in range(12)]
-    assert not start(root, group_column="none").standing.has_groups
+    assert start(root).state.groups == [f"L{n // 2}" for n in range(12)]
+    assert not start(root, group_column="none").state.has_groups

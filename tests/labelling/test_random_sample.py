@@ -11,38 +11,38 @@ from mahavec.labelling.state import FeatureIndex, LabellingState
 from mahavec.web import views
 
 
-def standing(n, groups=None, pictures=None, vectors=None, prefix=""):
+def state(n, groups=None, duplicates=None, vectors=None, prefix=""):
     names = [f"{prefix}{number}.png" for number in range(n)]
     listing = Listing(Path(), names, dict(zip(names, groups, strict=True)) if groups else {})
     vectors = np.random.default_rng(0).normal(size=(n, 8)) if vectors is None else vectors
-    pictures = np.arange(n) if pictures is None else pictures
-    study = FeatureIndex(
-        "", {name: n for n, name in enumerate(names)}, vectors.astype("f"), pictures
+    duplicates = np.arange(n) if duplicates is None else duplicates
+    features = FeatureIndex(
+        "", {name: n for n, name in enumerate(names)}, vectors.astype("f"), duplicates
     )
-    return LabellingState(listing, Labels(), study, 0)
+    return LabellingState(listing, Labels(), features, 0)
 
 
 def labelled(now, rows, how, truth=None):
     made = {now.listing.names[n]: (str(n % 2 if truth is None else truth[n]), how) for n in rows}
-    return LabellingState(now.listing, now.labels.with_labels(made), now.study, 0)
+    return LabellingState(now.listing, now.labels.with_labels(made), now.features, 0)
 
 
 @pytest.mark.parametrize(("n", "size"), [(2, 0), (3, 1), (300, 60), (5000, 200)])
 def test_a_fifth_is_set_aside(n, size):
-    assert len(standing(n).sample.order) == size
+    assert len(state(n).sample.order) == size
 
 
 def test_no_screen_suggests_anything_for_the_sample_its_groups_or_their_copies():
     groups = [f"patient {n // 5}" for n in range(200)]
-    drawn = standing(200, groups).sample.drawn
+    drawn = state(200, groups).sample.drawn
     assert drawn.reshape(-1, 5).mean(axis=1).tolist().count(1) == 8
-    inside, outside, pictures = drawn.argmax(), drawn.argmin(), np.arange(200)
-    pictures[outside] = inside
-    now = labelled(standing(200, groups, pictures), range(0, 200, 3), "given")
+    inside, outside, duplicates = drawn.argmax(), drawn.argmin(), np.arange(200)
+    duplicates[outside] = inside
+    now = labelled(state(200, groups, duplicates), range(0, 200, 3), "given")
     hidden = {*np.flatnonzero(drawn), *range(outside, outside + 5)}
     assert set(np.flatnonzero(now.sample.withheld)) == hidden
     assert hidden.isdisjoint(now.train_indices)
-    choice = views.ImageSelection(like=now.listing.keys[now.judged[0]])
+    choice = views.ImageSelection(like=now.listing.keys[now.scorable[0]])
     for name in ("teach", "review", "doubts", "similar"):
         cards = [c for each in views.VIEWS[name](now, choice)["sections"] for c in each["cards"]]
         assert cards
@@ -52,21 +52,21 @@ def test_no_screen_suggests_anything_for_the_sample_its_groups_or_their_copies()
 
 
 def test_labels_count_only_up_to_the_first_image_that_was_passed_over():
-    order = (now := standing(100)).sample.order
+    order = (now := state(100)).sample.order
     now = labelled(now, order[[0, 1, 3, 4]], "sample")
     assert now.sample.counted.tolist() == order[:2].tolist()
     skipped = now.labels.with_skipped([now.listing.names[order[2]]])
-    sample = LabellingState(now.listing, skipped, now.study, 0).sample
+    sample = LabellingState(now.listing, skipped, now.features, 0).sample
     assert (sample.counted.tolist(), sample.n_skipped) == (order[[0, 1, 3, 4]].tolist(), 1)
 
 
 def test_new_images_join_the_sample_and_no_guided_label_ever_counts():
-    first = standing(100)
+    first = state(100)
     now = labelled(first, first.sample.order, "sample")
     labels = labelled(now, np.flatnonzero(~first.sample.drawn), "accepted").labels
     for n in range(101, 400, 7):
-        grown = standing(n)
-        sample = LabellingState(grown.listing, labels, grown.study, 0).sample
+        grown = state(n)
+        sample = LabellingState(grown.listing, labels, grown.features, 0).sample
         assert np.array_equal(sample.drawn[:100], first.sample.drawn)
     assert 0.15 < sample.drawn[100:].mean() < 0.25
 
@@ -77,7 +77,7 @@ def test_the_samples_accuracy_is_that_of_new_images_and_the_offered_images_is_no
         truth = rng.integers(2, size=1400)
         vectors = rng.normal(size=(1400, 8)) + np.outer(2 * truth - 1, np.eye(8)[0])
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        now = standing(400, vectors=vectors[:400], prefix=f"{run} ")
+        now = state(400, vectors=vectors[:400], prefix=f"{run} ")
         for _ in range(4):
             now = labelled(now, now.to_label(12), "offered", truth)
         signs = 2 * truth - 1
@@ -91,8 +91,8 @@ def test_the_samples_accuracy_is_that_of_new_images_and_the_offered_images_is_no
 def test_a_wrong_label_is_doubted_until_it_is_confirmed():
     truth = np.arange(100) % 2
     vectors = np.eye(8)[truth] + np.random.default_rng(0).normal(0, 0.1, (100, 8))
-    now = labelled(standing(100, vectors=vectors), range(100), "given")
-    wrong = now.judged[5]
+    now = labelled(state(100, vectors=vectors), range(100), "given")
+    wrong = now.scorable[5]
     now = labelled(now, [wrong], "given", 1 - truth)
-    assert now.judged[now.doubtful].tolist() == [wrong]
+    assert now.scorable[now.doubtful].tolist() == [wrong]
     assert not len(labelled(now, [wrong], "confirmed", 1 - truth).doubtful)

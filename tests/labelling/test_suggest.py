@@ -36,12 +36,12 @@ def test_the_first_choice_finds_the_rare_kinds():
 def test_later_choices_lie_between_the_classes_and_spare_copies():
     angles = np.linspace(0, np.pi / 2, 101)
     vectors = unit(np.column_stack([np.cos(angles), np.sin(angles)]))
-    codes, pictures = np.full(101, -1), np.arange(101)
-    codes[:3], codes[-3:], pictures[48:53] = 0, 1, 50
-    opinions = ridge_scores(vectors, codes, pictures)
-    chosen = next_to_label(vectors, codes, pictures, opinions, codes < 0, 6, 0)
+    codes, duplicates = np.full(101, -1), np.arange(101)
+    codes[:3], codes[-3:], duplicates[48:53] = 0, 1, 50
+    scores = ridge_scores(vectors, codes, duplicates)
+    chosen = next_to_label(vectors, codes, duplicates, scores, codes < 0, 6, 0)
     assert np.abs(chosen - 50).max() <= 9
-    assert len(set(pictures[chosen])) == 6
+    assert len(set(duplicates[chosen])) == 6
 
 
 def test_it_gives_distinct_images_without_a_label_until_none_is_left():

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mahavec as mv
 from mahavec.embedding.estimator import state_of
 from mahavec.encoders.catalogue import ENCODINGS
-from mahavec.encoders.codebook_encoder import explain_words
+from mahavec.encoders.encoder import traits_of
 from mahavec.models.discriminative_words import word_evidence
 from mahavec.runtime.executor import Executor
 from tests import oracle
@@ -83,7 +83,7 @@ def test_the_map_points_at_the_half_that_shows_the_class():
 def test_each_descriptors_favourite_word(method):
     extractor, encoder, _ = quick(method, calibrate=False).fit(IMAGES, LABELS).branches_[0]
     x = extractor.transform(NEW)[0].values
-    _, words, squares = explain_words(encoder, x, np.zeros(encoder.vector_length()))
+    _, words, squares = traits_of(encoder).word_evidence(x, np.zeros(encoder.vector_length()))
     assert_array_equal(words, oracle.weights(encoder, x).argmax(axis=1))
     z = oracle.residuals(x, encoder.codebook_)[np.arange(len(x)), words]
     assert_allclose(squares, (z**2).sum(axis=1), rtol=1e-4)

@@ -5,14 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mahavec as mv
-from tests.data.make import (
-    FOLDER,
-    answers,
-    map_of_crops,
-    patchwork,
-    picture,
-    scores_on_other_terms,
-)
+from tests.data.make import FOLDER, answers, map_of_crops, patchwork, picture, scores_on_other_terms
 from tests.own_steps import Slopes, Standardized
 
 OF_FORMAT_1 = ["whole", "tiled", "shortlist", "deep"]

@@ -43,7 +43,7 @@ def test_a_set_that_was_augmented_many_times_over_is_still_found():
     again = [copy_of(images[0], recompressed, rng) for _ in range(10)]
     audit = audited([*clouds(20), *again])
     assert len(set(audit.groups)) == 20
-    assert audit.pictures.distinctive.all()
+    assert audit.duplicates.distinctive.all()
 
 
 def test_only_the_channels_in_use_are_compared():
@@ -67,7 +67,7 @@ def test_blank_and_tiny_images_are_copies_of_nothing():
     blanks = [np.full((40, 40), value, np.uint8) for value in (0, 90, 91, 255)]
     audit = audited([*blanks, rng.random((1, 1)), rng.random((1, 1)), *clouds(2)])
     assert audit.near_copies == []
-    assert len(audit.pictures.to_remember(np.arange(8))) == 2
+    assert len(audit.duplicates.to_remember(np.arange(8))) == 2
 
 
 @pytest.mark.parametrize("n", [12, 100])
@@ -75,15 +75,15 @@ def test_blank_and_tiny_images_are_copies_of_nothing():
 def test_different_parts_in_one_rig_are_not_copies(line, n):
     audit = audited(production_line(n, seed=5, **LINES[line]))
     assert sum(map(len, audit.near_copies)) < 0.02 * n or audit.near_copies == []
-    remembered = audit.pictures.to_remember(np.arange(n // 2))
-    assert not any(resembles(each, remembered) for each in audit.pictures.hashes[n // 2 :])
+    remembered = audit.duplicates.to_remember(np.arange(n // 2))
+    assert not any(resembles(each, remembered) for each in audit.duplicates.hashes[n // 2 :])
 
 
 def test_images_of_one_weave_are_not_copies():
     audit = audited(parts(150)[0])
     assert audit.near_copies == []
-    remembered = audit.pictures.hashes[:75, 0].copy()
-    assert not any(resembles(each, remembered) for each in audit.pictures.hashes[75:])
+    remembered = audit.duplicates.hashes[:75, 0].copy()
+    assert not any(resembles(each, remembered) for each in audit.duplicates.hashes[75:])
 
 
 def test_different_specimens_on_one_grainy_ground_are_not_copies():

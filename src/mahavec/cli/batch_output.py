@@ -14,19 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec._source import source_digest
-from mahavec.cli.findings import Finding
-from mahavec.cli.flags import with_flags
+from mahavec.cli.findings import Finding, note_of
 from mahavec.cli.terminal import tell
 from mahavec.embedding.branches import vector_length
-from mahavec.embedding.embedding import Answer
+from mahavec.embedding.embedding import ImageResult
 from mahavec.embedding.estimator import READING_PARAMS, ImageEstimator, executor_of, state_of
-from mahavec.report.prediction_table import (
-    NO_FAILURE,
-    PredictionTable,
-    as_cells,
-    recognising_scorer,
-    verdict_of,
-)
+from mahavec.models.recognising import recognising_scorer
+from mahavec.report.prediction_table import PredictionTable, as_cells, verdict_of
+from mahavec.runtime.diagnostics import is_failure
 from mahavec.runtime.files import is_stream
 from mahavec.runtime.memory import check_space, scratch_folder
 from mahavec.runtime.resuming import Output, resumable, side_files, stamp
@@ -62,11 +57,11 @@ def write_predictions(
     for_a_gallery: bool,
     near_copies: bool,
 ) -> list[Finding]:
-    def rows(unit: Unit, answers: list[Answer]) -> bytes:
-        found = table.rows(estimator, answers, unit.files, with_flags, unit.group)
+    def rows(unit: Unit, answers: list[ImageResult]) -> bytes:
+        found = table.rows(estimator, answers, unit.files, unit.group)
         return csv_bytes(map(as_cells, found), path)
 
-    def verdict(answer: Answer) -> Any:
+    def verdict(answer: ImageResult) -> Any:
         return verdict_of(estimator, answer) if for_a_gallery and not answer.problem else None
 
     scoring = recognising_scorer(estimator, near_copies)
@@ -83,7 +78,7 @@ def write_vectors(
     """A row for each image without a problem."""
     length, units = vector_length(estimator.branches_), units_of(files)
 
-    def row(_unit: Unit, answers: list[Answer]) -> bytes:
+    def row(_unit: Unit, answers: list[ImageResult]) -> bytes:
         return b"" if answers[0].problem else bytes(answers[0].values[-1].astype("<f4").data)
 
     def head(n_rows: int) -> bytes:
@@ -95,7 +90,7 @@ def write_vectors(
     stamps, size = _stamps(estimator, units), len(files) * (4 * length + _BYTES_A_ROW)
     with _opened(path, _work(estimator, model), head(0), stamps, size) as output:
         findings = _fill(output, estimator, units, stamps, state_of(estimator).vector_answers, row)
-        output.head = head(sum(not each.problem for each in findings))
+        output.head = head(sum(not each.answer.problem for each in findings))
     return findings
 
 
@@ -115,9 +110,9 @@ def _fill(
     estimator: ImageEstimator[Any],
     units: list[Unit],
     stamps: list[str],
-    work: Callable[..., AbstractContextManager[Iterator[Answer]]],
-    render: Callable[[Unit, list[Answer]], bytes],
-    verdict: Callable[[Answer], Any] = lambda _: None,
+    work: Callable[..., AbstractContextManager[Iterator[ImageResult]]],
+    render: Callable[[Unit, list[ImageResult]], bytes],
+    verdict: Callable[[ImageResult], Any] = lambda _: None,
 ) -> list[Finding]:
     run = partial(work, executor=executor_of(estimator), strict=False)
     output.keep(done := _still_true(output.notes, units, run))
@@ -128,10 +123,10 @@ def _fill(
     with run(left) as answers:
         for unit, inputs in zip(units[done:], stamps[done:], strict=True):
             own = list(islice(answers, len(unit.files)))
-            notes = [[each.problem, each.remarks, verdict(each)] for each in own]
+            notes = [note_of(each, verdict(each)) for each in own]
             output.add(inputs, render(unit, own), notes)
     return [
-        Finding(file, *note)
+        Finding.from_note(file, note)
         for unit, notes in zip(units, output.notes, strict=True)
         for file, note in zip(unit.files, notes, strict=True)
     ]
@@ -142,13 +137,13 @@ def _still_true(notes: list[Any], units: list[Unit], run: Callable[..., Any]) ->
     failed = [
         (number, file)
         for number, (unit, own) in enumerate(zip(units, notes, strict=False))
-        for file, (problem, *_) in zip(unit.files, own, strict=True)
-        if problem not in NO_FAILURE
+        for file, note in zip(unit.files, own, strict=True)
+        if is_failure(Finding.from_note(file, note).answer.problem)
     ]
     if failed:
         with run([file for _, file in failed]) as answers:
             for (number, _), answer in zip(failed, answers, strict=True):
-                if answer.problem in NO_FAILURE:
+                if not is_failure(answer.problem):
                     return number
     return len(notes)
 

@@ -14,7 +14,7 @@ from mahavec.evaluation.results import evaluation_of, record_of
 from mahavec.evaluation.scoring import score
 from mahavec.io.decoding import read_image
 from mahavec.models.classifier import ImageClassifier
-from mahavec.report.summary import classes_table
+from mahavec.report.summaries.tables import classes_table
 
 # Read by file name: these lie inside scikit-image's wheel, whereas its loaders may download.
 _PHOTOGRAPHS = {

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mahavec.cli.flags import with_flags
 from mahavec.cli.json_output import data_json, model_json, write_json
 from mahavec.cli.paths import check_outputs, files_read
 from mahavec.cli.terminal import say, show_table, tell
@@ -18,17 +17,17 @@ from mahavec.embedding.branches import networks_of, vector_length
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method
-from mahavec.encoders.covariance import CovariancePooling
-from mahavec.encoders.encoder import Encoder
+from mahavec.encoders.encoder import traits_of
 from mahavec.heads.head import Facts
 from mahavec.io.interpretation import AUTOMATIC
 from mahavec.models.fitted import FittedModel
 from mahavec.persistence.model_file import load_with_description
 from mahavec.preprocessing.audit import audit_images
 from mahavec.preprocessing.groups import groups_per_class
-from mahavec.preprocessing.inspection import ONE_FILE, ImageInfo
+from mahavec.preprocessing.inspection import ImageInfo
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.training_conditions import are_mixed, common_pixel_size, listed
+from mahavec.report.flags import with_flags
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, significant, some_of
 
@@ -71,11 +70,11 @@ def show_model(path: Path, json: Path | None) -> None:
 
 def _embedding_facts(embedding: Embedding) -> Facts:
     facts = _reading_facts(embedding.preprocessor)
-    terms = embedding.preprocessor.terms
-    if terms.pixel_size:
-        facts.append(("pixel size", f"{terms.pixel_size:.3g} µm"))
-    if terms.channel_names:
-        facts.append(("channels", ", ".join(terms.channel_names)))
+    conditions = embedding.preprocessor.conditions
+    if conditions.pixel_size:
+        facts.append(("pixel size", f"{conditions.pixel_size:.3g} µm"))
+    if conditions.channel_names:
+        facts.append(("channels", ", ".join(conditions.channel_names)))
     networks = networks_of(embedding.branches)
     names = (
         f"{each.model}, with the fingerprint {each.fingerprint}, in {each.precision}"
@@ -87,8 +86,8 @@ def _embedding_facts(embedding: Embedding) -> Facts:
     return facts
 
 
-def _learned(encoder: Encoder) -> str:
-    if isinstance(encoder, CovariancePooling):
+def _learned(encoder: Any) -> str:
+    if not traits_of(encoder).n_words:
         return "{} principal axes of {} numbers".format(*encoder.axes_.shape)
     book = encoder.codebook_
     n_parts, rank, _ = book.whitening.shape
@@ -132,7 +131,7 @@ def show_data(
     if json:
         check_outputs({"JSON": json}, [source, *files_read(preprocessor, data.images)])
     executor = Executor.create(n_jobs)
-    # The images are described as they are, and not on the terms of a training.
+    # The images are described as they are, and not as a training would read them.
     options = {"skip_broken": True, "near_copies": near_copies, "is_trained": True}
     found = audit_images(data, preprocessor, executor, **options)
     found = replace(found, remarks=[*found.remarks, *_of_mixed_scales(found.infos)])
@@ -165,8 +164,7 @@ def show_data(
     _show_facts(facts)
     if not is_labelled:
         for warning in found.remarks:
-            if warning != ONE_FILE:
-                tell("warning", warning)
+            tell("warning", warning)
         return
     given = np.unique(data.groups, return_inverse=True)[1]
     columns = {"class": classes, "images": counts}

@@ -4,76 +4,36 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mahavec.cli.figures import prepare_folder, write_figures
-from mahavec.cli.flags import with_flags
 from mahavec.cli.json_output import write_json
 from mahavec.cli.paths import check_outputs
 from mahavec.cli.terminal import say, show_table, tell
-from mahavec.evaluation.learning_curve import trend
 from mahavec.evaluation.results import Evaluation, best_method, record_of
 from mahavec.evaluation.suspects import Suspect, suspects_of
-from mahavec.report import detector_summary, summary, target_summary
+from mahavec.report.flags import with_flags
+from mahavec.report.summaries import summary_of
+from mahavec.report.summaries.tables import OF_SUSPECTS
 from mahavec.runtime.spreadsheet import write_csv
-
-# A larger confusion matrix is no use on a terminal; the report and the JSON hold it.
-_MOST_COLUMNS = 15
 
 
 def show_headline(evaluation: Evaluation, told: Sequence[str] = ()) -> None:
     for warning in evaluation.warnings:
         if warning not in told:
             tell("warning", warning)
-    words = summary if record_of(evaluation).has_classes else target_summary
-    say(words.headline(evaluation), *words.context(evaluation))
-
-
-def _show_detector(evaluation: Evaluation) -> None:
-    for warning in evaluation.warnings:
-        tell("warning", warning)
-    say(detector_summary.headline(evaluation), *detector_summary.context(evaluation), "")
-    show_table(*detector_summary.kinds_table(evaluation))
+    summary = summary_of(evaluation)
+    say(summary.headline(), *summary.context())
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
-    if record_of(evaluation).is_of_detector:
-        _show_detector(evaluation)
-        return
     show_headline(evaluation)
-    if not record_of(evaluation).has_classes:
-        for table in target_summary.tables(evaluation):
-            say("")
-            show_table(*table)
-        return
-    say("")
-    show_table(*summary.methods_table(evaluation))
-    if evaluation.comparisons:
-        say("")
-        show_table(*summary.comparisons_table(evaluation))
-    name = best_method(evaluation)
-    result = evaluation.methods[name]
-    under = f", under the method {name}" if evaluation.comparisons else ""
-    header, rows = summary.classes_table(evaluation, result)
-    if len(rows) <= _MOST_COLUMNS:
-        say("", f"Each class{under}. The numbered columns count what its images were taken for.")
-        header += [str(number) for number in range(1, len(rows) + 1)]
-        for number, (row, counts) in enumerate(zip(rows, result.confusion, strict=True), 1):
-            row[0] = f"{number:>{len(str(len(rows)))}} {row[0]}"
-            row += [str(count or "·") for count in counts]
-    else:
-        say("", f"Each class{under}:")
-    show_table(header, rows)
-    _show_learning(evaluation)
-
-
-def _show_learning(evaluation: Evaluation) -> None:
-    for name, tested in record_of(evaluation).methods.items():
-        if tested.smaller is not None:
-            say("", f"Would more labels help the method {name}?")
-            show_table(*summary.learning_table(evaluation.methods[name]))
-            say(trend(tested))
+    for part in summary_of(evaluation).details():
+        if isinstance(part, str):
+            say(part)
+        else:
+            show_table(*part)
 
 
 @dataclass
@@ -85,8 +45,8 @@ class Outputs:
     suspects: Path | None = None
     figures: Path | None = None
 
-    def check(self, inputs: list[Path], target: str = "class") -> None:
-        if self.suspects and target != "class":
+    def check(self, inputs: list[Path], has_classes: bool) -> None:
+        if self.suspects and not has_classes:
             raise ValueError("--suspects is for classes. The --report pictures the worst cases.")
         if self.figures:
             others = filter(None, [self.report, self.json, self.suspects])
@@ -96,7 +56,6 @@ class Outputs:
     @contextmanager
     def first(self, evaluation: Evaluation) -> Iterator[None]:
         """Write the files, and then let the block print. A failure of one spares the others."""
-        evaluation = replace(evaluation, warnings=list(map(with_flags, evaluation.warnings)))
         try:
             with ExitStack() as writers:  # It calls them all, from the last to the first.
                 if self.report:
@@ -110,7 +69,7 @@ class Outputs:
         finally:
             yield
         if self.suspects:
-            say("", f"The most doubtful labels are in {self.suspects}", summary.OF_SUSPECTS)
+            say("", f"The most doubtful labels are in {self.suspects}", OF_SUSPECTS)
         if self.figures:
             say("", f"The figures and their numbers are in {self.figures}")
         if self.report:
@@ -129,6 +88,6 @@ def _write_suspects(evaluation: Evaluation, path: Path) -> None:
 
 
 def _write_report(evaluation: Evaluation, path: Path) -> None:
-    from mahavec.report.page import write_report
+    from mahavec.report.page import write_spelled
 
-    write_report(evaluation, path, command=shlex.join(["mahavec", *sys.argv[1:]]))
+    write_spelled(evaluation, path, shlex.join(["mahavec", *sys.argv[1:]]), with_flags)

@@ -4,19 +4,34 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mahavec.cli.flags import with_flags
 from mahavec.cli.terminal import tell
+from mahavec.embedding.embedding import ImageResult
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.heads.head import Verdict
-from mahavec.report.prediction_table import NO_FAILURE, warnings_of
+from mahavec.report.prediction_table import warnings_of
+from mahavec.runtime.diagnostics import Diagnostic, is_failure
 from mahavec.runtime.text import counted
 
 
 class Finding(NamedTuple):
     file: Path
-    problem: str
-    remarks: Sequence[str]
-    verdict: Sequence[Any] | None = None  # These are the fields of a gallery's `Verdict`.
+    answer: ImageResult  # It has lost its values.
+    verdict: Verdict | None
+
+    @classmethod
+    def from_note(cls, file: Path, note: Sequence[Any]) -> "Finding":
+        problem, remarks, verdict = note
+        answer = ImageResult(
+            problem=problem and Diagnostic.from_json(problem),
+            remarks=tuple(map(Diagnostic.from_json, remarks)),
+        )
+        return cls(file, answer, verdict and Verdict(*verdict))
+
+
+def note_of(answer: ImageResult, verdict: Verdict | None) -> list[Any]:
+    """As JSON, which a run keeps beside its output in case it is stopped."""
+    problem = answer.problem and answer.problem.to_json()
+    return [problem, [each.to_json() for each in answer.remarks], verdict]
 
 
 def write_findings(path: Path, findings: Sequence[Finding], model: Any, file: Path) -> None:
@@ -24,24 +39,24 @@ def write_findings(path: Path, findings: Sequence[Finding], model: Any, file: Pa
 
     write_gallery(
         path,
-        [(each.file, Verdict(*each.verdict)) for each in findings if each.verdict],
-        [(each.file, with_flags(each.problem)) for each in findings if each.problem],
+        [(image, verdict) for image, _, verdict in findings if verdict],
+        [(image, answer.problem) for image, answer, _ in findings if answer.problem],
         state_of(model).preprocessor,
         executor_of(model),
         model=file.name,
         key=state_of(model).head.key(model.false_alarms),
-        warnings=list(map(with_flags, _warnings(findings))),
+        warnings=_warnings(findings),
     )
 
 
 def _warnings(findings: Sequence[Finding]) -> list[str]:
-    return warnings_of([(str(each.file), each.problem, each.remarks) for each in findings])
+    return warnings_of([(str(each.file), each.answer) for each in findings])
 
 
 def report_findings(findings: Sequence[Finding]) -> None:
     for warning in _warnings(findings):
         tell("warning", warning)
-    named = [(str(each.file), each.problem) for each in findings if each.problem]
-    if broken := [t if n in t else f"{n}: {t}" for n, t in named if t not in NO_FAILURE]:
+    named = [(str(file), str(a.problem)) for file, a, _ in findings if is_failure(a.problem)]
+    if broken := [text if name in text else f"{name}: {text}" for name, text in named]:
         count = f"{len(broken):,} of {counted(len(findings), 'image')}"
         raise ValueError("\n".join([f"{count} could not be used; the rest are done.", *broken]))

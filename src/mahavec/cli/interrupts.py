@@ -10,7 +10,7 @@ INTERRUPTED = 130  # A shell gives Ctrl-C the same status.
 _SECONDS_TO_TIDY_UP = 1.0
 
 
-class _Work:
+class _Interruptible:
     """The block in which Ctrl-C is an exception, so that drafts are removed and notes are given.
 
     Outside it there is nothing to tidy up, and nobody to catch an exception.
@@ -25,7 +25,7 @@ class _Work:
         self.under_way = False
 
 
-WORK = _Work()
+WORK = _Interruptible()
 
 
 def hear_interrupts() -> None:

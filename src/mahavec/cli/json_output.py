@@ -4,13 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mahavec.cli.flags import with_flags
 from mahavec.embedding.branches import networks_of
 from mahavec.embedding.estimator import ImageEstimator, state_of
 from mahavec.embedding.resolving import name_of_method
-from mahavec.evaluation.results import Evaluation, settings_of, versions
+from mahavec.evaluation.method_results import settings_of
+from mahavec.evaluation.results import Evaluation, versions
 from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.audit import Audit
+from mahavec.report.flags import with_flags
 from mahavec.runtime.files import atomic_write
 
 

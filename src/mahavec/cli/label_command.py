@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from mahavec.cli import options
-from mahavec.cli.flags import with_flags
 from mahavec.cli.model_options import MODEL, parameters
 from mahavec.cli.options import LABEL_TABLE, Group, with_groups
 from mahavec.cli.paths import data_options
@@ -59,7 +58,7 @@ def label(
             open_session(folder, output, of_data, reading, seed) as session,
         ):
             token = secrets.token_urlsafe(24)
-            BackgroundServer(label_app(session, host, token, with_flags), listener)
+            BackgroundServer(label_app(session, host, token), listener)
             say(f"The page is at {(address := f'{address_of(listener)}/?token={token}')}")
             say(f"Each label is saved at once in {session.file.path}", "Ctrl-C stops the page.")
             if browser:
@@ -85,7 +84,7 @@ def _work(
     from mahavec.cli.variations import classifiers, methods_or_default
     from mahavec.embedding.resolving import check_embedding, preprocessor_of
     from mahavec.exceptions import collected_warnings
-    from mahavec.labelling.background import Background
+    from mahavec.labelling.background import BackgroundWorker
     from mahavec.labelling.index import encoder_like
     from mahavec.labelling.outputs import TrainingJobs
 
@@ -96,5 +95,5 @@ def _work(
         ((session.method, model),) = classifiers(methods, settings).items()
         check_embedding(encoder := encoder_like(model), None)
     session.reading = preprocessor_of(model)
-    products = TrainingJobs(model, session.file.results, near_copies, with_flags)
-    Background(session, encoder, products, near_copies).run()
+    jobs = TrainingJobs(model, session.file.results, near_copies)
+    BackgroundWorker(session, encoder, jobs, near_copies).run()

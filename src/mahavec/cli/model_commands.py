@@ -120,20 +120,16 @@ def score(
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation
         from mahavec.datasets.loading import FOR_TESTING
-        from mahavec.evaluation.scoring import data_target
         from mahavec.models.fitted import fitted_of
 
         classifier = load_model(model, loading, false_alarms)
-        kind = data_target(head := fitted_of(classifier).head)
-        reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
+        head = fitted_of(classifier).head
+        reading = data_options(
+            table, group_pattern, annotations, split, skip_broken, head.data_target
+        )
         dataset = load_data(data, reading, FOR_TESTING, head.has_classes)
         inputs = [model, data, *_read_by(classifier, list(dataset.images))]
-        if suspects and kind is None:
-            raise ValueError(
-                "a model of good images has no classes to suggest. Drop --suspects: its --report "
-                "pictures the worst cases."
-            )
-        (outputs := Outputs(report, json, suspects, figures)).check(inputs, dataset.target)
+        (outputs := Outputs(report, json, suspects, figures)).check(inputs, head.has_classes)
         tell_notes(dataset.notes)
         evaluation = mahavec.score(
             classifier,
@@ -179,7 +175,7 @@ def explain(
         ]
         inputs = [model, *_read_by(classifier, [image]), *masks_beside]
         check_outputs({format_for(output).upper(): output}, inputs)
-        say(*write_explanation(classifier, image, label, false_alarms is not None, output))
+        say(*write_explanation(classifier, image, label, output))
 
 
 @with_groups(loading=LOADING, table=without(LABEL_TABLE, "label_column"))
@@ -207,7 +203,7 @@ def encode(
         files = images_for(encoder, images, table).images
         check_outputs({"a NumPy array": output}, [model, *images, *_read_by(encoder, files)])
         findings = write_vectors(encoder, model, files, output)
-        say(*(str(each.file) for each in findings if not each.problem))
+        say(*(str(each.file) for each in findings if not each.answer.problem))
         report_findings(findings)
 
 

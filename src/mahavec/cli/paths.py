@@ -68,8 +68,8 @@ def with_tiles_for(data: "Dataset", settings: Group) -> Group:
 def load_model(
     path: Path, loading: Group, false_alarms: float | None = None, for_vectors: bool = False
 ) -> Any:
-    from mahavec import AnomalyDetector, ImageEncoder, load
-    from mahavec.embedding.estimator import fit_of, takes_any_tile
+    from mahavec import ImageEncoder, load
+    from mahavec.embedding.estimator import VectorEstimator, fit_of, takes_any_tile
 
     model = load(path, backbone=loading["backbone"])
     if isinstance(model, ImageEncoder) and not for_vectors:
@@ -77,9 +77,9 @@ def load_model(
             f"{path} is an ImageEncoder, which knows no classes. Give it to 'mahavec encode', or "
             "make a classifier with 'mahavec train'."
         )
-    if isinstance(model, AnomalyDetector) and for_vectors:
+    if for_vectors and not isinstance(model, VectorEstimator):
         raise ValueError(
-            f"{path} is a model of good images, which makes no vectors. Give it to "
+            f"{path} is {fit_of(model).state.head.kind}, which makes no vectors. Give it to "
             "'mahavec predict', or encode with a classifier."
         )
     if false_alarms is not None:

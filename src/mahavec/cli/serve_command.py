@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from mahavec.cli import options
-from mahavec.cli.flags import with_flags
 from mahavec.cli.interrupts import finish_on_signal
 from mahavec.cli.options import LOADING, Group, with_groups
 from mahavec.cli.paths import load_model
@@ -50,7 +49,7 @@ def serve(
         from mahavec.web.listening import BackgroundServer, address_of, listen
         from mahavec.web.prediction_server import WarmModel, prediction_app
 
-        warm = WarmModel(load_model(model, loading, false_alarms), near_copies, with_flags)
+        warm = WarmModel(load_model(model, loading, false_alarms), near_copies)
         if state_of(warm.model).preprocessor.tile is None:
             os.environ.setdefault(PIXELS.variable, str(_MOST_PIXELS))
         for warning in warm.limits:

@@ -12,19 +12,13 @@ from typing import TextIO
 
 import typer
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    TaskProgressColumn,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
-from mahavec.cli.flags import with_flags
 from mahavec.cli.interrupts import INTERRUPTED, WORK
 from mahavec.cli.streams import discard, reader_left
+from mahavec.report.flags import with_flags
 from mahavec.runtime.cluster import connected
 from mahavec.runtime.devices import DeviceMemoryError
 from mahavec.runtime.progress import Advance, no_display
@@ -60,7 +54,7 @@ def _print(text: str) -> None:
 def tell(kind: str, message: object) -> None:
     """Print an error, a warning or a note, its further lines aligned under the first."""
     margin = len(kind) + 2
-    text = with_flags(str(message))
+    text = with_flags(message)
     lines = [part for line in text.split("\n") for part in _wrapped(line, sys.stderr, margin)]
     label = typer.style(f"{kind}:", fg="red" if kind == "error" else "yellow", bold=True)
     typer.echo(f"{label} " + ("\n" + " " * margin).join(lines), err=True)

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from mahavec.cli import options
-from mahavec.cli.flags import with_flags
 from mahavec.cli.model_options import MODEL
 from mahavec.cli.options import LABEL_TABLE, Group, with_groups
 from mahavec.cli.paths import (
@@ -19,6 +18,7 @@ from mahavec.cli.paths import (
     with_tiles_for,
 )
 from mahavec.cli.terminal import command, say
+from mahavec.report.flags import with_flags
 
 
 @with_groups(settings=MODEL, table=LABEL_TABLE)
@@ -87,10 +87,8 @@ def train(
 
         dataset = load_data(data, reading, FOR_TRAINING)
         methods = methods_or_default([] if method is None else [method], settings)
-        grades, settings = (
-            grades_of(target, order, dataset.labels),
-            with_tiles_for(dataset, settings),
-        )
+        grades = grades_of(target, order, dataset.labels)
+        settings = with_tiles_for(dataset, settings)
         ((name, model),) = classifiers(methods, settings, target, grades).items()
         if report and not getattr(model, "calibrate", True):
             raise ValueError(
@@ -178,13 +176,12 @@ def evaluate(
         reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
         dataset = load_data(data, reading, FOR_TRAINING)
         methods = methods_or_default(method or [], settings)
-        grades, settings = (
-            grades_of(target, order, dataset.labels),
-            with_tiles_for(dataset, settings),
-        )
+        grades = grades_of(target, order, dataset.labels)
+        settings = with_tiles_for(dataset, settings)
         models = classifiers(methods, settings, target, grades)
         read = {f for m in models.values() for f in files_read(preprocessor_of(m), dataset.images)}
-        (outputs := Outputs(report, json, suspects, figures)).check([data, *read], dataset.target)
+        outputs = Outputs(report, json, suspects, figures)
+        outputs.check([data, *read], has_classes=dataset.target == "class")
         tell_notes(dataset.notes)
         evaluation = mahavec.evaluate(
             dataset,

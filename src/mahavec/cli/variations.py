@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from mahavec.cli.flags import FLAGS
 from mahavec.cli.model_options import MODEL, parameters
 from mahavec.cli.options import MACHINE, Group
 from mahavec.datasets.targets import GRADE, NUMBER, as_numbers, is_number
@@ -14,6 +13,7 @@ from mahavec.embedding.recipes import METHODS, method_name
 from mahavec.embedding.resolving import default_method
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.regressor import ImageRegressor
+from mahavec.report.flags import FLAGS
 from mahavec.runtime.text import in_numerical_order, some_of
 
 # Each option of a model is a setting. Its annotation has the form Annotated[kind | None, …].

@@ -18,7 +18,7 @@ from mahavec.core.arrays import Array
 from mahavec.core.checks import check_finite
 from mahavec.core.layout import Route, Words
 from mahavec.core.routes import Workspace, search
-from mahavec.core.search import UNSEEN, Block, Wanted, centre, drop_overtaken
+from mahavec.core.search import UNSEEN, Block, SearchCriteria, centre, drop_overtaken
 from mahavec.core.simd.packed import aligned
 
 
@@ -77,7 +77,9 @@ def assign(values: Array, rule: Rule) -> Iterator[Block]:
         block = Block(
             first, whitened, np.zeros((n_parts, rows), np.int64), counts, chosen, weights, fit
         )
-        wanted = Wanted(np.full((rows, rule.n_best), UNSEEN), rule.margin, np.zeros_like(counts))
+        wanted = SearchCriteria(
+            np.full((rows, rule.n_best), UNSEEN), rule.margin, np.zeros_like(counts)
+        )
         centre(some, words.center, centred)
         found = search(centred[:rows], words, route, wanted, block, workspace)
         if not found or not drop_overtaken(wanted, block):

@@ -27,8 +27,8 @@ _SEEDING_ROWS_PER_WORD = 20
 _ROUNDING_VARIANCE = 1e-5
 
 
-class Passes(Protocol):
-    """Where the passes over a sample run."""
+class Backend(Protocol):
+    """Runs the passes over a sample, on a device."""
 
     def totals(self, values: Float32Array, rule: Rule) -> Totals:
         """Pool two moments of the values, in one cell."""
@@ -45,7 +45,7 @@ class Schedule:
     tol: float
     run: Map = map
     tick: Callable[[], None] = lambda: None
-    device: Passes | None = None  # None is the threads of `run`.
+    device: Backend | None = None  # None is the threads of `run`.
 
 
 class Iteration(NamedTuple):

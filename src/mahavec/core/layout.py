@@ -107,7 +107,7 @@ def _route(codebook: Codebook, log_weights: Float64Array, shortlist: Shortlist |
     if shortlist.cells is not None:
         guide = guide_to(shortlist.cells, screen)
     elif shortlist.n_parts:
-        guide, triangles = guide_to(stand_ins(codebook)), _triangles(codebook)
+        guide, triangles = guide_to(diagonal_approximations(codebook)), _triangles(codebook)
     counts = (shortlist.n_parts, shortlist.least)
     return Route(screen, screened, whitening, guide, singles(shortlist.floors), *counts, triangles)
 
@@ -119,7 +119,7 @@ def guide_to(mixture: Codebook, like: Screen | None = None) -> Screen:
     return _screen(mixture, log_weights, (units, squares), [np.arange(len(mixture.part))], False)
 
 
-def stand_ins(codebook: Codebook) -> Codebook:
+def diagonal_approximations(codebook: Codebook) -> Codebook:
     """For each word that is a part of its own, find the nearest diagonal Gaussian."""
     back = np.linalg.pinv(codebook.whitening)
     means = np.einsum("kdr,kr->kd", back, codebook.means)

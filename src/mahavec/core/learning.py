@@ -11,7 +11,7 @@ from mahavec.core.arrays import Array, Float32Array, Float64Array, Map
 from mahavec.core.checks import check_finite
 from mahavec.core.codebook import Codebook, identity, join
 from mahavec.core.fitting import (
-    Passes,
+    Backend,
     Schedule,
     diagonal_em,
     kmeans,
@@ -27,7 +27,7 @@ _KMEANS_STEPS_BEFORE_EM = 5
 
 
 @dataclass(frozen=True)
-class Plan:
+class CodebookPlan:
     """What to learn. `covariance` is None for k-means words, or one of `COVARIANCES`."""
 
     n_words: int
@@ -55,11 +55,11 @@ def words_per_class(n_words: int, n_classes: int) -> int:
 def learn_codebook(
     sample: Array,
     class_rows: dict[str, Array],
-    plan: Plan,
+    plan: CodebookPlan,
     rng: np.random.Generator,
     run: Map = map,
     advance: Callable[[float], None] = lambda share: None,
-    device: Passes | None = None,
+    device: Backend | None = None,
 ) -> tuple[Codebook, int]:
     """Return the codebook, and the most iterations that any part took.
 
@@ -90,7 +90,7 @@ def learn_codebook(
     return join(center, whitenings, parts), iterations
 
 
-def _check_sample(sample: Array, class_rows: dict[str, Array], plan: Plan) -> None:
+def _check_sample(sample: Array, class_rows: dict[str, Array], plan: CodebookPlan) -> None:
     n_rows, length = sample.shape
     if n_rows < plan.n_words:
         raise ValueError(
@@ -118,7 +118,7 @@ def _check_sample(sample: Array, class_rows: dict[str, Array], plan: Plan) -> No
 
 
 def _whitenings(
-    centred: Float32Array, selections: list[Array | slice], plan: Plan, run: Map
+    centred: Float32Array, selections: list[Array | slice], plan: CodebookPlan, run: Map
 ) -> list[Float64Array]:
     """Each part's W, the projection on principal axes included."""
     axes = identity(centred.shape[1])[0]
@@ -136,7 +136,11 @@ def _whitenings(
 
 
 def fit_part(
-    values: Float32Array, n_words: int, plan: Plan, rng: np.random.Generator, schedule: Schedule
+    values: Float32Array,
+    n_words: int,
+    plan: CodebookPlan,
+    rng: np.random.Generator,
+    schedule: Schedule,
 ) -> tuple[Codebook, int]:
     """Fit words to `values`, which is overwritten."""
     # float32 wants numbers near 1, and a power of two changes no digits.

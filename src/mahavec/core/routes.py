@@ -10,7 +10,7 @@ import numpy as np
 from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.core.jit import kernel
 from mahavec.core.layout import Route, Words
-from mahavec.core.search import CHUNK, UNSEEN, Block, Wanted, round_for, search_section
+from mahavec.core.search import CHUNK, UNSEEN, Block, SearchCriteria, round_for, search_section
 from mahavec.core.simd import operations as simd
 from mahavec.core.simd.banded import multiply_banded
 from mahavec.core.simd.packed import (
@@ -51,7 +51,7 @@ def search(
     centred: Float32Array,
     words: Words,
     route: Route,
-    wanted: Wanted,
+    wanted: SearchCriteria,
     block: Block,
     workspace: Workspace,
 ) -> bool:
@@ -98,7 +98,12 @@ def search(
 
 
 def _by_cells(
-    y: Float32Array, rounded: Rounded, words: Words, route: Route, wanted: Wanted, block: Block
+    y: Float32Array,
+    rounded: Rounded,
+    words: Words,
+    route: Route,
+    wanted: SearchCriteria,
+    block: Block,
 ) -> Indices:
     """Returns those that their cell's words explain badly: unlike the sample, they must see all."""
     cells = best_columns(estimates(rounded, len(y), route.guide.packed))
@@ -116,7 +121,7 @@ def _each_cell(
     cells: Indices,
     words: Words,
     route: Route,
-    wanted: Wanted,
+    wanted: SearchCriteria,
     block: Block,
 ) -> bool:
     members = np.empty((len(route.floors), len(cells) + 8), np.int64)
@@ -227,7 +232,12 @@ def _members(chosen: Array) -> tuple[Indices, Indices]:
 
 @kernel
 def _by_parts(
-    chosen: Array, words: Words, route: Route, wanted: Wanted, block: Block, workspace: Workspace
+    chosen: Array,
+    words: Words,
+    route: Route,
+    wanted: SearchCriteria,
+    block: Block,
+    workspace: Workspace,
 ) -> bool:
     """Whiten each descriptor in 16 bits, and only for the parts chosen for it."""
     (members, ends), in_order = _members(chosen), np.arange(2 * CHUNK)

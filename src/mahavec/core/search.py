@@ -1,7 +1,7 @@
 """Finding the words that matter to each descriptor of a block.
 
 A product in 16 bits gives an upper bound on every word's score. Only the words whose bound
-reaches the best scores so far are scored in earnest, from z itself: the product expands ‖z‖² into
+reaches the best scores so far are scored exactly, from z itself: the product expands ‖z‖² into
 large terms that cancel. So the search is exact, unless a shortlist keeps words out of it.
 """
 
@@ -40,7 +40,7 @@ class Block(NamedTuple):
     fit: Float32Array  # (n): how well the codebook explains each descriptor; see the rules
 
 
-class Wanted(NamedTuple):
+class SearchCriteria(NamedTuple):
     """Every word that scores within `margin` of the n-th best."""
 
     best: Float32Array  # (rows, n): each descriptor's best scores so far, descending
@@ -57,7 +57,7 @@ def search_section(
     section: int,
     words: Words,
     route: Route,
-    wanted: Wanted,
+    wanted: SearchCriteria,
     block: Block,
 ) -> bool:
     """Offer a section's words to the descriptors `members`, at `places` in `y` and `rounded`.
@@ -97,16 +97,14 @@ def _score_likely(
     bounds: Float32Array,
     ids: Indices,
     words: Words,
-    wanted: Wanted,
+    wanted: SearchCriteria,
     block: Block,
 ) -> bool:
     """First the highest bounds, whose scores then tell how far down the rest must be followed."""
-    means, precisions, log_weights, best = (
-        words.means,
-        words.precisions,
-        words.log_weights,
-        wanted.best,
-    )
+    means = words.means
+    precisions = words.precisions
+    log_weights = words.log_weights
+    best = wanted.best
     counts, chosen, scores, whitened = block.counts, block.words, block.weights, block.whitened
     filled, banks = wanted.filled, block.banks
     width, last, m = bounds.shape[1], best.shape[1] - 1, words.part[ids[0]]
@@ -154,7 +152,7 @@ def _score_all(
     members: Indices,
     ids: Indices,
     words: Words,
-    wanted: Wanted,
+    wanted: SearchCriteria,
     block: Block,
 ) -> bool:
     means, precisions, log_weights = words.means, words.precisions, words.log_weights
@@ -223,7 +221,7 @@ def _offer(
     chosen: Array,
     scores: Float32Array,
 ) -> None:
-    """Keep the word if it is within the margin so far, and let its score sink through the best."""
+    """Keep the word if it is within the margin so far, and insert its score among the best."""
     chosen[counts[t], t], scores[counts[t], t] = word, score
     counts[t] += score >= best[t, -1] - margin
     for place in range(best.shape[1]):
@@ -231,8 +229,8 @@ def _offer(
 
 
 @kernel
-def drop_overtaken(wanted: Wanted, block: Block) -> bool:
-    """Keep what is within the margin of the final best. False if someone has too few words."""
+def drop_overtaken(wanted: SearchCriteria, block: Block) -> bool:
+    """Keep what is within the margin of the final best. False if a descriptor has too few words."""
     counts, chosen, scores, best = block.counts, block.words, block.weights, wanted.best
     for t in range(len(counts)):
         least, kept = best[t, -1] - np.float32(wanted.margin), 0

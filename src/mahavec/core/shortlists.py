@@ -9,8 +9,8 @@ from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices, Map
 from mahavec.core.blocks import Rule, assign
 from mahavec.core.codebook import Codebook, Shortlist, is_euclidean
 from mahavec.core.fitting import BLOCK_ROWS, Schedule
-from mahavec.core.layout import Route, Screen, Words, guide_to, stand_ins
-from mahavec.core.learning import Plan, fit_part
+from mahavec.core.layout import Route, Screen, Words, diagonal_approximations, guide_to
+from mahavec.core.learning import CodebookPlan, fit_part
 from mahavec.core.routes import best_columns, estimates, likeliest_parts
 from mahavec.core.search import Block, round_for
 from mahavec.core.simd.packed import empty_rounded
@@ -82,7 +82,9 @@ def _cells(
         return None
     chosen, scores, y = _best_words(sample, rule, min(rule.n_best + _RUNNERS_UP, n_words), run)
     # Cells are words of the same kind: Gaussians are told apart by their widths too.
-    plan = Plan(n_cells, "euclidean", 0.0, None, _STEPS, 0.0, "diag" if screen.squares else None)
+    plan = CodebookPlan(
+        n_cells, "euclidean", 0.0, None, _STEPS, 0.0, "diag" if screen.squares else None
+    )
     centers, _ = fit_part(
         y[:_ROWS_FOR_CELLS].copy(), n_cells, plan, rng, Schedule(_STEPS, 0.0, run)
     )
@@ -125,7 +127,7 @@ def _enough_parts(codebook: Codebook, rule: Rule, sample: Array, run: Map) -> in
     """How many of the stand-ins' favourites nearly always hold the best word; 0 if too many."""
     best = _best_words(sample, rule, 1, run)[0][:, 0]
     scores = _estimates(
-        (sample - codebook.center).astype(np.float32), guide_to(stand_ins(codebook))
+        (sample - codebook.center).astype(np.float32), guide_to(diagonal_approximations(codebook))
     )
     for count in range(24, int(_WORTHWHILE * len(codebook.part)), 4):
         if (

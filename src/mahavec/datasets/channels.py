@@ -137,13 +137,13 @@ def _fields(images: Sequence[Path], mark: re.Pattern[str], is_given: bool) -> li
 def _are_channels(
     images: Sequence[Path], complete: Sequence[_Field], mark: re.Pattern[str], share: float
 ) -> bool:
-    """`share` of all the fields are `complete`. A doubt is refused."""
+    """`share` of all the fields are `complete`. An ambiguous set is refused."""
     is_certain = mark.pattern in _CERTAIN
     if not is_certain and len(complete[0]) > _MOST_DOUBTFUL:
         return False
     is_deep = True
     for field in complete[:: -(-len(complete) // _FIELDS_TRIED)]:
-        glances = _glances(images[file.row] for file in field.values())
+        glances = _thumbnails(images[file.row] for file in field.values())
         if len({shape for shape, _ in glances}) > 1 or not all(
             is_one_signal(g) for _, g in glances
         ):
@@ -167,7 +167,7 @@ def _are_measures(parts: Sequence[str]) -> bool:
     return any(later - earlier > 2 for earlier, later in pairwise(numbers))
 
 
-def _glances(files: Iterable[Path]) -> list[tuple[tuple[int, ...], Raster]]:
+def _thumbnails(files: Iterable[Path]) -> list[tuple[tuple[int, ...], Raster]]:
     """Each file's height and width, and some of its pixels. A broken one is reported later."""
     found = []
     for file in files:

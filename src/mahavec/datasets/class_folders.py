@@ -51,11 +51,9 @@ def with_folders_as_labels(found: Inventory, root: Path, level: str | None) -> I
 
 
 def _with_columns_of(path: Path, found: Inventory, options: TableOptions) -> Inventory:
-    """The table adds what it knows. Where it tells another story, the user must choose."""
-    is_chosen, options = (
-        options.labels_by_folders,
-        options._replace(label_column=None, channel_pattern=NONE),
-    )
+    """The table adds what it knows. Where it disagrees, the user must choose."""
+    is_chosen = options.labels_by_folders
+    options = options._replace(label_column=None, channel_pattern=NONE)
     remedy = (
         f"To use the table, give {path} itself. To take the folders as the classes, set "
         "`label_column` to folder1."

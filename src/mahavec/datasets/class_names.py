@@ -1,4 +1,4 @@
-"""Labels that are not what they seem: none at all, several at once, or one in two spellings."""
+"""Labels that name no single class: placeholders, lists, and one class in two spellings."""
 
 import re
 from collections import Counter, defaultdict

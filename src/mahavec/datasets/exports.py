@@ -45,7 +45,7 @@ def duplicate_exports(files: Sequence[Path]) -> dict[Path, Path]:
 
 
 def _stand_for(exports: Iterable[Path], raw: Path) -> bool:
-    """A raw file that cannot be read, for lack of its library or otherwise, is no rival."""
+    """A raw file that cannot be read, for lack of its library or otherwise, is not a duplicate."""
     try:
         with ExitStack() as closing:
             scenes = kind.open_scenes(raw, closing) if (kind := by_name(raw)) else []

@@ -104,7 +104,7 @@ def warn_of_unused(root: Path, images: Sequence[Path]) -> None:
         )
 
 
-class _Sorted(NamedTuple):
+class _FolderContents(NamedTuple):
     images: list[Path]  # A file with several scenes has a name for each.
     unknown: list[Path]
     lacking: dict[Path, str]  # The format of each file whose reader is not installed.
@@ -112,7 +112,7 @@ class _Sorted(NamedTuple):
     side_pictures: list[Path]  # Each slide in DICOM has files for its label and its overview.
 
 
-def _sorted(files: list[Path]) -> _Sorted:
+def _sorted(files: list[Path]) -> _FolderContents:
     twins = duplicate_exports(known := list(filter(is_image, files)))
     raw = {file: kind for file in known if file not in twins and (kind := by_name(file))}
     lacking = {file: kind.name for file, kind in raw.items() if not kind.is_installed}
@@ -121,7 +121,9 @@ def _sorted(files: list[Path]) -> _Sorted:
     ]
     unused = {*twins, *lacking, *side_pictures}
     images = [image for file in known if file not in unused for image in images_in(file)]
-    return _Sorted(images, list(filter(_is_other_image, files)), lacking, twins, side_pictures)
+    return _FolderContents(
+        images, list(filter(_is_other_image, files)), lacking, twins, side_pictures
+    )
 
 
 def _images(files: list[Path]) -> list[Path]:

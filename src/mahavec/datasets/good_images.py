@@ -113,7 +113,7 @@ def _refuse_hidden_labels(source: Path, found: Inventory, good_label: str | None
 
 
 def _refuse_labels_beside(source: Path, found: Inventory) -> None:
-    """So may a table of any name in the folder, or masks of which only some mark anything."""
+    """A table in the folder, or masks of which only some mark anything, may show defects."""
     for path in filter(tables.is_table, sorted(source.glob("[!.]*"))):
         if path != table_in(source) and tables.lists_images(path, TableOptions()):
             columns = TableCells(path, TableOptions(), need_labels=False).other_columns()

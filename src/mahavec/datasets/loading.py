@@ -198,7 +198,7 @@ def _table_of_targets(source: Path, options: DataOptions) -> Path | None:
 
 
 def of_split(found: Inventory, wanted: str | None, defaults: Sequence[str]) -> Inventory:
-    """What the user has asked for is no omission."""
+    """No warning is given for images outside the split that the user asked for."""
     found = without_non_classes(found)
     some = found.of_split(wanted, defaults)
     return replace(some, omissions=found.omissions) if wanted else some

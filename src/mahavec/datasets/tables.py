@@ -27,7 +27,7 @@ class Row(NamedTuple):
     group: str | None  # None where the table has no such column.
 
 
-class Located(NamedTuple):
+class LocatedRows(NamedTuple):
     rows: dict[int, Row]  # The keys are the rows' numbers.
     missing: dict[int, str]  # It has a fault for each row whose file is absent.
     folder: Path  # The paths count from here.
@@ -136,7 +136,7 @@ def _columns_in_words(table: TableCells, folder: Path) -> str:
     return f"{images}, and the labels the column {heading}." if heading else f"{images}."
 
 
-def locate_rows(table: TableCells, options: TableOptions) -> Located:
+def locate_rows(table: TableCells, options: TableOptions) -> LocatedRows:
     """Find each row's file. Any fault but a missing file is an error."""
     table.warn_of_guessed_text()
     records = table.sound_records()
@@ -155,7 +155,7 @@ def locate_rows(table: TableCells, options: TableOptions) -> Located:
         rows[number] = Row(image, label, group and normalize("NFC", group))
     if table.faults:
         raise ValueError(_listed(table.path, table.faults | missing) + table.advice)
-    return Located(rows, missing, locator.folder)
+    return LocatedRows(rows, missing, locator.folder)
 
 
 def _image_folder(table: TableCells, options: TableOptions, cells: Sequence[str]) -> Path:

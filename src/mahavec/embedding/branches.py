@@ -1,7 +1,7 @@
 """Extractor–encoder branches, and the steps that join their vectors into one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,9 +12,8 @@ from sklearn.base import clone
 from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_number
 from mahavec.embedding.own_steps import check_step
-from mahavec.encoders.codebook_encoder import CodebookEncoder
-from mahavec.encoders.covariance import CovariancePooling
-from mahavec.encoders.encoder import Encode, Encoder
+from mahavec.encoders.encoder import Encode, Encoder, traits_of
+from mahavec.encoders.traits import Signature, Traits
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.extractor import Extractor
 from mahavec.runtime.steps import Chain, Step
@@ -88,9 +87,8 @@ def networks_of(branches: Sequence[Branch]) -> list[DeepFeatures]:
 
 def is_pooled(branch: Branch) -> bool:
     """Whether it passes on a network's pooled feature, centred and of unit length."""
-    extractor, encoder, _ = branch
-    pooled = isinstance(extractor, DeepFeatures) and bool(extractor.pooled)
-    return pooled and isinstance(encoder, CodebookEncoder) and encoder.n_words == 1
+    pooled = any(each.pooled for each in networks_of([branch]))
+    return pooled and traits_of(branch.encoder).n_words == 1
 
 
 def spans(branches: Sequence[Branch]) -> list[slice]:
@@ -104,15 +102,19 @@ def vector_length(branches: Sequence[Branch]) -> int:
 
 
 def signature_length(branches: Sequence[Branch]) -> int:
-    return sum(map(_signature_length, branches))
+    return sum(_traits(each).signature_length or vector_length([each]) for each in branches)
 
 
-def _signature_length(branch: Branch) -> int:
-    if isinstance(branch.encoder, CovariancePooling):
-        return len(branch.encoder.center_)
-    if isinstance(branch.encoder, CodebookEncoder) and not is_pooled(branch):
-        return len(branch.encoder.codebook_.part)
-    return vector_length([branch])
+def _traits(branch: Branch) -> Traits:
+    """A pooled feature is its own signature."""
+    traits = traits_of(branch.encoder)
+    if is_pooled(branch):
+        return traits._replace(signature=_the_vector, signature_length=None)
+    return traits
+
+
+def _the_vector(vector: Float32Array, counts: Float64Array) -> Array:
+    return vector
 
 
 class Encoded(NamedTuple):
@@ -124,14 +126,14 @@ def vectorize(branches: Sequence[Branch]) -> Step:
     """The step from a set of descriptors for each fitted branch to one `Encoded`."""
     total = sum(branch.weight for branch in branches)
     scales = [math.sqrt(branch.weight / total) for branch in branches]
-    join = _Join(scales, list(map(_signer, branches)))
+    join = _Join(scales, [_traits(branch).signature for branch in branches])
     return Chain(Encode([branch.encoder for branch in branches]), join)
 
 
 @dataclass
 class _Join(Step):
     scales: list[float]
-    signers: list[Callable[[Float32Array, Float64Array], Array]]
+    signers: list[Signature]
 
     def apply(self, values: Sequence[Any], numbers: Sequence[int]) -> list[Encoded]:
         return list(map(self._join, values))
@@ -142,26 +144,3 @@ class _Join(Step):
             vectors.append(vector * np.float32(scale))
             signatures.append(scale * sign(vector, counts))
         return Encoded(np.concatenate(vectors), np.concatenate(signatures, dtype=np.float32))
-
-
-def _signer(branch: Branch) -> Callable[[Float32Array, Float64Array], Array]:
-    """From the two results of its encoder to the branch's signature."""
-    if is_pooled(branch):
-        return _the_vector
-    return _the_mean if isinstance(branch.encoder, CovariancePooling) else _root_shares
-
-
-def _the_vector(vector: Float32Array, counts: Float64Array) -> Array:
-    return vector
-
-
-def _the_mean(vector: Float32Array, mean: Float64Array) -> Array:
-    return mean
-
-
-def _root_shares(vector: Float32Array, counts: Float64Array) -> Array:
-    """The square roots of the words' shares. Without any, the vector at unit length."""
-    if not len(counts):
-        return np.asarray(vector / (np.linalg.norm(vector.astype(np.float64)) or 1.0))
-    counts = np.maximum(counts, 0)  # LLC's may be negative.
-    return np.asarray(np.sqrt(counts / max(counts.sum(), 1e-30)))

@@ -5,9 +5,7 @@ from sklearn.base import clone
 from mahavec.core.arrays import Array, Indices
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.training_set import TrainingRows
-from mahavec.encoders.codebook_encoder import CodebookEncoder
-from mahavec.encoders.covariance import CovariancePooling
-from mahavec.encoders.encoder import Encoder, quota_of
+from mahavec.encoders.encoder import Encoder, traits_of
 from mahavec.encoders.sampling import draw_samples
 from mahavec.runtime.progress import Advance
 
@@ -17,12 +15,9 @@ class BranchFitter:
 
     def __init__(self, rows: TrainingRows, labels: Array | None, seed: int) -> None:
         self._rows, self._labels = rows, labels
-        encoders = [branch.encoder for branch in rows.branches]
-        # A user's encoder shows the length of its vectors only by encoding an example.
-        own = not all(
-            isinstance(encoder, CodebookEncoder | CovariancePooling) for encoder in encoders
-        )
-        self._samples = draw_samples(rows, [*map(quota_of, encoders)], seed, with_examples=own)
+        traits = [traits_of(branch.encoder) for branch in rows.branches]
+        quotas, examples = [each.quota for each in traits], any(t.needs_example for t in traits)
+        self._samples = draw_samples(rows, quotas, seed, with_examples=examples)
         self.sample_shapes = [sample.values.shape for sample in self._samples]
 
     def fit(self, images: Indices, advance: Advance) -> list[Branch]:

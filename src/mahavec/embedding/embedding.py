@@ -9,29 +9,29 @@ from typing import Any, NamedTuple
 
 from mahavec.core.arrays import Float32Array
 from mahavec.embedding.branches import Branch, on_device, vector_length, vectorize
-from mahavec.embedding.sizes import NOTHING_TO_DESCRIBE, remark_on_size
+from mahavec.embedding.sizes import remark_on_size
 from mahavec.embedding.stream import budget, stream
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box
 from mahavec.preprocessing.inspection import refusal
-from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.preprocessing.remarks import MISREAD_FILES, summarised
+from mahavec.preprocessing.preprocessor import MISREAD_FILES, Preprocessor
 from mahavec.preprocessing.requests import Request, requests_for
-from mahavec.preprocessing.tiles import Result
+from mahavec.preprocessing.tiles import NoForegroundError, TileResult
 from mahavec.runtime import memory
+from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks, summarised
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
 
 _USUAL_SIDE = 2048  # The budget assumes this where nothing bounds the images' size.
 
 
-class Answer(NamedTuple):
+class ImageResult(NamedTuple):
     """What became of one image: a value for each of its tiles, or else a problem."""
 
     values: Sequence[Any] = ()
     boxes: Sequence[Box] = ()
-    problem: str = ""
-    remarks: Sequence[str] = ()
+    problem: Diagnostic | None = None
+    remarks: Remarks = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +50,12 @@ class Embedding:
         executor: Executor,
         description: str,
         average: bool = False,
-    ) -> Iterator[Iterator[Result]]:
+    ) -> Iterator[Iterator[TileResult]]:
         """Apply `steps` to each tile's descriptors, and remark on sizes unlike the training's."""
         reading = self.preprocessor
         area = min(filter(None, (reading.max_side, reading.tile)), default=_USUAL_SIDE) ** 2
 
-        def noted(result: Result) -> Result:
+        def noted(result: TileResult) -> TileResult:
             advance(1 / result.tile.total)
             return (
                 result if result.tile.number or result.failed else self._with_remark_on_size(result)
@@ -76,7 +76,7 @@ class Embedding:
         description: str,
         strict: bool,
         average: bool = False,
-    ) -> Iterator[Iterator[Answer]]:
+    ) -> Iterator[Iterator[ImageResult]]:
         """Gather the results of `tiles` by image. If `strict`, an image's problem is an error."""
         with self.tiles(requests, steps, executor, description, average) as results:
             by_image = groupby(results, lambda result: result.tile.image)
@@ -84,7 +84,7 @@ class Embedding:
 
     def vector_answers(
         self, images: Sequence[ImageLike], executor: Executor, strict: bool
-    ) -> AbstractContextManager[Iterator[Answer]]:
+    ) -> AbstractContextManager[Iterator[ImageResult]]:
         """The last of each answer's values is the mean of its tiles' vectors."""
         steps = [self.vectorize(executor), Each(attrgetter("vector"))]
         return self.answers(requests_for(images), steps, executor, "Encoding", strict, average=True)
@@ -100,27 +100,29 @@ class Embedding:
             for row, answer in enumerate(answers):
                 vectors[row] = answer.values[-1]
                 remarks.append(answer.remarks)
-        return vectors, summary_of(images, remarks)
+        return vectors, remarks_on(images, remarks)
 
-    def _with_remark_on_size(self, result: Result) -> Result:
+    def _with_remark_on_size(self, result: TileResult) -> TileResult:
         tile, reading = result.tile, self.preprocessor
-        sides, areas = reading.sides_of(tile.box, tile.pixel_size), reading.terms.areas
+        sides, areas = reading.sides_of(tile.box, tile.pixel_size), reading.conditions.areas
         if not (remark := remark_on_size(sides, self.branches, reading.max_side, areas)):
             return result
-        remarks = (remark,) if remark == NOTHING_TO_DESCRIBE else (*tile.remarks, remark)
-        return Result(tile._replace(remarks=remarks), result.value)
+        remarks = (remark,) if remark.code is Code.TOO_FEW_PIXELS else (*tile.remarks, remark)
+        return TileResult(tile._replace(remarks=remarks), result.value)
 
 
-def summary_of(images: Sequence[ImageLike], remarks: Sequence[Sequence[str]]) -> list[str]:
+def remarks_on(images: Sequence[ImageLike], remarks: Sequence[Remarks]) -> list[str]:
     return summarised((name_of(images[index], index), own) for index, own in enumerate(remarks))
 
 
-def _answer(request: Request, results: Sequence[Result], strict: bool) -> Answer:
+def _answer(request: Request, results: Sequence[TileResult], strict: bool) -> ImageResult:
     if errors := [result.value for result in results if result.failed]:
         if MISREAD_FILES in results[0].tile.remarks:  # That is the likely cause.
             errors[0] = ValueError(f"{errors[0]} Note that {MISREAD_FILES}")
         if strict:
             raise refusal(errors[0], request.image, request.number)
-        return Answer(problem=str(errors[0]).replace("\n", " "))
+        if isinstance(errors[0], NoForegroundError):
+            return ImageResult(problem=Diagnostic(Code.NO_FOREGROUND))
+        return ImageResult(problem=Diagnostic(Code.FAILED, (str(errors[0]).replace("\n", " "),)))
     tiles, values = zip(*results, strict=True)
-    return Answer(values, [tile.box for tile in tiles], remarks=tiles[0].remarks)
+    return ImageResult(values, [tile.box for tile in tiles], remarks=tiles[0].remarks)

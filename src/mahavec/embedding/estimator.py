@@ -233,7 +233,7 @@ def takes_any_tile(state: Embedding) -> bool:
 
 def side_of_crops(state: Embedding) -> int | None:
     """The side of a square as large as the usual training image. Format 1 does not record it."""
-    area = state.preprocessor.terms.usual_area
+    area = state.preprocessor.conditions.usual_area
     return area and round(area**0.5)
 
 

@@ -131,11 +131,9 @@ def _labels_for(encoder: ImageEncoder, y: Any, n_images: int) -> Array | None:
 
 def fit_encoder(encoder: ImageEncoder, audit: Audit, labels: Array | None = None) -> None:
     """Fit it on images that have been read."""
-    data, everything, executor = (
-        TrainingSet(audit),
-        np.arange(len(audit.rows)),
-        executor_of(encoder),
-    )
+    data = TrainingSet(audit)
+    everything = np.arange(len(audit.rows))
+    executor = executor_of(encoder)
     rows = TrainingRows(data, branches_of(encoder, data.shapes), executor)
     fitter = BranchFitter(rows, labels, draw_seed(encoder.random_state))
     with executor.stage("Fitting codebooks", len(rows.branches)) as advance:

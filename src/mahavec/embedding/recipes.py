@@ -16,7 +16,7 @@ from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.encoders.catalogue import ENCODINGS
 from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.covariance import COVARIANCE_METRICS, CovariancePooling
-from mahavec.encoders.encoder import Encoder
+from mahavec.encoders.encoder import Encoder, traits_of
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.features.backbones.loading import quickest_precision
@@ -50,7 +50,7 @@ _DEEP_COVARIANCES = {1 / 2: 12.0, 3 / 4: 8.0, 1: 4.0}
 _LEAST_AN_IMAGE, _ROWS_A_WORD = 8, 200
 
 
-class Context(NamedTuple):
+class RecipeContext(NamedTuple):
     """What a named method may adapt to."""
 
     # These are the sizes of the training images or tiles, as the model sees them.
@@ -66,8 +66,8 @@ class Context(NamedTuple):
         return DeepFeatures(self.backbone, size=size_if_whole, **settings)
 
 
-class Method(NamedTuple):
-    branches: Callable[[Context], list[Branch]]
+class Recipe(NamedTuple):
+    branches: Callable[[RecipeContext], list[Branch]]
     backbone: str | None = None
     cost: float = 10.0
     balanced: bool = False
@@ -79,7 +79,7 @@ def grid_of(shapes: Sequence[tuple[int, int]]) -> tuple[int, float]:
     return step, max(1.0, step / 9)
 
 
-def _fast(context: Context) -> list[Branch]:
+def _fast(context: RecipeContext) -> list[Branch]:
     """RootSIFT and patches, each fine and coarse."""
     step, zoom = grid_of(context.shapes)
     sift = partial(DenseSIFT, step, root=True, position=True)
@@ -103,12 +103,12 @@ def _fast(context: Context) -> list[Branch]:
     return branches
 
 
-def _probe(context: Context) -> list[Branch]:
+def _probe(context: RecipeContext) -> list[Branch]:
     # One word is the mean, so this centres the pooled feature.
     return [Branch(context.features(224, pooled=True), VLAD(1, power=1))]
 
 
-def _deep(context: Context) -> list[Branch]:
+def _deep(context: RecipeContext) -> list[Branch]:
     """The pooled feature, beside the covariances of three blocks."""
     if asks_for_words(context.variations):
         raise ValueError(
@@ -147,21 +147,21 @@ def count_stages(features: DeepFeatures) -> int:
     return len(stages)
 
 
-def _on_last_map(encoder: Encoder, cost: float) -> Method:
+def _on_last_map(encoder: Encoder, cost: float) -> Recipe:
     """Zieliński et al.'s two."""
-    return Method(lambda context: [Branch(context.features(384), clone(encoder))], _RESNET, cost)
+    return Recipe(lambda context: [Branch(context.features(384), clone(encoder))], _RESNET, cost)
 
 
-def _on_sift(encoder: Encoder) -> Method:
-    return Method(lambda _: [Branch(DenseSIFT(), clone(encoder))])
+def _on_sift(encoder: Encoder) -> Recipe:
+    return Recipe(lambda _: [Branch(DenseSIFT(), clone(encoder))])
 
 
-METHODS: dict[str, Method] = {
-    "fast": Method(_fast, balanced=True),
-    "deep": Method(_deep, DEFAULT_BACKBONE, cost=2.0, balanced=True),
-    "probe": Method(_probe, DEFAULT_BACKBONE, cost=1.0, balanced=True),
+METHODS: dict[str, Recipe] = {
+    "fast": Recipe(_fast, balanced=True),
+    "deep": Recipe(_deep, DEFAULT_BACKBONE, cost=2.0, balanced=True),
+    "probe": Recipe(_probe, DEFAULT_BACKBONE, cost=1.0, balanced=True),
     # It stands for its first recipe until it has chosen, and passes a backbone on (see `auto`).
-    "auto": Method(_fast, DEFAULT_BACKBONE, balanced=True),
+    "auto": Recipe(_fast, DEFAULT_BACKBONE, balanced=True),
     # Raw counts are far longer than unit vectors, and want a C to match.
     "DeepBoW": _on_last_map(BagOfWords(64, power=1, normalize=False, **_DEEP_FITTING), 0.03),
     "DeepFV": _on_last_map(FisherVector(16, **_DEEP_FITTING), 10.0),
@@ -177,12 +177,12 @@ def method_name(method: str) -> str:
     raise ValueError(f"there is no method {method!r}. Choose one of {', '.join(METHODS)}.")
 
 
-def find_method(method: Any) -> Method:
+def find_method(method: Any) -> Recipe:
     """The method that a name, or a list of branches, stands for."""
     if isinstance(method, str):
         return METHODS[method_name(method)]
     branches = as_branches(method)
-    return Method(lambda _: branches)
+    return Recipe(lambda _: branches)
 
 
 def vary(branch: Branch, encoding: str | None = None, **settings: Any) -> Branch:
@@ -193,8 +193,8 @@ def vary(branch: Branch, encoding: str | None = None, **settings: Any) -> Branch
     if encoding is not None:
         check_choice("encoding", encoding, ENCODINGS)
         encoder = _with_encoding(encoder, clone(ENCODINGS[encoding].encoder))
-    if isinstance(encoder, CovariancePooling):
-        settings.pop("exact", None)  # It searches for nothing.
+    if "exact" in settings and traits_of(encoder).is_always_exact:
+        del settings["exact"]
     if lacking := [name for name in settings if name not in encoder.get_params()]:
         raise ValueError(
             f"{type(encoder).__name__} has no setting `{lacking[0]}`. Leave that out, and set it "

@@ -17,7 +17,6 @@ from mahavec.embedding.estimator import (
     method_of,
 )
 from mahavec.embedding.own_steps import check_copies_agree, warn_of_unused_methods
-from mahavec.encoders.codebook_encoder import check_enough_words
 from mahavec.encoders.encoder import check_can_fit
 from mahavec.exceptions import warn
 from mahavec.features.backbones.official import DEFAULT_BACKBONE, official_folder, official_of
@@ -84,7 +83,7 @@ def branches_of(
         )
     backbone = method.backbone if estimator.backbone is None else estimator.backbone
     tiled, varied = estimator.tile is not None, variations(estimator)
-    context = recipes.Context(shapes, tiled, backbone, estimator.device, varied)
+    context = recipes.RecipeContext(shapes, tiled, backbone, estimator.device, varied)
     return [
         recipes.vary(branch._replace(extractor=pinned(branch.extractor)), **varied)
         for branch in method.branches(context)
@@ -105,7 +104,6 @@ def check_embedding(estimator: VectorEstimator[Any], labels: Array | None) -> li
         warn("`ridge` has no effect under the Euclidean metric. Set `metric` to global or local.")
     for branch in branches:
         check_can_fit(branch.encoder, labels)
-        check_enough_words(branch.encoder, labels)
     check_machine(estimator, branches)
     return branches
 

@@ -8,7 +8,7 @@ from mahavec.embedding.branches import Branch, networks_of, on_device
 from mahavec.features.describing import Describe
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.requests import Request
-from mahavec.preprocessing.tiles import Result, TileStream
+from mahavec.preprocessing.tiles import TileResult, TileStream
 from mahavec.runtime.devices import BATCH, device_of, uses_torch
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.memory import Budget
@@ -17,7 +17,7 @@ from mahavec.runtime.steps import Chain, Step
 # A thread holds the assignment loop's arrays, and the vectors that wait for their reader.
 _BYTES_A_THREAD = 40 * 2**20
 _BYTES_A_PIXEL = 24  # A pixel is held as decoded, as floats, and in the extractors' planes.
-_MOST_FOR_A_DEVICE = 8  # Threads. They only decode, and so many keep it busy.
+_MOST_FOR_A_DEVICE = 8  # Threads. They only decode, and this many keep the device busy.
 
 
 def stream(
@@ -29,7 +29,7 @@ def stream(
     area: float,
     average: bool = False,
     tiles_a_task: int | None = None,
-) -> AbstractContextManager[Iterator[Result]]:
+) -> AbstractContextManager[Iterator[TileResult]]:
     """Read each tile, of up to `area` pixels, describe it, and apply `steps` to its descriptors."""
     placed = on_device(branches, executor.device)
     step = Chain(Describe([branch.extractor for branch in placed]), *steps)

@@ -37,7 +37,7 @@ class TrainingSet:
         self.labels = self.audit.strata  # The codebooks and the splits take these as classes.
         self.codes: Indices = np.unique(self.labels, return_inverse=True)[1]
         self.weights = np.ones(len(kept)) if weights is None else weights[kept]
-        self.groups = merge_copies(data.groups[kept], self.audit.pictures.numbers)
+        self.groups = merge_copies(data.groups[kept], self.audit.duplicates.numbers)
         # A `Dataset` without groups numbers its images, and those numbers may have been passed on.
         named = not np.array_equal(data.groups, audit.rows) and data.has_groups
         self.group_digests = list(map(group_digest, data.groups[kept])) if named else []
@@ -66,13 +66,13 @@ class TrainingSet:
         reading = self.preprocessor
         sizes = [size for i in self.audit.infos if (size := reading.size_as_read(i.pixel_size))]
         areas = [math.prod(self._sides[row]) for row in self.rows_of(images)]
-        terms = replace(
-            reading.terms,
+        conditions = replace(
+            reading.conditions,
             pixel_size=float(np.median(sizes)) if sizes else None,
             areas=(min(areas), max(areas)),
             usual_area=int(np.median(areas)),
         )
-        return Embedding(replace(reading, terms=terms), branches)
+        return Embedding(replace(reading, conditions=conditions), branches)
 
 
 @dataclass

@@ -10,26 +10,28 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
+from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.blocks import Rule
 from mahavec.core.checks import check_finite, check_number
 from mahavec.core.codebook import Codebook, Shortlist
 from mahavec.core.evidence import favourite_words, per_unit, share_back
-from mahavec.core.learning import learn_codebook, words_per_class
+from mahavec.core.learning import learn_codebook
 from mahavec.core.normalization import normalize_cells
 from mahavec.core.pooling import Totals, pool_parts
 from mahavec.core.shortlists import learn_shortlist
 from mahavec.encoders.codebook_settings import CodebookSettings
-from mahavec.encoders.encoder import Encoder, check_can_fit, check_encode_is_inherited, needs_labels
+from mahavec.encoders.encoder import check_can_fit, check_encode_is_inherited, needs_labels
 from mahavec.encoders.pyramid import cells_of, count_cells, grids_of
 from mahavec.encoders.sampling import Sample, draw_samples, draw_seed
 from mahavec.encoders.sets import Sets
+from mahavec.encoders.traits import Traits, WordEvidence
 from mahavec.exceptions import idle_settings, warn
 from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors, relative_positions
 from mahavec.runtime.devices import torch_device, uses_torch
 from mahavec.runtime.steps import Each
 
+_SAFE_DESCRIPTORS_A_WORD = 400  # With fewer, a word learns them by heart.
 # Each codebook's copies on devices, by rule and device. They go when the codebook does.
 _ON_DEVICES: WeakKeyDictionary[Codebook, dict[Any, Any]] = WeakKeyDictionary()
 
@@ -49,15 +51,17 @@ class CodebookEncoder(CodebookSettings):
         if self.codebook is not None:
             self._adopt(self.codebook)
             return
-        class_rows, passes, executor = {}, None, self._executor()
+        class_rows, backend, executor = {}, None, self._executor()
         if self.metric == "local" and labels is not None:
             class_rows = {str(each): np.flatnonzero(labels == each) for each in np.unique(labels)}
         if executor.own_device(self.device):
             from mahavec import gpu
 
-            passes = gpu.DevicePasses(self.device)
+            backend = gpu.DeviceBackend(self.device)
         with executor.threads() as run, executor.stage("Fitting the codebook") as advance:
-            found = learn_codebook(descriptors, class_rows, self._plan(), rng, run, advance, passes)
+            found = learn_codebook(
+                descriptors, class_rows, self._plan(), rng, run, advance, backend
+            )
             self._adopt(*found, descriptors)
             self._shortlist: Shortlist | None = learn_shortlist(
                 self.codebook_, self._rule_with(None), self._order > 0, descriptors, rng, run
@@ -82,11 +86,9 @@ class CodebookEncoder(CodebookSettings):
         if not len(descriptors):
             return np.zeros(0)
         descriptors = as_descriptors(descriptors, in_bands=True)
-        rule, cells, rows = (
-            self._rule(),
-            cells_of(descriptors, self.pyramid),
-            self._cell_rows(credits),
-        )
+        rule = self._rule()
+        cells = cells_of(descriptors, self.pyramid)
+        rows = self._cell_rows(credits)
         totals = self._pool(descriptors, rule)
         of_mass, of_moments = self._blocks(rows)
         mass_gains = per_unit(of_mass.sum(axis=1), self._pooled_weights(totals))
@@ -96,15 +98,27 @@ class CodebookEncoder(CodebookSettings):
             earned[span] = share_back(values, rule, cells[span], mass_gains, moment_gains)
         return np.asarray(earned - (mass_gains @ self._expected_weights())[cells].sum(axis=1))
 
-    def _explain_words(
-        self, descriptors: Descriptors, credits: Float64Array
-    ) -> tuple[Float64Array, Indices, Float64Array]:
+    def _traits(self) -> Traits:
+        n_words = len(self.codebook_.part) if hasattr(self, "codebook_") else self.n_words
+        # A subclass may learn from the labels, as the local metric does.
+        is_plain = self.metric != "local" and type(self).learn is CodebookEncoder.learn
+        is_plain &= getattr(self, "covariance", "diag") == "diag"
+        traits = super()._traits()
+        return traits._replace(
+            safe_sample_size=_SAFE_DESCRIPTORS_A_WORD * self.n_words if is_plain else math.inf,
+            needs_example=False,
+            n_words=n_words,
+            signature_length=n_words,
+            word_evidence=self._word_evidence,
+        )
+
+    def _word_evidence(self, descriptors: Descriptors, credits: Float64Array) -> WordEvidence:
         of_mass, of_moments = self._blocks(self._cell_rows(credits))
         rule, values = self._rule(), as_descriptors(descriptors, in_bands=True).values
         found = [favourite_words(part, rule) for _, part in parts_of(values) if len(part)]
         words, squares = zip((np.empty(0, np.int64), np.empty(0)), *found, strict=True)
         word_credits = of_mass.sum(axis=(0, 1)) + of_moments.sum(axis=(0, 1, 3))
-        return word_credits, np.concatenate(words), np.concatenate(squares)
+        return WordEvidence(word_credits, np.concatenate(words), np.concatenate(squares))
 
     def vector_length(self, descriptor_length: int | None = None) -> int | None:
         if codebook := getattr(self, "codebook_", self.codebook):
@@ -139,12 +153,11 @@ class CodebookEncoder(CodebookSettings):
 
     def _fit_sets(self, sets: Sets, labels: Array | None) -> Self:
         check_can_fit(self, labels)
-        check_enough_words(self, labels)
         if self.codebook is not None:
             return self._adopt(self.codebook)
         sets.executor.own_device(self.device)  # An absent one shows before the images are read.
         check = Each(partial(_checked, needs_positions=self.pyramid is not None))
-        (sample,) = draw_samples(sets, [self._quota()], draw_seed(self.random_state), check)
+        (sample,) = draw_samples(sets, [self._traits().quota], draw_seed(self.random_state), check)
         return self._fit_sample(sample, labels)
 
     def _fit_sample(self, sample: Sample, labels: Array | None) -> Self:
@@ -224,10 +237,8 @@ class CodebookEncoder(CodebookSettings):
             rule = self._rule()
             return (self._pool(each, rule) for each in sets)
         loop = _loop_on(self.device, self.codebook_, self._rule_with(None))
-        values, cells = (
-            [each.values for each in sets],
-            [cells_of(each, self.pyramid) for each in sets],
-        )
+        values = [each.values for each in sets]
+        cells = [cells_of(each, self.pyramid) for each in sets]
         maximum = self.pooling == "max"
         return (
             loop.pool(values, self._order, maximum, cells, count_cells(self.pyramid))
@@ -263,11 +274,6 @@ class CodebookEncoder(CodebookSettings):
         return tags
 
 
-def check_enough_words(encoder: Encoder, labels: Array | None) -> None:
-    if isinstance(encoder, CodebookEncoder) and encoder.metric == "local" and labels is not None:
-        words_per_class(encoder.n_words, len(np.unique(labels)))
-
-
 def _check_every_class(labels: Array, sampled: Array) -> None:
     if len(absent := np.setdiff1d(labels, sampled)):
         raise ValueError(
@@ -294,14 +300,3 @@ def _loop_on(device: Any, codebook: Codebook, rule: Rule) -> Any:
 
         kept[key] = gpu.Loop(rule, device)
     return kept[key]
-
-
-def explain_words(
-    encoder: CodebookEncoder, descriptors: Descriptors, credits: Float64Array
-) -> tuple[Float64Array, Indices, Float64Array]:
-    """What each word adds to a score, given what each number of the vector adds.
-
-    With it come the word to which each descriptor gives most weight, and the squared distance
-    between them in the word's metric.
-    """
-    return encoder._explain_words(descriptors, credits)  # noqa: SLF001 - not promised for good.

@@ -5,7 +5,7 @@ from typing import Any
 
 from mahavec.core.checks import check_choice, check_count, check_flag, check_number
 from mahavec.core.codebook import Codebook
-from mahavec.core.learning import METRICS, Plan
+from mahavec.core.learning import METRICS, CodebookPlan
 from mahavec.encoders.encoder import Encoder
 from mahavec.encoders.pyramid import Pyramid, grids_of
 
@@ -120,7 +120,7 @@ class CodebookSettings(Encoder):
                 "out, or set codebook=None to learn a new one."
             )
 
-    def _plan(self) -> Plan:
-        return Plan(
+    def _plan(self) -> CodebookPlan:
+        return CodebookPlan(
             self.n_words, self.metric, self.ridge, self.n_components, self.max_iter, self.tol
         )

@@ -1,5 +1,6 @@
 """Covariance pooling: the global metric with one word, and the whole second moment."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
@@ -21,6 +22,7 @@ from mahavec.core.whitening import covariance, principal_axes, whitening
 from mahavec.encoders.encoder import Encoder, check_encode_is_inherited
 from mahavec.encoders.pyramid import Pyramid, cells_of, count_cells, grids_of
 from mahavec.encoders.sampling import Quota, Sample
+from mahavec.encoders.traits import Traits, WordEvidence
 from mahavec.exceptions import idle_settings, warn
 from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors
@@ -174,8 +176,22 @@ class CovariancePooling(Encoder):
         self.center_, self.axes_, self.mean_ = center, axes, mean
         self._fitted_with = {name: getattr(self, name) for name in _OF_A_FIT}
 
-    def _quota(self) -> Quota:
-        return Quota(self.max_samples, _DESCRIPTORS_AN_AXIS * self.n_components)
+    def _traits(self) -> Traits:
+        return Traits(
+            Quota(self.max_samples, _DESCRIPTORS_AN_AXIS * self.n_components),
+            can_overfit=False,
+            safe_sample_size=0 if type(self).learn is CovariancePooling.learn else math.inf,
+            needs_example=False,
+            is_always_exact=True,
+            signature=_mean_descriptor,
+            signature_length=len(getattr(self, "center_", ())),
+            word_evidence=self._word_evidence,
+        )
+
+    def _word_evidence(self, descriptors: Descriptors, credits: Float64Array) -> WordEvidence:
+        """It counts as one word, to which the descriptor that adds most is the nearest."""
+        shares = self.explain(descriptors, credits)
+        return WordEvidence(shares.sum(keepdims=True), np.zeros(len(shares), np.int64), -shares)
 
     def _fit_sample(self, sample: Sample, labels: Array | None) -> Self:
         self.learn(sample.values, None, np.random.default_rng(sample.seed))
@@ -247,6 +263,10 @@ class CovariancePooling(Encoder):
 
     def _centred_root(self, cell: SecondMoment) -> Float64Array:
         return root_vector(cell) - self.mean_ if cell.count else np.zeros_like(self.mean_)
+
+
+def _mean_descriptor(vector: Float32Array, mean: Float64Array) -> Array:
+    return mean
 
 
 def _unit(vector: Float64Array) -> Float64Array:

@@ -12,8 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_count
+from mahavec.core.learning import words_per_class
 from mahavec.encoders.sampling import Quota, Sample, draw_samples, draw_seed
 from mahavec.encoders.sets import Sets
+from mahavec.encoders.traits import Traits
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.runtime.devices import BATCH, device_of, uses_torch
 from mahavec.runtime.executor import Executor
@@ -245,16 +247,17 @@ class Encoder(VectorsMixin, BaseEstimator, ABC):
     def _takes_labels(self) -> bool:
         return True
 
-    def _quota(self) -> Quota:
-        if (total := getattr(self, "max_samples", None)) is None:
-            return Quota(_MAX_SAMPLES)
-        check_count("max_samples", total)
-        return Quota(int(total))
+    def _traits(self) -> Traits:
+        total: Any = getattr(self, "max_samples", None)
+        if total is not None:
+            check_count("max_samples", total)
+        learns = type(self).learn is not Encoder.learn and getattr(self, "codebook", None) is None
+        return Traits(Quota(int(total or _MAX_SAMPLES)), can_overfit=learns)
 
     def _fit_sets(self, sets: Sets, labels: Array | None) -> Self:
         check_can_fit(self, labels)
         seed = draw_seed(getattr(self, "random_state", None))
-        (sample,) = draw_samples(sets, [self._quota()], seed, with_examples=True)
+        (sample,) = draw_samples(sets, [self._traits().quota], seed, with_examples=True)
         return self._fit_sample(sample, labels)
 
     def _fit_sample(self, sample: Sample, labels: Array | None) -> Self:
@@ -328,12 +331,15 @@ def labels_among(y: Any, n_images: int) -> Array | None:
     return target.ravel() if target.size == n_images else None
 
 
-def quota_of(encoder: Encoder) -> Quota:
-    return encoder._quota()  # noqa: SLF001 - a public method would be promised for good.
+def traits_of(encoder: Encoder) -> Traits:
+    return encoder._traits()  # noqa: SLF001 - a public method would be promised for good.
 
 
 def check_can_fit(encoder: Encoder, labels: Array | None) -> None:
     encoder.check_settings()
+    is_local = getattr(encoder, "metric", None) == "local"
+    if labels is not None and is_local and (n_words := traits_of(encoder).n_words):
+        words_per_class(n_words, len(np.unique(labels)))
     if labels is None and needs_labels(encoder):
         raise ValueError(
             f"this {type(encoder).__name__} needs a label for each image, as the local metric "

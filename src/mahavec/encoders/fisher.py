@@ -11,7 +11,7 @@ from mahavec.core.blocks import Rule
 from mahavec.core.checks import check_choice, check_count, check_flag
 from mahavec.core.codebook import Shortlist, euclidean_codebook
 from mahavec.core.full_covariance import gaussian_codebook
-from mahavec.core.learning import COVARIANCES, Plan
+from mahavec.core.learning import COVARIANCES, CodebookPlan
 from mahavec.core.pooling import Totals
 from mahavec.encoders.codebook_encoder import CodebookEncoder
 
@@ -117,7 +117,7 @@ class FisherVector(CodebookEncoder):
                 "with the metric euclidean, global or local; and block or full with euclidean."
             )
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> CodebookPlan:
         return replace(
             super()._plan(),
             covariance=self.covariance,

@@ -9,7 +9,7 @@ from mahavec.features.describing import Describe
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.features.extractor import DescriptorSets
 from mahavec.io.pixels import is_path
-from mahavec.preprocessing.preprocessor import EachAlone
+from mahavec.preprocessing.preprocessor import StandalonePreprocessor
 from mahavec.preprocessing.requests import Request
 from mahavec.preprocessing.tiles import TileStream
 from mahavec.runtime.executor import Executor
@@ -46,7 +46,7 @@ class Sets:
     def _from_images(
         self, sets: DescriptorSets, rows: Sequence[int], steps: Sequence[Step]
     ) -> Iterator[Any]:
-        stream = TileStream(EachAlone(), Chain(Describe([sets.extractor]), *steps))
+        stream = TileStream(StandalonePreprocessor(), Chain(Describe([sets.extractor]), *steps))
         requests = [Request(row, sets.images[row], [(row, None)]) for row in rows]
         with self.executor.map(stream, requests) as results:
             for result in results:

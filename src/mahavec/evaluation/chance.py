@@ -11,12 +11,12 @@ _UNLIKELY = 0.025  # As at one end of a 95% interval.
 _FAR_BELOW = 0.6  # A share of what guessing gives.
 
 
-def below_chance(name: str, tested: MethodPredictions) -> list[str]:
+def below_chance(name: str, predictions: MethodPredictions) -> list[str]:
     """A warning, if the method's answers are turned the wrong way."""
-    if tested.novelty is not None:
-        return _of_a_detector(tested)
-    chance = 1 / len(np.union1d(tested.truth, tested.predicted))
-    accuracy, n_images = float(tested.right.mean()), len(set(tested.images))
+    if predictions.novelty is not None:
+        return _of_a_detector(predictions)
+    chance = 1 / len(np.union1d(predictions.truth, predictions.predicted))
+    accuracy, n_images = float(predictions.right.mean()), len(set(predictions.images))
     if (
         accuracy > _FAR_BELOW * chance
         or bdtr(round(accuracy * n_images), n_images, chance) > _UNLIKELY
@@ -30,10 +30,10 @@ def below_chance(name: str, tested: MethodPredictions) -> list[str]:
     ]
 
 
-def _of_a_detector(tested: MethodPredictions) -> list[str]:
-    if (auc := area_under_curve(tested)) is None or auc > _FAR_BELOW / 2:
+def _of_a_detector(predictions: MethodPredictions) -> list[str]:
+    if (auc := area_under_curve(predictions)) is None or auc > _FAR_BELOW / 2:
         return []
-    n, m = np.bincount(tested.truth)
+    n, m = np.bincount(predictions.truth)
     if ndtr((auc - 0.5) / np.sqrt((n + m + 1) / (12 * n * m))) > _UNLIKELY:  # Mann and Whitney's.
         return []
     return [

@@ -47,7 +47,7 @@ Method: TypeAlias = str | BaseEstimator
 
 
 class _Candidate(NamedTuple):
-    classifier: Any
+    estimator: Any
     branches: list[Branch]
     audit: Audit
 
@@ -173,16 +173,16 @@ def evaluate(
     candidates = {
         name: _Candidate(model, branches[name], audits[name]) for name, model in classifiers.items()
     }
-    tested = _test(candidates, splits, executor, "Evaluating")
+    predictions = _test(candidates, splits, executor, "Evaluating")
     if learning_curve:
         sizes = smaller_splits(splits, labels, audit.groups, seed)
-        warnings += _add_smaller(tested, candidates, sizes, executor)
-    for name, each in tested.items():
+        warnings += _add_smaller(predictions, candidates, sizes, executor)
+    for name, each in predictions.items():
         warnings += with_remarks_on_shrinking(each.audit, branches[name]).remarks
         warnings += [text for outcome in each.outcomes for text in outcome.warnings]
     warnings += audit.warnings() + protocol.warnings(labels, audit.groups, splits)
     record = EvaluationRecord(
-        tested,
+        predictions,
         audit.classes,
         str(protocol),
         seed,
@@ -213,7 +213,7 @@ def _test(
 
 
 def _add_smaller(
-    tested: dict[str, MethodPredictions],
+    predictions: dict[str, MethodPredictions],
     candidates: dict[str, _Candidate],
     sizes: list[list[Split]],
     executor: Executor,
@@ -221,10 +221,10 @@ def _add_smaller(
     """Give each method its learning curve. A size that is too small to train on ends it."""
     warnings = []
     for name, candidate in candidates.items():
-        model, smaller = clone(candidate.classifier), list[MethodPredictions]()
+        model, smaller = clone(candidate.estimator), list[MethodPredictions]()
         if isinstance(model, ImageClassifier):
             model.set_params(calibrate=False)  # It takes time, and changes no label.
-        alone = {name: candidate._replace(classifier=model)}
+        alone = {name: candidate._replace(estimator=model)}
         for splits in reversed(sizes):
             try:
                 smaller.insert(0, _test(alone, splits, executor, "Training on fewer")[name])
@@ -236,7 +236,7 @@ def _add_smaller(
                     f"training images or fewer: {str(error).splitlines()[0]}"
                 )
                 break
-        tested[name].smaller = smaller
+        predictions[name].smaller = smaller
     return warnings
 
 

@@ -41,10 +41,10 @@ def audit_for_testing(
     )
 
 
-def _without_leaks(training: TrainingRecord, tested: Audit) -> tuple[Audit, list[str]]:
-    data, names, total = tested.data, tested.names, counted(len(tested.data), "image")
-    seen = np.isin(tested.fingerprints, training.fingerprints)
-    near = ~seen & [resembles(each, training.hashes) for each in tested.pictures.hashes]
+def _without_leaks(training: TrainingRecord, audit: Audit) -> tuple[Audit, list[str]]:
+    data, names, total = audit.data, audit.names, counted(len(audit.data), "image")
+    seen = np.isin(audit.fingerprints, training.fingerprints)
+    near = ~seen & [resembles(each, training.hashes) for each in audit.duplicates.hashes]
     known = set(training.group_digests) if data.has_groups else set()
     related = ~seen & ~near & [group_digest(group) in known for group in data.groups]
     accepted = ~(seen | near | related) & are_accepted(data)
@@ -71,7 +71,7 @@ def _without_leaks(training: TrainingRecord, tested: Audit) -> tuple[Audit, list
             else ("Give images of other specimens, or measure the method with 'mahavec evaluate'.")
         )
         raise ValueError("\n".join(["no image is left to test the model on.", *warnings, remedy]))
-    return tested.subset(kept), warnings
+    return audit.subset(kept), warnings
 
 
 def are_accepted(data: Dataset) -> Array:

@@ -70,8 +70,8 @@ def _mean_size(splits: Sequence[Split]) -> int:
     return round(np.mean([len(split.train) for split in splits]))
 
 
-def learning_curve_of(tested: MethodPredictions) -> list[LearningPoint]:
-    if tested.smaller is None:
+def learning_curve_of(predictions: MethodPredictions) -> list[LearningPoint]:
+    if predictions.smaller is None:
         return []
     return [
         LearningPoint(
@@ -79,20 +79,20 @@ def learning_curve_of(tested: MethodPredictions) -> list[LearningPoint]:
             float(each.right.mean()),
             each.interval(),
         )
-        for each in (*tested.smaller, tested)
+        for each in (*predictions.smaller, predictions)
     ]
 
 
-def trend(tested: MethodPredictions) -> str:
+def trend(predictions: MethodPredictions) -> str:
     """Whether the curve is still rising, judged by its last step."""
-    if not tested.smaller:
+    if not predictions.smaller:
         return "The training images are too few, or in too few groups, to try fewer."
-    before, after = learning_curve_of(tested)[-2:]
-    gains = tested.right.astype(float) - tested.smaller[-1].right
-    low, high = statistics.gain_interval(gains, tested.audit.groups[tested.images])
+    before, after = learning_curve_of(predictions)[-2:]
+    gains = predictions.right.astype(float) - predictions.smaller[-1].right
+    low, high = statistics.gain_interval(gains, predictions.audit.groups[predictions.images])
     if low > 0:
         verdict = "It is still rising, so more labelled images should help."
-    elif after.interval[0] <= np.bincount(tested.truth).max() / len(tested.truth):
+    elif after.interval[0] <= np.bincount(predictions.truth).max() / len(predictions.truth):
         verdict = "It is not yet clearly better than guessing, so the curve tells nothing."
     elif high < _WORTH_HAVING or before.accuracy > 1 - _WORTH_HAVING:
         verdict = "It has levelled off, so more images of the same kind would add little."

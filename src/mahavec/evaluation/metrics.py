@@ -32,73 +32,88 @@ class Metric(NamedTuple):
     high: float
 
 
-def metrics_of(tested: MethodPredictions, classes: list[str]) -> dict[str, Metric]:
+def metrics_of(predictions: MethodPredictions, classes: list[str]) -> dict[str, Metric]:
     """One that the test cannot give, such as the recall of a label that it lacks, is left out."""
-    data, order = tested.audit.data, getattr(tested.classifier, "order", None)
+    data, order = predictions.audit.data, getattr(predictions.estimator, "order", None)
     if data.target == NUMBER:
-        found = _of_a_number(tested)
+        found = _of_a_number(predictions)
     elif data.target == LABELS:
-        found = _of_labels(tested)
+        found = _of_labels(predictions)
     else:
-        found = {} if order is None else _of_grades(tested, classes, list(map(str, order)))
+        found = {} if order is None else _of_grades(predictions, classes, list(map(str, order)))
     return {name: metric for name, metric in found.items() if metric is not None}
 
 
-def merit_of(tested: MethodPredictions, rows: Array) -> float:
+def merit_of(predictions: MethodPredictions, rows: Array) -> float:
     """What methods are compared by: R² against the spread of all the tests, or the mean AUC."""
-    truth, outputs = tested.audit.data.labels[tested.images], tested.probabilities[rows]
-    if tested.audit.data.target == NUMBER:
+    truth, outputs = (
+        predictions.audit.data.labels[predictions.images],
+        predictions.probabilities[rows],
+    )
+    if predictions.audit.data.target == NUMBER:
         return float(1 - np.mean((outputs[:, 0] - truth[rows]) ** 2) / (truth.var() or 1))
     return float(np.nan_to_num(_mean_auc(flag_matrix(truth)[rows], outputs), nan=0.5))
 
 
-def _of_a_number(tested: MethodPredictions) -> dict[str, Metric | None]:
-    truth, (values, low, high) = tested.audit.data.labels[tested.images], tested.probabilities.T
-    has_ranges = all(each.calibrated for each in tested.outcomes)
+def _of_a_number(predictions: MethodPredictions) -> dict[str, Metric | None]:
+    truth, (values, low, high) = (
+        predictions.audit.data.labels[predictions.images],
+        predictions.probabilities.T,
+    )
+    has_ranges = all(each.calibrated for each in predictions.outcomes)
     return {
-        "mean_error": _jackknife(tested, mean_absolute_error, truth, values, (0, np.inf)),
-        "r2": _jackknife(tested, _r2, truth, values, (-np.inf, 1)),
+        "mean_error": _jackknife(predictions, mean_absolute_error, truth, values, (0, np.inf)),
+        "r2": _jackknife(predictions, _r2, truth, values, (-np.inf, 1)),
         "coverage": _share(
-            tested, (low <= truth) & (truth <= high), np.full(len(truth), has_ranges)
+            predictions, (low <= truth) & (truth <= high), np.full(len(truth), has_ranges)
         ),
     }
 
 
 def _of_grades(
-    tested: MethodPredictions, classes: list[str], order: list[str]
+    predictions: MethodPredictions, classes: list[str], order: list[str]
 ) -> dict[str, Metric | None]:
-    truth, predicted = ranks_of(classes, order)[[tested.truth, tested.predicted], ...]
-    kappa = _jackknife(tested, partial(_kappa, len(order)), truth, predicted, (-1, 1))
-    n_groups = len(set(tested.audit.groups[tested.images]))
+    truth, predicted = ranks_of(classes, order)[[predictions.truth, predictions.predicted], ...]
+    kappa = _jackknife(predictions, partial(_kappa, len(order)), truth, predicted, (-1, 1))
+    n_groups = len(set(predictions.audit.groups[predictions.images]))
     return {
-        "within_one": _share(tested, np.abs(truth - predicted) <= 1, np.full(len(truth), True)),
+        "within_one": _share(
+            predictions, np.abs(truth - predicted) <= 1, np.full(len(truth), True)
+        ),
         "kappa": _allowing_for_luck(kappa, n_groups),
     }
 
 
-def _of_labels(tested: MethodPredictions) -> dict[str, Metric | None]:
-    labels, groups = tested.audit.data.labels[tested.images], tested.audit.groups[tested.images]
-    mean = _jackknife(tested, _mean_auc, flag_matrix(labels), tested.probabilities, (0, 1))
+def _of_labels(predictions: MethodPredictions) -> dict[str, Metric | None]:
+    labels, groups = (
+        predictions.audit.data.labels[predictions.images],
+        predictions.audit.groups[predictions.images],
+    )
+    mean = _jackknife(
+        predictions, _mean_auc, flag_matrix(labels), predictions.probabilities, (0, 1)
+    )
     found = {"mean_auc": _allowing_for_luck(mean, len(set(groups)))}
-    for name, chances in zip(label_names(labels), tested.probabilities.T, strict=True):
+    for name, chances in zip(label_names(labels), predictions.probabilities.T, strict=True):
         flags, given = labels[name], chances > 0.5
-        auc = _jackknife(tested, _mean_auc, flags[:, None], chances[:, None], (0, 1))
+        auc = _jackknife(predictions, _mean_auc, flags[:, None], chances[:, None], (0, 1))
         rarer = min(len(set(groups[flags])), len(set(groups[~flags])))
-        found[f"recall:{name}"] = _share(tested, given, flags)
-        found[f"precision:{name}"] = _share(tested, flags, given)
+        found[f"recall:{name}"] = _share(predictions, given, flags)
+        found[f"precision:{name}"] = _share(predictions, flags, given)
         found[f"auc:{name}"] = _allowing_for_luck(auc, rarer)
     return found
 
 
-def _share(tested: MethodPredictions, is_right: Array, among: Array) -> Metric | None:
-    if not len(images := tested.images[among]):
+def _share(predictions: MethodPredictions, is_right: Array, among: Array) -> Metric | None:
+    if not len(images := predictions.images[among]):
         return None
-    interval = accuracy_interval(is_right[among], tested.audit.groups[images], len(set(images)))
+    interval = accuracy_interval(
+        is_right[among], predictions.audit.groups[images], len(set(images))
+    )
     return Metric(float(is_right[among].mean()), *interval)
 
 
 def _jackknife(
-    tested: MethodPredictions,
+    predictions: MethodPredictions,
     measure: Callable[[Array, Array], Any],
     truth: Array,
     outputs: Array,
@@ -107,7 +122,10 @@ def _jackknife(
     """Student's interval, from how far the figure moves when each group is left out."""
     if np.isnan(value := float(measure(truth, outputs))):
         return None
-    blocks = np.unique(tested.audit.groups[tested.images], return_inverse=True)[1] % _MOST_BLOCKS
+    blocks = (
+        np.unique(predictions.audit.groups[predictions.images], return_inverse=True)[1]
+        % _MOST_BLOCKS
+    )
     if (n := blocks.max() + 1) < 2:
         return Metric(value, *bounds)
     others = [measure(truth[blocks != block], outputs[blocks != block]) for block in range(n)]

@@ -34,27 +34,29 @@ class Curve(NamedTuple):
         return list(zip(self.found[lasts].tolist(), costs.tolist(), strict=True))
 
 
-def _ranking(tested: MethodPredictions, code: int) -> Float64Array:
+def _ranking(predictions: MethodPredictions, code: int) -> Float64Array:
     """A model that lacks the class ranks it last."""
-    return np.nan_to_num(tested.probabilities[:, code], nan=-1)
+    return np.nan_to_num(predictions.probabilities[:, code], nan=-1)
 
 
-def area_under_curve(tested: MethodPredictions) -> float | None:
+def area_under_curve(predictions: MethodPredictions) -> float | None:
     """The mean over the classes, each against the rest."""
-    if len(codes := np.unique(tested.truth)) < 2 or not tested.has_ranking:
+    if len(codes := np.unique(predictions.truth)) < 2 or not predictions.has_ranking:
         return None
-    if tested.probabilities.shape[1] == 2:
+    if predictions.probabilities.shape[1] == 2:
         codes = codes[1:]
-    return float(np.mean([roc_auc_score(tested.truth == c, _ranking(tested, c)) for c in codes]))
+    return float(
+        np.mean([roc_auc_score(predictions.truth == c, _ranking(predictions, c)) for c in codes])
+    )
 
 
-def curve_of(tested: MethodPredictions, classes: list[str]) -> Curve | None:
+def curve_of(predictions: MethodPredictions, classes: list[str]) -> Curve | None:
     """For two classes, or for the one that the model seeks."""
-    code = _class_to_find(tested, classes)
-    if code is None or not tested.has_ranking or len(np.unique(tested.truth == code)) < 2:
+    code = _class_to_find(predictions, classes)
+    if code is None or not predictions.has_ranking or len(np.unique(predictions.truth == code)) < 2:
         return None
-    own, flagged = tested.truth == code, tested.predicted == code
-    false_alarms, found, _ = roc_curve(own, _ranking(tested, code), drop_intermediate=False)
+    own, flagged = predictions.truth == code, predictions.predicted == code
+    false_alarms, found, _ = roc_curve(own, _ranking(predictions, code), drop_intermediate=False)
     return Curve(
         classes[code],
         np.rint(found * own.sum()).astype(np.int64),
@@ -63,9 +65,9 @@ def curve_of(tested: MethodPredictions, classes: list[str]) -> Curve | None:
     )
 
 
-def _class_to_find(tested: MethodPredictions, classes: list[str]) -> int | None:
+def _class_to_find(predictions: MethodPredictions, classes: list[str]) -> int | None:
     """Of two classes, the one that is not called good, or else the rarer."""
-    if tested.positive_class is not None or len(classes) != 2:
-        return tested.positive_class
-    counts = np.bincount(tested.truth, minlength=2)
+    if predictions.positive_class is not None or len(classes) != 2:
+        return predictions.positive_class
+    counts = np.bincount(predictions.truth, minlength=2)
     return min((1, 0), key=lambda code: (classes[code].casefold() == GOOD, counts[code]))

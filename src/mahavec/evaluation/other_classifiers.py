@@ -16,9 +16,10 @@ from mahavec.core.checks import is_count
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import ImageEstimator
 from mahavec.encoders.encoder import Encoder
-from mahavec.evaluation.records import SplitPredictions, by_class, has_class_scores, nested_in
+from mahavec.evaluation.records import has_class_scores, nested_in
 from mahavec.features.extractor import Extractor
 from mahavec.heads.aggregation import TYPICAL, group_codes
+from mahavec.heads.testing import SplitPredictions, by_class
 
 _FIRST_STEP = "make_pipeline(mahavec.ImageEncoder(), SVC())"
 
@@ -106,6 +107,4 @@ def answers_of_other(model: Any, data: Dataset, classes: list[str]) -> SplitPred
         chances = by_class(softmax(scores, axis=1), model.classes_, classes)
     groups, owners = group_codes(data.groups, len(data))
     by_group = TYPICAL.scores(np.nan_to_num(chances), owners, len(groups)).argmax(axis=1)[owners]
-    return SplitPredictions(
-        chances, predicted, by_group, np.zeros(len(labels), bool), np.zeros(2, np.int64)
-    )
+    return SplitPredictions(chances, predicted, by_group, np.zeros(len(labels), bool))

@@ -10,84 +10,18 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from mahavec.core.arrays import Array, Float64Array, Indices
-from mahavec.datasets.dataset import Dataset
-from mahavec.datasets.targets import CLASS, NUMBER
+from mahavec.datasets.targets import CLASS
 from mahavec.embedding.estimator import ImageEstimator, fit_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.statistics import accuracy_interval
-from mahavec.exceptions import collected_warnings
-from mahavec.heads.aggregation import group_codes
-from mahavec.heads.anomalies import Anomalies
-from mahavec.heads.head import Head
-from mahavec.heads.predictions import Predictions
+from mahavec.heads.departure import DEPARTURE
+from mahavec.heads.testing import SplitPredictions
 from mahavec.models.classifier import ImageClassifier
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.cache import Cache
 
 
-class SplitPredictions(NamedTuple):
-    """What one model said of its test images. The arrays can be kept in the cache.
-
-    For a number, `probabilities` holds the value and the ends of its range.
-    """
-
-    probabilities: (
-        Float64Array  # A column for each of the evaluation's classes; NaN if it lacks one.
-    )
-    predicted: Indices
-    by_group: Indices  # What was predicted for each image's whole group.
-    unusual: Array
-    tiles: Indices  # How many were right, and how many there were.
-
-    @classmethod
-    def of(cls, found: Any, head: Head, data: Dataset, classes: list[str]) -> "SplitPredictions":
-        if head.has_classes:
-            return cls._of_classes(found, data, classes)
-        if head.target == NUMBER:
-            outputs = np.column_stack([found.values, found.low, found.high])
-        else:
-            outputs = found.probabilities[:, list(map(list(map(str, head.classes)).index, classes))]
-        none = np.zeros(len(data), np.int64)
-        return cls(outputs, none, none, found.unusual, np.zeros(2, np.int64))
-
-    @classmethod
-    def _of_classes(
-        cls, found: Predictions, data: Dataset, classes: list[str]
-    ) -> "SplitPredictions":
-        def codes(labels: Array) -> Indices:
-            return np.array([classes.index(str(label)) for label in labels], np.int64)
-
-        chances, tiles = by_class(found.probabilities, found.classes, classes), found.tiles
-        right = tiles.labels.astype(str) == data.labels.astype(str)[tiles.image_indices]
-        owners = group_codes(data.groups, len(data))[1]
-        by_group = codes(found.by_group(owners).labels)[owners]
-        return cls(
-            chances,
-            codes(found.labels),
-            by_group,
-            found.unusual,
-            np.array([right.sum(), len(right)]),
-        )
-
-    @classmethod
-    def of_detector(
-        cls, found: Anomalies, threshold: float, data: Dataset, defective: int
-    ) -> "SplitPredictions":
-        """There are two classes. The probabilities only rank, and pass a half at the threshold."""
-        ranks = 0.5 + np.arctan(found.novelty - threshold)[:, None] / np.pi
-        owners = group_codes(data.groups, len(data))[1]
-        with collected_warnings():  # The result shows the false alarms that there were.
-            by_group = found.by_group(owners).unusual[owners]
-        return cls(
-            np.where(np.arange(2) == defective, ranks, 1 - ranks),
-            np.where(found.unusual, defective, 1 - defective),
-            np.where(by_group, defective, 1 - defective),
-            found.unusual,
-            np.zeros(2, np.int64),
-        )
-
-
-class Outcome(NamedTuple):
+class SplitOutcome(NamedTuple):
     """One method on one split."""
 
     split: Split
@@ -105,9 +39,9 @@ class MethodPredictions:
     """One method's outcomes. Each array has an entry for each prediction, over all the splits."""
 
     def __init__(
-        self, classifier: Any, outcomes: list[Outcome], audit: Audit, classes: list[str]
+        self, estimator: Any, outcomes: list[SplitOutcome], audit: Audit, classes: list[str]
     ) -> None:
-        self.classifier, self.outcomes, self.audit = classifier, outcomes, audit
+        self.estimator, self.outcomes, self.audit = estimator, outcomes, audit
         tests = [outcome.split.test for outcome in outcomes]
         self.images: Indices = np.concatenate(tests)
         self.split: Indices = np.repeat(np.arange(len(tests)), list(map(len, tests)))
@@ -118,7 +52,7 @@ class MethodPredictions:
         # This is the class whose misses matter, if the model says so.
         self.positive_class = next((classes.index(str(label)) for label in self.min_recall), None)
         self.novelty: Float64Array | None = None  # Only a detector's test has it.
-        # With a learning curve, these are the same tests after less training, the least first.
+        # With a learning curve: the same test images after smaller trainings, by rising size.
         self.smaller: list[MethodPredictions] | None = None
 
     @cached_property
@@ -140,7 +74,7 @@ class MethodPredictions:
 
     @property
     def min_recall(self) -> Mapping[Any, float]:
-        if not isinstance(model := self.classifier, ImageClassifier):
+        if not isinstance(model := self.estimator, ImageClassifier):
             return {}
         with suppress(NotFittedError):  # What was set after a fit has no effect.
             return dict(fit_of(model).settings["min_recall"] or {})
@@ -149,14 +83,14 @@ class MethodPredictions:
     @property
     def has_ranking(self) -> bool:
         """Otherwise its probabilities are only 1 for its label, and 0 for the others."""
-        return hasattr(self.classifier, "predict_proba") or has_class_scores(self.classifier)
+        return hasattr(self.estimator, "predict_proba") or has_class_scores(self.estimator)
 
     @property
     def has_confidences(self) -> bool:
         """Otherwise its probabilities only rank the classes."""
-        if isinstance(self.classifier, ImageClassifier):
-            return bool(self.classifier.calibrate)
-        return hasattr(self.classifier, "predict_proba")
+        if isinstance(self.estimator, ImageClassifier):
+            return bool(self.estimator.calibrate)
+        return hasattr(self.estimator, "predict_proba")
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,8 +107,9 @@ class EvaluationRecord:
     origin: str = ""  # How the images were chosen and labelled, where the labelling page knows it.
 
     @property
-    def is_of_detector(self) -> bool:
-        return self.kinds is not None
+    def target(self) -> str:
+        """Grades count as classes."""
+        return self.audit.data.target if self.kinds is None else DEPARTURE
 
     @property
     def has_classes(self) -> bool:
@@ -195,13 +130,6 @@ class EvaluationRecord:
     def splits(self) -> list[Split]:
         """Among the images that could be used."""
         return [outcome.split for outcome in next(iter(self.methods.values())).outcomes]
-
-
-def by_class(probabilities: Float64Array, known: Array, classes: list[str]) -> Float64Array:
-    """Move a model's columns to an evaluation's order, with NaN for classes that it lacks."""
-    moved = np.full((len(probabilities), len(classes)), np.nan)
-    moved[:, [classes.index(str(label)) for label in known]] = probabilities
-    return moved
 
 
 def nested_in(model: Any) -> list[Any]:

@@ -17,10 +17,11 @@ from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import MACHINE_PARAMS
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.other_classifiers import set_seed_and_cores
-from mahavec.evaluation.records import Outcome, SplitPredictions
+from mahavec.evaluation.records import SplitOutcome
 from mahavec.evaluation.results import versions
 from mahavec.evaluation.splits import Split
-from mahavec.evaluation.trials import Found, Trial, is_plain_classifier
+from mahavec.evaluation.trials import Trial, TrialArrays, is_plain_classifier
+from mahavec.heads.testing import SplitPredictions
 from mahavec.io.pixels import is_path
 from mahavec.models.auto import has_network
 from mahavec.models.classifier import ImageClassifier
@@ -38,7 +39,7 @@ from mahavec.runtime.executor import Executor
 
 @dataclass(eq=False)
 class Run:
-    classifier: Any
+    estimator: Any
     branches: list[Branch]  # Their extractors say which weights a network has.
     audit: Audit
     split: Split
@@ -47,12 +48,12 @@ class Run:
     def __post_init__(self) -> None:
         self._key = None if (settings := self._settings()) is None else self._key_for(settings)
 
-    def kept(self) -> Outcome | None:
+    def kept(self) -> SplitOutcome | None:
         """The result of an earlier run, if there is one and it is whole."""
         found = None if self._key is None else self.cache.read(self._key, "result")
         return None if found is None else self._outcome(found)
 
-    def keep(self, model: ImageClassifier | None, found: Found) -> Outcome:
+    def keep(self, model: ImageClassifier | None, found: TrialArrays) -> SplitOutcome:
         if self._key is not None and model is not None:
             self.cache.write(self._key, "result", found)
             with self.cache.writing(self._key, "model") as path:
@@ -61,11 +62,11 @@ class Run:
 
     def trial(self) -> Trial:
         training, test = map(self._part, self.split)
-        return Trial(self.classifier, training, test, self.audit.classes)
+        return Trial(self.estimator, training, test, self.audit.classes)
 
     def task(self) -> Task:
         """The trial for a worker, which has one core for it and a current folder of its own."""
-        set_seed_and_cores(model := clone(self.classifier), seed=None, n_jobs=1)
+        set_seed_and_cores(model := clone(self.estimator), seed=None, n_jobs=1)
         if isinstance(model, SupervisedSettings) and not isinstance(model.method, str):
             model.method = self.branches  # They are pinned, so a worker refuses other weights.
         for key, value in model.get_params().items():
@@ -80,7 +81,7 @@ class Run:
         if self._key is not None:
             with suppress(OSError, ValueError):
                 model = load(self.cache.path(self._key, "model"))
-                return model.set_params(**{k: getattr(self.classifier, k) for k in MACHINE_PARAMS})
+                return model.set_params(**{k: getattr(self.estimator, k) for k in MACHINE_PARAMS})
         with replace(Executor.create(), cache=self.cache).as_default():
             return self.trial().train()  # The same seed gives the same model again.
 
@@ -93,11 +94,11 @@ class Run:
 
     def _settings(self) -> str | None:
         """None if the code may be a user's own, since nothing tells when that has changed."""
-        if type(self.classifier) not in (ImageClassifier, ImageRegressor):
+        if type(self.estimator) not in (ImageClassifier, ImageRegressor):
             return None
         tensors: Tensors = {}
         try:
-            settings = pack_settings(self.classifier, "settings", tensors)
+            settings = pack_settings(self.estimator, "settings", tensors)
             settings["extractors"] = pack([b.extractor for b in self.branches], "", tensors)
         except TypeError:
             return None
@@ -106,7 +107,7 @@ class Run:
         return checksum(settings, tensors)
 
     def _key_for(self, settings: str) -> str:
-        audit, model, (train, test) = self.audit, self.classifier, self.split
+        audit, model, (train, test) = self.audit, self.estimator, self.split
         # The test images' labels decide how many tiles were right.
         labelled = np.concatenate([train, test]) if model.tile else train
         # File names are left out, since the results hold for the same pictures under any name.
@@ -114,7 +115,7 @@ class Run:
             source_digest(),
             versions(),
             settings,
-            repr(audit.preprocessor.terms),
+            repr(audit.preprocessor.conditions),
             [_content(audit.infos[index]) for index in (*train, *test)],
             [repr(label) for label in audit.data.labels[labelled].tolist()],
             audit.classes,
@@ -124,13 +125,13 @@ class Run:
             name_of_method(model) == "auto" and has_network(model),
         )
 
-    def _outcome(self, found: Found) -> Outcome:
+    def _outcome(self, found: TrialArrays) -> SplitOutcome:
         train_seconds, predict_seconds = found["seconds"].tolist()
-        return Outcome(
+        return SplitOutcome(
             split=self.split,
             answers=SplitPredictions(*(found[name] for name in SplitPredictions._fields)),
             calibrated=bool(found["calibrated"][0]),
-            model=self.model if is_plain_classifier(self.classifier) else None,
+            model=self.model if is_plain_classifier(self.estimator) else None,
             train_seconds=train_seconds,
             predict_seconds=predict_seconds,
             choice=found["choice"].tobytes().decode() or None,
@@ -151,7 +152,7 @@ class _WholeTrials:
         return map(Run.task, items)
 
 
-def compute(runs: Sequence[Run], executor: Executor) -> Iterator[Outcome]:
+def compute(runs: Sequence[Run], executor: Executor) -> Iterator[SplitOutcome]:
     """On a cluster, each worker takes whole runs; or if those are too few, part of each."""
     if executor.cluster is None or len(runs) < executor.cluster.n_threads():
         for run in runs:

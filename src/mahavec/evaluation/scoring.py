@@ -7,33 +7,18 @@ import numpy as np
 from sklearn.base import clone
 
 from mahavec.core.checks import check_count, is_count
-from mahavec.datasets.dataset import Dataset, relabelled
-from mahavec.datasets.good_images import good_label_among
+from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.loading import FOR_TESTING, as_dataset
-from mahavec.datasets.targets import (
-    CLASS,
-    LABELS,
-    NUMBER,
-    as_texts,
-    in_order,
-    label_names,
-    named_as,
-)
+from mahavec.datasets.targets import CLASS, in_order
 from mahavec.embedding.estimator import executor_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.leaks import are_accepted, audit_for_testing, note_on_accepted
-from mahavec.evaluation.records import (
-    EvaluationRecord,
-    MethodPredictions,
-    Outcome,
-    SplitPredictions,
-)
+from mahavec.evaluation.records import EvaluationRecord, MethodPredictions, SplitOutcome
 from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import warn
-from mahavec.heads.departure import DEPARTURE
-from mahavec.heads.head import Head
+from mahavec.heads.testing import LabelledImages
 from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitted import fitted_of, warnings_for
@@ -99,93 +84,45 @@ def score(
             "Give any other classifier to evaluate."
         )
     fitted, executor, warnings = fitted_of(model), executor_of(model), warnings_for(model)
-    head, rate = fitted.head, model.false_alarms
-    data = as_dataset(data, skip_broken, FOR_TESTING, head.has_classes, data_target(head))
-    kinds, defective = np.array(as_texts(data.labels)), None
-    if data.target != (head.target if head.target in (NUMBER, LABELS) else CLASS):
-        raise ValueError(
-            f"the model's `target` is {head.target}, and that of these labels is {data.target}."
-        )
-    if head.target == DEPARTURE:
-        data, known, defective = _as_good_and_defective(data, top_n, good_label)
-    elif good_label is not None:
-        raise ValueError("`good_label` is for a model of good images alone. Leave it out.")
-    else:
-        known = _known_classes(head, data, top_n)
-    if head.target == LABELS:
-        data = relabelled(data, named_as(data.labels, known))
-        if untested := [name for name in known if name not in label_names(data.labels)]:
-            warnings.append(
-                f"The test set lacks these labels, so they are not tested: {some_of(untested)}."
-            )
-    audit, leaks = audit_for_testing(fitted, data, executor, skip_broken, near_copies)
-    audit = replace(audit, order=getattr(head, "order", None))
-    data, classes = audit.data, audit.classes
-    if data.target == CLASS:
-        classes = in_order({*known, *classes}, audit.order)
-    stopwatch = Stopwatch(executor, len(data))
-    scores, remarks = fitted.score(list(data.images), stopwatch.executor, infos=audit.infos)
-    found = head.assess(scores, rate)
-    outcome = Outcome(
-        split=Split(np.empty(0, np.int64), np.arange(len(data))),
-        answers=SplitPredictions.of(found, head, data, classes)
-        if defective is None
-        else SplitPredictions.of_detector(found, head.threshold(rate), data, defective),
+    head = fitted.head
+    if top_n is not None:
+        check_count("top_n", top_n)
+        head.check_has_classes("top_n")
+    data = as_dataset(data, skip_broken, FOR_TESTING, head.has_classes, head.data_target)
+    test = head.test_images(data, good_label)
+    audit, leaks = audit_for_testing(fitted, test.data, executor, skip_broken, near_copies)
+    audit = replace(audit, order=head.order)
+    classes = audit.classes
+    if data.target == CLASS:  # A class of the model may be absent, and still be predicted.
+        classes = in_order({*test.classes, *classes}, head.order)
+    stopwatch = Stopwatch(executor, len(audit.data))
+    scores, remarks = fitted.score(list(audit.data.images), stopwatch.executor, infos=audit.infos)
+    found = head.assess(scores, model.false_alarms)
+    outcome = SplitOutcome(
+        split=Split(np.empty(0, np.int64), np.arange(len(audit.data))),
+        answers=head.to_measure(found, test._replace(data=audit.data, classes=classes)),
         calibrated=head.is_calibrated,
         model=lambda: model,
         predict_seconds=stopwatch.seconds(),
     )
-    warnings += remarks
-    if unknown := sorted(set(classes) - set(known)):
+    warnings += [*test.warnings, *remarks]
+    if unknown := sorted(set(classes) - set(test.classes)):
         warnings.append(
             f"The model does not know {counted(len(unknown), 'class')}, whose images all count "
             f"as mistakes: {some_of(unknown)}."
         )
     seed = model.random_state if is_count(model.random_state, 0) else None
-    methods = {
-        name_of_method(model): (tested := MethodPredictions(model, [outcome], audit, classes))
-    }
+    predictions = MethodPredictions(model, [outcome], audit, classes)
+    methods = {name_of_method(model): predictions}
     record = EvaluationRecord(methods, classes, "the saved model", seed, omissions=leaks)
-    if defective is not None:
-        tested.positive_class, tested.novelty = defective, found.novelty
-        record = replace(record, kinds=kinds[audit.rows])
-    return evaluation_of(record, [*warnings, *audit.warnings(splitting=False)], len(known), top_n)
-
-
-def data_target(head: Head) -> str | None:
-    """How the labels are read that test this head."""
-    return None if head.target == DEPARTURE else head.target
-
-
-def _known_classes(head: Head, data: Dataset, top_n: int | None) -> list[str]:
-    known = list(map(str, head.classes))
-    if top_n is not None:
-        check_count("top_n", top_n)
-    if not head.has_classes:
-        if top_n is not None:
-            raise ValueError("`top_n` is for one class an image. Leave it out.")
-        return known
-    given = set(map(str, data.labels))
-    if given.isdisjoint(known):
-        raise ValueError(
-            f"none of the labels ({some_of(sorted(given))}) is a class of the model "
-            f"({some_of(known)}).\nSpell the labels as in training."
+    if test.defective is not None:
+        predictions.positive_class, predictions.novelty = (
+            classes.index(test.defective),
+            found.novelty,
         )
-    return known
-
-
-def _as_good_and_defective(
-    data: Dataset, top_n: int | None, good_label: Any
-) -> tuple[Dataset, list[str], int]:
-    """The data with two classes, those classes, and the number of the defective one."""
-    if top_n is not None:
-        raise ValueError("a detector ranks no classes. Leave out `top_n`.")
-    kinds, good = data.labels.astype(str), good_label_among(data.labels, good_label)
-    others = set(kinds.tolist()) - {good}
-    defective = others.pop() if len(others) == 1 else "defective"
-    defective = f"not {good}" if defective == good else defective
-    classes, labels = sorted([good, defective]), np.where(kinds == good, good, defective)
-    return relabelled(data, labels), classes, classes.index(defective)
+        record = replace(record, kinds=data.labels.astype(str)[audit.rows])
+    warnings += audit.warnings(splitting=False)
+    return evaluation_of(record, warnings, len(test.classes), top_n)
 
 
 def fit_and_score(model: Any, audit: Audit) -> Evaluation | None:
@@ -198,15 +135,13 @@ def fit_and_score(model: Any, audit: Audit) -> Evaluation | None:
     folds = fit_audited(model, audit)
     warn(*(warning for warning in audit.warnings() if warning not in audit.remarks))
     warn(*warnings_for(model))
-    audit = replace(audit, order=getattr(model, "order", None))
+    audit = replace(audit, order=state_of(model).head.order)
     final, data, classes = state_of(model), audit.data, audit.classes
-    if final.head.target == NUMBER:
-        warn(*final.head.caveats)
     is_fair = ~are_accepted(data)
     if not (folds := [fold for fold in folds if is_fair[fold.held].any()]):
         return None
 
-    def outcome(fold: Fold) -> Outcome:
+    def outcome(fold: Fold) -> SplitOutcome:
         own = fold.model.head
         trained = replace(
             fold.model, head=replace(final.head, linear=own.linear, novelty=own.novelty)
@@ -215,9 +150,9 @@ def fit_and_score(model: Any, audit: Audit) -> Evaluation | None:
         held = fold.held[kept := is_fair[fold.held]]
         split = Split(np.delete(np.arange(len(data)), fold.held), held)
         found = trained.head.assess(fold.scores.of_images(kept), model.false_alarms)
-        answers = SplitPredictions.of(found, trained.head, audit.subset(held).data, classes)
+        answers = trained.head.to_measure(found, LabelledImages(audit.subset(held).data, classes))
         # These very images calibrated the model, so they cannot vouch for that.
-        return Outcome(split, answers, calibrated=False, model=lambda: smaller)
+        return SplitOutcome(split, answers, calibrated=False, model=lambda: smaller)
 
     outcomes = list(map(outcome, folds))
     share = np.mean([len(each.split.train) for each in outcomes]) / len(data)

@@ -34,15 +34,15 @@ class Suspect(NamedTuple):
     probability: float
 
 
-def suspects_of(tested: MethodPredictions, classes: list[str]) -> list[Suspect]:
+def suspects_of(predictions: MethodPredictions, classes: list[str]) -> list[Suspect]:
     """Those whose own class lags furthest behind another come first. They index the audit."""
-    if tested.novelty is not None or len(classes) < 2:  # A detector knows no classes.
+    if predictions.novelty is not None or len(classes) < 2:  # A detector knows no classes.
         return []
-    images, owners = np.unique(tested.images, return_inverse=True)
+    images, owners = np.unique(predictions.images, return_inverse=True)
     chances = np.zeros((len(images), len(classes)))
-    np.add.at(chances, owners, tested.probabilities / np.bincount(owners)[owners, None])
+    np.add.at(chances, owners, predictions.probabilities / np.bincount(owners)[owners, None])
     rows, truth = np.arange(len(images)), np.empty(len(images), np.int64)
-    truth[owners] = tested.truth
+    truth[owners] = predictions.truth
     own, others = chances[rows, truth], np.nan_to_num(chances, nan=-1)
     others[rows, truth] = -2
     suggested = others.argmax(axis=1)

@@ -13,18 +13,19 @@ from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.encoders.fisher import FisherVector
 from mahavec.encoders.vlad import VLAD
 from mahavec.evaluation.other_classifiers import answers_of_other, fit_other
-from mahavec.evaluation.records import SplitPredictions, first_reader
+from mahavec.evaluation.records import first_reader
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import collected_warnings
 from mahavec.features.dense_sift import DenseSIFT
 from mahavec.features.local_patch import LocalPatch
+from mahavec.heads.testing import LabelledImages
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitting import fit_audited
 from mahavec.models.regressor import ImageRegressor
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.executor import Executor
 
-Found = dict[str, Array]  # A trial's answers, and what else an `Outcome` needs.
+TrialArrays = dict[str, Array]  # A trial's answers, and what else an `SplitOutcome` needs.
 
 
 @cache
@@ -49,20 +50,20 @@ def _inherits(model: Any, *names: str) -> bool:
 class Trial(NamedTuple):
     """All that one method on one split needs, and so all that a worker is sent."""
 
-    classifier: Any
+    estimator: Any
     training: Audit
     test: Audit
     classes: list[str]
 
     def train(self) -> Any:
-        model = clone(self.classifier)
+        model = clone(self.estimator)
         if _inherits(model, "fit"):
             fit_audited(model, self.training)
         else:
             fit_other(model, self.training.data)
         return model
 
-    def run(self) -> tuple[ImageClassifier | None, Found]:
+    def run(self) -> tuple[ImageClassifier | None, TrialArrays]:
         """What was found, and the model if it is one that the cache can keep."""
         load_kernels()
         start = time.perf_counter()
@@ -76,7 +77,7 @@ class Trial(NamedTuple):
             trained = state_of(model)
             scores, _ = trained.score(list(data.images), executor_of(model), infos=self.test.infos)
             found = trained.head.assess(scores, model.false_alarms)
-            answers = SplitPredictions.of(found, trained.head, data, self.classes)
+            answers = trained.head.to_measure(found, LabelledImages(data, self.classes))
             calibrated, choice = trained.head.is_calibrated, trained.choice
         else:
             answers = answers_of_other(model, data, self.classes)

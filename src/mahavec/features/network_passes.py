@@ -14,7 +14,7 @@ from mahavec.core.arrays import Float32Array
 from mahavec.exceptions import warn
 from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, Layer
 from mahavec.features.backbones.loading import load_backbone
-from mahavec.features.backbones.maps import Mapped, Mapper, Maps
+from mahavec.features.backbones.maps import FeatureMaps, ImageMaps, Maps
 from mahavec.features.backbones.official import DEFAULT_BACKBONE
 from mahavec.features.descriptors import Descriptors
 from mahavec.runtime.cache import Cache
@@ -132,7 +132,7 @@ class NetworkPasses(Step):
 
     def prepare(self, executor: Executor) -> None:
         backbones = list(map(backbone_of, self._extractors))
-        cache, self._mappers = executor.cache or Cache(), dict[_Pass, Mapper]()
+        cache, self._mappers = executor.cache or Cache(), dict[_Pass, FeatureMaps]()
         self._reading: list[tuple[NetworkSettings, list[str], list[_Pass]]] = []
         for extractor, backbone in zip(self._extractors, backbones, strict=True):
             names = _layer_names(extractor, backbone)
@@ -140,7 +140,7 @@ class NetworkPasses(Step):
             passes = [_Pass(backbone, normalization, extractor.size, s) for s in extractor.scales]
             for each in passes:
                 if each not in self._mappers:
-                    self._mappers[each] = Mapper(*each, cache, _batch_size(extractor))
+                    self._mappers[each] = FeatureMaps(*each, cache, _batch_size(extractor))
                     self._mappers[each].for_later = _wanted_by(executor.extractors, each)
                 self._mappers[each].needed.update(names)
             self._reading.append((extractor, names, passes))
@@ -174,7 +174,7 @@ def _wanted_by(extractors: Sequence[Any], one: _Pass) -> set[str]:
 
 
 def _descriptors(
-    scales: Sequence[Mapped],
+    scales: Sequence[ImageMaps],
     names: list[str],
     settings: NetworkSettings,
     backbone: Backbone,

@@ -8,6 +8,17 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.checks import names_array
+from mahavec.runtime.diagnostics import Code, Diagnostic
+
+
+class GroupScores(NamedTuple):
+    """Each has an entry for each group, in the order in which they first appear."""
+
+    names: Array
+    scores: Float64Array
+    novelty: Float64Array
+    n_answered: Indices
+    n_images: Indices
 
 
 class Aggregator(NamedTuple):
@@ -32,6 +43,20 @@ class Aggregator(NamedTuple):
         ordered = np.append(values[np.lexsort((values, owners))], np.nan)
         return ordered[np.where(counts, np.cumsum(counts) - counts + (counts - 1) // 2, -1)]
 
+    def by_group(
+        self, groups: Any, scores: Float64Array, novelty: Float64Array, problems: Array
+    ) -> GroupScores:
+        """Each argument has an entry for each image. Those with a problem are left out."""
+        names, owners = group_codes(groups, len(problems))
+        answered, n_groups = problems == "", len(names)
+        return GroupScores(
+            names,
+            self.scores(scores[answered], owners[answered], n_groups),
+            self.novelty(novelty[answered], owners[answered], n_groups),
+            np.bincount(owners[answered], minlength=n_groups),
+            np.bincount(owners),
+        )
+
     def novelty_by(self, values: Float64Array, names: Array) -> tuple[Array, Float64Array]:
         """The wholes that `names` holds, in sorted order, and the novelty of each."""
         wholes, owners = np.unique(names, return_inverse=True)
@@ -48,7 +73,7 @@ class TileScores(NamedTuple):
     novelty: Float64Array
     owners: Indices
     boxes: Indices
-    problems: Sequence[str]  # Each image has one, which says why it has no rows or is empty.
+    problems: Sequence[Diagnostic | None]  # For each image, why it has no rows.
 
     @classmethod
     def joined(cls, parts: Sequence["TileScores"]) -> "TileScores":
@@ -60,6 +85,14 @@ class TileScores(NamedTuple):
             np.vstack([each.boxes for each in parts]),
             [problem for each in parts for problem in each.problems],
         )
+
+    @property
+    def problem_texts(self) -> Array:
+        return np.array([str(problem or "") for problem in self.problems], object)
+
+    @property
+    def is_too_small(self) -> Array:
+        return np.array([each == Diagnostic(Code.TOO_SMALL) for each in self.problems], bool)
 
     def means(self) -> Float64Array:
         """Each image's scores."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array, Indices
-from mahavec.heads.aggregation import WORST, group_codes
+from mahavec.heads.aggregation import WORST
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +91,12 @@ class Anomalies(_Flagged):
         GroupAnomalies
             The groups keep the order in which they first appear.
         """
-        names, owners = group_codes(groups, len(self.problems))
-        novelty, sizes = WORST.novelty(self.novelty, owners, len(names)), np.bincount(owners)
-        answered = np.bincount(owners[self.problems == ""], minlength=len(names))
-        by_size = {size: self._threshold_for(size) for size in set(sizes.tolist())}
-        unusual = (novelty > [by_size[size] for size in sizes.tolist()]) | (answered < sizes)
-        return GroupAnomalies(novelty, unusual, groups=names, n_images=answered)
+        no_scores = np.empty((len(self.problems), 0))
+        found = WORST.by_group(groups, no_scores, self.novelty, self.problems)
+        thresholds = list(map(cache(self._threshold_for), found.n_images.tolist()))
+        unusual = (found.novelty > thresholds) | (found.n_answered < found.n_images)
+        return GroupAnomalies(found.novelty, unusual, groups=found.names, n_images=found.n_answered)
+
+
+def threshold_of(found: Anomalies) -> float:
+    return found._threshold_for(1)  # noqa: SLF001 - kept out of the names that are promised for good.

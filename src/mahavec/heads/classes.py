@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from mahavec.core.arrays import Array, Float64Array, Indices
+from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS
-from mahavec.heads.aggregation import TileScores
+from mahavec.heads.aggregation import TileScores, group_codes
 from mahavec.heads.calibration import UNCALIBRATED, Calibration, fit_temperature
 from mahavec.heads.decision import Decision, decide
 from mahavec.heads.head import Facts, Verdict
@@ -16,7 +17,9 @@ from mahavec.heads.learner import HeldOutImages, Learner, TrainingVectors
 from mahavec.heads.linear import LinearSVM
 from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.predictions import Predictions, predictions_of
+from mahavec.heads.testing import LabelledImages, SplitPredictions, by_class
 from mahavec.heads.vector_head import VectorHead
+from mahavec.runtime.text import some_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class ClassHead(VectorHead):
     calibration: Calibration = field(default_factory=Calibration)
     decision: Decision | None = None
 
-    target, activity = CLASS, "Classifying"
+    target, activity, kind = CLASS, "Classifying", "a classifier"
 
     @property
     def offsets(self) -> Float64Array:
@@ -46,6 +49,29 @@ class ClassHead(VectorHead):
     def assess(self, scores: TileScores, rate: float) -> Predictions:
         rules = (self.calibration, self.offsets, self.novelty.thresholds(rate), self.grade_values)
         return predictions_of(scores, self.classes, *rules)
+
+    def test_images(self, data: Dataset, good_label: Any) -> LabelledImages:
+        test, given = super().test_images(data, good_label), set(map(str, data.labels))
+        if given.isdisjoint(test.classes):
+            raise ValueError(
+                f"none of the labels ({some_of(sorted(given))}) is a class of the model "
+                f"({some_of(test.classes)}).\nSpell the labels as in training."
+            )
+        return test
+
+    def to_measure(self, answers: Predictions, test: LabelledImages) -> SplitPredictions:
+        def codes(labels: Array) -> Indices:
+            return np.array([test.classes.index(str(label)) for label in labels], np.int64)
+
+        tiles, owners = answers.tiles, group_codes(test.data.groups, len(test.data))[1]
+        right = tiles.labels.astype(str) == test.data.labels.astype(str)[tiles.image_indices]
+        return SplitPredictions(
+            by_class(answers.probabilities, self.classes, test.classes),
+            codes(answers.labels),
+            codes(answers.by_group(owners).labels)[owners],
+            answers.unusual,
+            np.array([right.sum(), len(right)]),
+        )
 
     def promises(self, rate: float) -> list[str]:
         return [self.decision.promise(self.classes[self.decision.code])] if self.decision else []

@@ -7,7 +7,7 @@ import numpy as np
 from mahavec.core.arrays import Float64Array, Indices
 from mahavec.heads.thresholds import FALSE_ALARMS, ConformalScores, groups_for, groups_to_prove
 
-_HAIR = 1e-4  # An image on the threshold must not be lost to rounding.
+_TOLERANCE = 1e-4  # An image on the threshold must not be lost to rounding.
 
 
 class Decision(NamedTuple):
@@ -16,9 +16,7 @@ class Decision(NamedTuple):
     code: int
     recall: float  # This is what was asked for.
     offset: float
-    held_out: (
-        ConformalScores  # By how much each of the class's images trailed the best other class.
-    )
+    held_out: ConformalScores  # By how much each of its images trailed the best other class.
     false_alarms: float  # The share of other images that it can be expected to take for the class.
 
     def offsets(self, n_classes: int) -> Float64Array:
@@ -52,12 +50,15 @@ def decide(
     """From held-out images' scores. A class that is found often enough anyway keeps its scores."""
     trailing, own = np.delete(scores, code, axis=1).max(axis=1) - scores[:, code], codes == code
     held_out, others = ConformalScores.of(trailing[own], groups[own]), trailing[~own]
-    offset = held_out.threshold(1 - recall) + _HAIR
-    beyond = others[others > offset + _HAIR]
+    offset = held_out.threshold(1 - recall) + _TOLERANCE
+    beyond = others[others > offset + _TOLERANCE]
     if not held_out.suffices_for(1 - recall) and len(beyond):
         # Too few images have not shown the worst case, so use the gap before the next image of
         # another class. Only half of it, if the others are too few to show where they begin.
-        end, known = float(beyond.min()) - _HAIR, len(set(groups[~own])) >= groups_for(FALSE_ALARMS)
+        end, known = (
+            float(beyond.min()) - _TOLERANCE,
+            len(set(groups[~own])) >= groups_for(FALSE_ALARMS),
+        )
         offset = end if known else (offset + end) / 2
     offset = max(offset, 0.0)
     # Conformal estimate: of the n + 1 gaps around n held-out scores, those up to the offset.

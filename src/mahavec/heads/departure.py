@@ -16,14 +16,18 @@ from mahavec.core.arrays import Float64Array
 from mahavec.core.assignment import Nearest
 from mahavec.core.blocks import assign
 from mahavec.core.codebook import Codebook
+from mahavec.datasets.dataset import Dataset, relabelled
+from mahavec.datasets.good_images import good_label_among
+from mahavec.datasets.targets import CLASS
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Embedding
-from mahavec.exceptions import warn
+from mahavec.exceptions import collected_warnings, warn
 from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors
-from mahavec.heads.aggregation import WORST, TileScores
-from mahavec.heads.anomalies import Anomalies, TileAnomalies
+from mahavec.heads.aggregation import WORST, TileScores, group_codes
+from mahavec.heads.anomalies import Anomalies, TileAnomalies, threshold_of
 from mahavec.heads.head import Facts, Head, Verdict
+from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, false_alarm_promise
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
@@ -71,6 +75,11 @@ class DepartureHead(Head):
     groups: GroupConformalScores
 
     target, aggregator, activity, classes = DEPARTURE, WORST, "Inspecting", np.array([], str)
+    kind = "a model of good images"
+
+    @property
+    def data_target(self) -> None:
+        return None
 
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
         return [Distances(embedding.branches), Each(partial(_score, self.usual))]
@@ -98,7 +107,31 @@ class DepartureHead(Head):
         novelty, threshold = WORST.novelty(by_tile, owners, len(problems)), self.threshold(rate)
         tiles = TileAnomalies(by_tile, by_tile > threshold, owners, boxes)
         unusual, for_groups = ~(novelty <= threshold), partial(self.threshold, rate)
-        return Anomalies(novelty, unusual, np.array(problems, object), tiles, for_groups)
+        return Anomalies(novelty, unusual, scores.problem_texts, tiles, for_groups)
+
+    def test_images(self, data: Dataset, good_label: Any) -> LabelledImages:
+        """All the labels but the good one make one class."""
+        self._check_target(data, CLASS)
+        kinds, good = data.labels.astype(str), good_label_among(data.labels, good_label)
+        others = set(kinds.tolist()) - {good}
+        defective = others.pop() if len(others) == 1 else "defective"
+        defective = f"not {good}" if defective == good else defective
+        data = relabelled(data, np.where(kinds == good, good, defective))
+        return LabelledImages(data, sorted([good, defective]), defective=defective)
+
+    def to_measure(self, answers: Anomalies, test: LabelledImages) -> SplitPredictions:
+        """The probabilities only rank, and pass a half at the threshold."""
+        ranks = 0.5 + np.arctan(answers.novelty - threshold_of(answers))[:, None] / np.pi
+        owners = group_codes(test.data.groups, len(test.data))[1]
+        defective = test.classes.index(str(test.defective))
+        with collected_warnings():  # The result shows the false alarms that there were.
+            by_group = answers.by_group(owners).unusual[owners]
+        return SplitPredictions(
+            np.where(np.arange(2) == defective, ranks, 1 - ranks),
+            np.where(answers.unusual, defective, 1 - defective),
+            np.where(by_group, defective, 1 - defective),
+            answers.unusual,
+        )
 
     def shortfall(self, rate: float) -> list[str]:
         return [] if self.images.suffices_for(rate) else self.promises(rate)
@@ -114,9 +147,7 @@ class DepartureHead(Head):
 
     def columns(self, top: int, unsure_below: float | None) -> list[str]:
         if top > 1 or unsure_below is not None:
-            raise ValueError(
-                "a model of good images has no classes. Drop `top` and `unsure_below`."
-            )
+            self.check_has_classes("top", "unsure_below")
         return ["novelty", "unusual"]
 
     def cells(self, answers: Any, index: int, unsure_below: float | None) -> dict[str, Any]:

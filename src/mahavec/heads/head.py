@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from mahavec.core.arrays import Array
+from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS, GRADE
 from mahavec.embedding.embedding import Embedding
 from mahavec.heads.aggregation import Aggregator, TileScores
+from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Step
+from mahavec.runtime.text import joined
 
 Facts = list[tuple[str, object]]
 
@@ -28,7 +31,10 @@ class Head(ABC):
     target: ClassVar[str]  # What it gives. A model file knows it by this name.
     aggregator: ClassVar[Aggregator]
     activity: ClassVar[str]  # What the progress bar calls its work.
+    kind: ClassVar[str]  # What a message calls a model with this head.
+    can_map: ClassVar[bool] = True  # Whether it gives each place of a scan one verdict.
     classes: Array  # The names of its scores. A head may have none.
+    order: Any = None  # Of those, if they are grades.
 
     @abstractmethod
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
@@ -37,6 +43,14 @@ class Head(ABC):
     @abstractmethod
     def assess(self, scores: TileScores, rate: float) -> Any:
         """The answers for the images, with `novelty`, `unusual`, `tiles` and `by_group`."""
+
+    @abstractmethod
+    def test_images(self, data: Dataset, good_label: Any) -> LabelledImages:
+        """The data as a test of this head, with its own classes. What cannot test it is refused."""
+
+    @abstractmethod
+    def to_measure(self, answers: Any, test: LabelledImages) -> SplitPredictions:
+        """From what `assess` gave for the test's images."""
 
     @abstractmethod
     def shortfall(self, rate: float) -> list[str]:
@@ -76,6 +90,11 @@ class Head(ABC):
         return []
 
     @property
+    def data_target(self) -> str | None:
+        """How to read the labels that test it. None takes any as they stand."""
+        return self.target
+
+    @property
     def has_classes(self) -> bool:
         """Whether it gives each image just one of them."""
         return self.target in (CLASS, GRADE)
@@ -83,3 +102,14 @@ class Head(ABC):
     @property
     def is_calibrated(self) -> bool:
         return False
+
+    def check_has_classes(self, *options: str) -> None:
+        if not self.has_classes:
+            named = joined(f"`{option}`" for option in options)
+            raise ValueError(f"{self.kind} has no classes. Leave out {named}.")
+
+    def _check_target(self, data: Dataset, expected: str) -> None:
+        if data.target != expected:
+            raise ValueError(
+                f"the model's `target` is {self.target}, and that of these labels is {data.target}."
+            )

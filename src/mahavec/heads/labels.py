@@ -7,7 +7,8 @@ import numpy as np
 import scipy  # It imports each of its parts on first use.
 
 from mahavec.core.arrays import Array, Float64Array, Indices
-from mahavec.datasets.targets import LABELS, flag_matrix, label_names
+from mahavec.datasets.dataset import Dataset, relabelled
+from mahavec.datasets.targets import LABELS, flag_matrix, label_names, named_as
 from mahavec.heads.aggregation import TileScores
 from mahavec.heads.calibration import UNCALIBRATED, Calibration
 from mahavec.heads.classes import SVMLearner
@@ -15,8 +16,9 @@ from mahavec.heads.head import Facts, Verdict
 from mahavec.heads.learner import HeldOutImages, TrainingVectors
 from mahavec.heads.linear import Linear
 from mahavec.heads.novelty import NoveltyScorer
+from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.vector_head import Assessment, Outputs, VectorHead
-from mahavec.runtime.text import joined
+from mahavec.runtime.text import joined, some_of
 
 _STEEPNESS = 2 / Calibration().temperature
 _LEAST_STEEPNESS = 0.01  # A higher score never gives a lower probability.
@@ -47,7 +49,7 @@ class LabelsHead(VectorHead):
     sigmoids: Float64Array  # Each label's steepness in one row, and its shift in the next.
     held_out: int = 0  # How many images those rest on.
 
-    target, activity = LABELS, "Labelling"
+    target, activity, kind, can_map = LABELS, "Labelling", "a model of several labels", False
 
     @property
     def is_calibrated(self) -> bool:
@@ -63,6 +65,19 @@ class LabelsHead(VectorHead):
 
     def assess(self, scores: TileScores, rate: float) -> LabelPredictions:
         return LabelPredictions(self, scores, self.novelty.thresholds(rate))
+
+    def test_images(self, data: Dataset, good_label: Any) -> LabelledImages:
+        known = super().test_images(data, good_label).classes
+        data, warnings = relabelled(data, named_as(data.labels, known)), []
+        if untested := [name for name in known if name not in label_names(data.labels)]:
+            warnings.append(
+                f"The test set lacks these labels, so they are not tested: {some_of(untested)}."
+            )
+        return LabelledImages(data, known, warnings)
+
+    def to_measure(self, answers: LabelPredictions, test: LabelledImages) -> SplitPredictions:
+        columns = list(map(list(map(str, self.classes)).index, test.classes))
+        return SplitPredictions.without_classes(answers.probabilities[:, columns], answers.unusual)
 
     def facts(self, rate: float) -> Facts:
         calibrated = f"calibrated on {self.held_out} held-out images"
@@ -87,7 +102,7 @@ class LabelsHead(VectorHead):
         return {
             "labels": ";".join(map(str, self.classes[chances > 0.5])),
             "unusual": bool(answers.unusual[index]),
-            "unsure": _sureness(chances) < (unsure_below or 0),
+            "unsure": _confidence(chances) < (unsure_below or 0),
             **{f"has_{c}": bool(p > 0.5) for c, p in zip(self.classes, chances, strict=True)},
             **{f"p_{c}": float(p) for c, p in zip(self.classes, chances, strict=True)},
         }
@@ -102,13 +117,13 @@ class LabelsHead(VectorHead):
             joined(map(str, self.classes[chances > 0.5])) if max(chances) > 0.5 else "no label"
         )
         caption = ", ".join(f"{c} {p:.0%}" for c, p in zip(self.classes, chances, strict=True))
-        return Verdict(heading, _sureness(chances), caption, marks)
+        return Verdict(heading, _confidence(chances), caption, marks)
 
     def key(self, rate: float) -> str:
         return "An image has each label whose probability is over a half."
 
 
-def _sureness(chances: Float64Array) -> float:
+def _confidence(chances: Float64Array) -> float:
     """That of the least sure decision."""
     return float(np.maximum(chances, 1 - chances).min())
 

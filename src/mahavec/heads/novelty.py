@@ -1,9 +1,9 @@
 """How unlike every class an image is.
 
-Two *signs* show it. One is that no class scores the image's vector highly, which tells a new class
-from the known ones. The other is the distance of its signature to the nearest class, which catches
-noise, blanks and foreign images, whose vectors may land anywhere. The novelty is the mean of the
-two, each standardised on held-out images.
+Two *indicators* show it. One is that no class scores the image's vector highly, which tells a new
+class from the known ones. The other is the distance of its signature to the nearest class, which
+catches noise, blanks and foreign images, whose vectors may land anywhere. The novelty is the mean
+of the two, each standardised on held-out images.
 """
 
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class NoveltyScorer(Protocol):
 
 
 class NoveltyFeatures(NamedTuple):
-    """Some images' vectors, folded and at unit length, and their signatures, folded."""
+    """Count sketches of some images' vectors, at unit length, and of their signatures."""
 
     vectors: Float32Array
     signatures: Float32Array
@@ -64,10 +64,12 @@ class KnownClasses:
     signatures: Array  # It has a row of float16 for each remembered image or tile.
     codes: Indices
 
-    def signs(self, views: NoveltyFeatures) -> Float64Array:
+    def indicators(self, features: NoveltyFeatures) -> Float64Array:
         """A row of two for each image."""
-        scores = self.ridge.scores(views.vectors)
-        return _signs_of(scores, self._distances.nearest(views.signatures.astype(np.float16)))
+        scores = self.ridge.scores(features.vectors)
+        return _indicators_of(
+            scores, self._distances.nearest(features.signatures.astype(np.float16))
+        )
 
     @cached_property
     def _distances(self) -> ClassDistances:
@@ -75,9 +77,9 @@ class KnownClasses:
 
 
 def learn_classes(
-    views: NoveltyFeatures, codes: Indices, *levels: Indices
+    features: NoveltyFeatures, codes: Indices, *levels: Indices
 ) -> tuple[KnownClasses, Float64Array]:
-    """The classes, and each row's signs with its own group left out.
+    """The classes, and each row's indicators with its own group left out.
 
     `levels` are groupings, from the coarsest. A class that is all one group would look new without
     it, so its rows take the first level that divides it.
@@ -87,13 +89,13 @@ def learn_classes(
         for finer in (*levels[1:], np.arange(len(codes))):
             if len(np.unique(groups[own])) == 1:
                 groups[own] = groups.max() + 1 + finer[own]
-    ridge, scores = fit_ridge(views.vectors, codes, groups)
-    known = KnownClasses(ridge, views.signatures.astype(np.float16), codes)
+    ridge, scores = fit_ridge(features.vectors, codes, groups)
+    known = KnownClasses(ridge, features.signatures.astype(np.float16), codes)
     distances = ClassDistances(known.signatures, codes).nearest_held_out(known.signatures, groups)
-    return known, _signs_of(scores, distances)
+    return known, _indicators_of(scores, distances)
 
 
-def _signs_of(scores: Float64Array, distances: Float64Array) -> Float64Array:
+def _indicators_of(scores: Float64Array, distances: Float64Array) -> Float64Array:
     return np.column_stack([-scores.max(axis=1), np.log(distances)])
 
 
@@ -101,17 +103,17 @@ def _signs_of(scores: Float64Array, distances: Float64Array) -> Float64Array:
 class ClassNovelty:
     known: KnownClasses
     standard: (
-        Float64Array  # The held-out signs' means in one row, and their deviations in the next.
+        Float64Array  # The held-out indicators' means in one row, and their deviations in the next.
     )
     images: ConformalScores
     tiles: ConformalScores
     groups: ConformalScores
 
     def score(self, vector: Float32Array, signature: Float32Array) -> float:
-        signs = self.known.signs(
+        indicators = self.known.indicators(
             NoveltyFeatures.scaled(count_sketch(vector[None]), count_sketch(signature[None]))
         )
-        return float(standardised(signs, self.standard)[0])
+        return float(standardised(indicators, self.standard)[0])
 
     def thresholds(self, rate: float) -> Thresholds:
         """The medians of a few wholes show less of the spread than all their parts do."""
@@ -132,7 +134,7 @@ def count_sketch(vectors: Float32Array, member: int = 0, n_members: int = 1) -> 
     """At most `SKETCH_LENGTH` numbers a row, with nearly the same products (a count sketch).
 
     Number i of a longer vector is added, with a fixed sign, to number i modulo that length. The
-    parts of a vector that is joined from several members are folded one at a time, and added up.
+    parts of a vector that is joined from several members are sketched one at a time, and added up.
     """
     length = vectors.shape[1]
     first, width = member * length, min(n_members * length, SKETCH_LENGTH)
@@ -161,9 +163,9 @@ def rows_to_remember(codes: Indices, seed: int) -> Indices:
     return np.sort(shuffled[np.argsort(turns, kind="stable")[:MOST_ROWS]])
 
 
-def standard_of(signs: Float64Array) -> Float64Array:
-    return np.array([signs.mean(axis=0), np.maximum(signs.std(axis=0), _LEAST_DEVIATION)])
+def standard_of(indicators: Float64Array) -> Float64Array:
+    return np.array([indicators.mean(axis=0), np.maximum(indicators.std(axis=0), _LEAST_DEVIATION)])
 
 
-def standardised(signs: Float64Array, standard: Float64Array) -> Float64Array:
-    return np.asarray(((signs - standard[0]) / standard[1]).mean(axis=1))
+def standardised(indicators: Float64Array, standard: Float64Array) -> Float64Array:
+    return np.asarray(((indicators - standard[0]) / standard[1]).mean(axis=1))

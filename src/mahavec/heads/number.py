@@ -17,8 +17,9 @@ from mahavec.heads.learner import HeldOutImages, Learner, TrainingVectors
 from mahavec.heads.linear import Linear
 from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.ridge import fit_regression
+from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, groups_for
-from mahavec.heads.vector_head import Assessment, Outputs, VectorHead
+from mahavec.heads.vector_head import Assessment, Legend, Outputs, VectorHead
 from mahavec.runtime.text import significant
 
 COVERAGE = 0.9
@@ -54,7 +55,7 @@ class NumberHead(VectorHead):
     # A value v is within max(base + slope·v, floor) of the truth. These are the three in order.
     reach: tuple[float, float, float] = (0, 0, np.inf)
 
-    target, activity = NUMBER, "Measuring"
+    target, activity, kind, can_map = NUMBER, "Measuring", "a model of a number", False
 
     @property
     def is_calibrated(self) -> bool:
@@ -78,6 +79,17 @@ class NumberHead(VectorHead):
     def assess(self, scores: TileScores, rate: float) -> Estimates:
         return Estimates(self, scores, self.novelty.thresholds(rate))
 
+    def to_measure(self, answers: Estimates, test: LabelledImages) -> SplitPredictions:
+        outputs = np.column_stack([answers.values, answers.low, answers.high])
+        return SplitPredictions.without_classes(outputs, answers.unusual)
+
+    def legend(self, label: str, was_asked_for: bool) -> Legend:
+        if was_asked_for:
+            self.check_has_classes("label")
+        return Legend(
+            "What raises and lowers it", ("raises it", "lowers it"), "What raises and lowers that"
+        )
+
     def facts(self, rate: float) -> Facts:
         ranges = f"with a {COVERAGE:.0%} range" if self.is_calibrated else "without a range"
         return [("gives", f"a number, by ridge regression, {ranges}")]
@@ -87,7 +99,7 @@ class NumberHead(VectorHead):
 
     def columns(self, top: int, unsure_below: float | None) -> list[str]:
         if top > 1 or unsure_below is not None:
-            raise ValueError("a model of a number has no classes. Drop `top` and `unsure_below`.")
+            self.check_has_classes("top", "unsure_below")
         return ["value", "low", "high", "unusual"]
 
     def cells(self, answers: Any, index: int, unsure_below: float | None) -> dict[str, Any]:

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array, Indices
-from mahavec.embedding.sizes import TOO_SMALL
-from mahavec.heads.aggregation import TYPICAL, TileScores, group_codes
+from mahavec.heads.aggregation import TYPICAL, TileScores
 from mahavec.heads.calibration import Calibration, probabilities
 from mahavec.heads.novelty import Thresholds
 
@@ -127,13 +126,10 @@ class Predictions(_Labelled):
         GroupPredictions
             The groups keep the order in which they first appear.
         """
-        names, owners = group_codes(groups, len(self.problems))
-        owners, n_groups = owners[answered := self.problems == ""], len(names)
-        chances = TYPICAL.scores(self.probabilities[answered], owners, n_groups)
-        novelty = TYPICAL.novelty(self.novelty[answered], owners, n_groups)
-        sizes = np.bincount(owners, minlength=n_groups)
-        rule = self._rule._replace(threshold=self._thresholds.for_groups(sizes))
-        return GroupPredictions(*rule.answers(chances, novelty), groups=names, n_images=sizes)
+        found = TYPICAL.by_group(groups, self.probabilities, self.novelty, self.problems)
+        rule = self._rule._replace(threshold=self._thresholds.for_groups(found.n_answered))
+        answers = rule.answers(found.scores, found.novelty)
+        return GroupPredictions(*answers, groups=found.names, n_images=found.n_answered)
 
 
 def predictions_of(
@@ -153,15 +149,14 @@ def predictions_of(
         probabilities(scores.means(), temperature), novelty
     )
     tiles = for_tiles.answers(probabilities(scores.values, tile_temperature), scores.novelty)
-    problems = np.array(scores.problems, object)
     return Predictions(
         labels,
         confidences,
         chances,
-        unusual | (problems == TOO_SMALL),
+        unusual | scores.is_too_small,
         novelty,
         expected,
-        problems,
+        scores.problem_texts,
         TilePredictions(*tiles, image_indices=scores.owners, boxes=scores.boxes),
         classes,
         for_images,

@@ -15,7 +15,7 @@ _RIDGES = 10 ** np.arange(-2.5, 1.6, 0.5)
 _MOST_IN_A_KERNEL = 1000
 
 
-class _Kernel:
+class _KernelRidge:
     """The rows are long, so they are centred and scaled in their products, without a copy."""
 
     def __init__(self, rows: Array) -> None:
@@ -44,7 +44,7 @@ class _Kernel:
 
 def fit_ridge(rows: Array, codes: Indices, groups: Indices) -> tuple[Linear, Float64Array]:
     """Scores near 1 for a row's own class and near 0 for the others, and the held-out ones."""
-    kernel, sizes = _Kernel(rows), np.bincount(codes)
+    kernel, sizes = _KernelRidge(rows), np.bincount(codes)
     ridges = RIDGE * sizes[codes] / sizes.mean()  # Every class weighs the same.
     duals, held_out = kernel.solve(np.eye(len(sizes))[codes], ridges, groups)
     return kernel.linear(duals), held_out
@@ -60,7 +60,7 @@ def fit_regression(
     """With the ridge that best predicts held-out groups; and their slope against the truth."""
     weights, centre = weights / weights.mean(), np.average(values, weights=weights)
     some = np.unique(np.linspace(0, len(rows) - 1, _MOST_IN_A_KERNEL).round().astype(int))
-    kernel, targets, own = _Kernel(vectors[rows[some]]), values[some] - centre, weights[some]
+    kernel, targets, own = _KernelRidge(vectors[rows[some]]), values[some] - centre, weights[some]
     apart = groups[some] if np.ptp(groups[some]) else some
     trials = [kernel.solve(targets[:, None], ridge / own, apart) for ridge in _RIDGES]
     best = int(np.argmin([own @ (held_out[:, 0] - targets) ** 2 for _, held_out in trials]))

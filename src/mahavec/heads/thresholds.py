@@ -1,7 +1,7 @@
 """Thresholds that are set on held-out images, and what they can promise of new ones.
 
-A new score is as likely to fall into any of the n + 1 gaps around n held-out ones. So the k-th
-highest is exceeded at the rate k/(n + 1) on average, and that rate has the law Beta(k, n + 1 − k).
+These are conformal quantiles. New scores exceed the k-th highest of n held-out ones at the rate
+k/(n + 1) on average, and that rate has the distribution Beta(k, n + 1 − k).
 """
 
 import math

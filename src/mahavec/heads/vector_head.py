@@ -2,24 +2,35 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array
+from mahavec.datasets.dataset import Dataset
+from mahavec.datasets.targets import CLASS
 from mahavec.embedding.branches import Encoded
 from mahavec.embedding.embedding import Embedding
-from mahavec.embedding.sizes import TOO_SMALL
-from mahavec.heads.aggregation import TYPICAL, TileScores, group_codes
+from mahavec.heads.aggregation import TYPICAL, TileScores
 from mahavec.heads.head import Head
 from mahavec.heads.novelty import NoveltyScorer, Thresholds
+from mahavec.heads.testing import LabelledImages
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
 
 Outputs = dict[str, Array]
+
+
+class Legend(NamedTuple):
+    """The words around a map of evidence."""
+
+    title: str
+    colours: Sequence[str]  # What each means, the warm one first.
+    subject: str  # Of the sentence that says where the picture is.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,21 @@ class VectorHead(Head):
     def shortfall(self, rate: float) -> list[str]:
         return self.novelty.shortfall(rate)
 
+    def test_images(self, data: Dataset, good_label: Any) -> LabelledImages:
+        self._check_target(data, CLASS if self.has_classes else self.target)
+        if good_label is not None:
+            raise ValueError("`good_label` is for a model of good images alone. Leave it out.")
+        return LabelledImages(data, list(map(str, self.classes)))
+
+    def legend(self, label: str, was_asked_for: bool) -> Legend:
+        highest = "predicted class" if self.has_classes else "label that scores highest"
+        subject = label if was_asked_for else f"{label}, the {highest},"
+        return Legend(
+            f"Evidence for and against “{label}”",
+            ("speaks for it", "speaks against it"),
+            f"The evidence for and against {subject}",
+        )
+
     @abstractmethod
     def in_words(self, answers: Any) -> str:
         """Its answer for the first image."""
@@ -57,9 +83,9 @@ class Assessment:
 
     def __init__(self, head: Any, scores: TileScores, thresholds: Thresholds) -> None:
         self._head, self._scores, self._thresholds = head, scores.means(), thresholds
-        self.problems = np.array(scores.problems, object)
+        self.problems = scores.problem_texts
         self.novelty = TYPICAL.novelty(scores.novelty, scores.owners, len(self.problems))
-        self.unusual = (self.novelty > thresholds.image) | (self.problems == TOO_SMALL)
+        self.unusual = (self.novelty > thresholds.image) | scores.is_too_small
         self.tiles = SimpleNamespace(
             **head.outputs(scores.values),
             novelty=scores.novelty,
@@ -83,14 +109,11 @@ class Assessment:
             The same arrays with an entry for each group, less `problems`, and also `groups` and
             `n_images`. The groups keep the order in which they first appear.
         """
-        names, owners = group_codes(groups, len(self.problems))
-        owners, n_groups = owners[answered := self.problems == ""], len(names)
-        novelty = TYPICAL.novelty(self.novelty[answered], owners, n_groups)
-        sizes = np.bincount(owners, minlength=n_groups)
+        found = TYPICAL.by_group(groups, self._scores, self.novelty, self.problems)
         return SimpleNamespace(
-            **self._head.outputs(TYPICAL.scores(self._scores[answered], owners, n_groups)),
-            novelty=novelty,
-            unusual=novelty > self._thresholds.for_groups(sizes),
-            groups=names,
-            n_images=sizes,
+            **self._head.outputs(found.scores),
+            novelty=found.novelty,
+            unusual=found.novelty > self._thresholds.for_groups(found.n_answered),
+            groups=found.names,
+            n_images=found.n_answered,
         )

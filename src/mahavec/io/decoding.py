@@ -25,6 +25,7 @@ from mahavec.io.naming import channel_files, has_file, split_scene
 from mahavec.io.raster import FORMAT_1, Raster, finite
 from mahavec.io.scenes import one_of
 from mahavec.io.stacks import StackRule, check_stack_rule
+from mahavec.runtime.diagnostics import Code
 from mahavec.runtime.files import PathLike
 
 EncodedImage: TypeAlias = bytes | bytearray | memoryview | BinaryIO
@@ -37,9 +38,6 @@ TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _RICHER_THAN_PILLOW = ("PNG", "PPM", "TIFF")
 # Subtracting a background leaves values a little under zero: up to this share of the brightest.
 _NOISE_BELOW_BLACK = 0.05
-_FIRST_FRAME = (
-    "only the first of several frames was read. Set stack, or give image.copy() for that frame."
-)
 
 
 def read_image(
@@ -180,7 +178,7 @@ def from_pillow(image: Image.Image, stack: StackRule = None, read_as: str = AUTO
     else:
         raster = common_formats.read_frame(image, interpreter)
         if n_frames > 1 and current == 0:
-            interpreter.remarks[_FIRST_FRAME] = None
+            interpreter.remarks[Code.FIRST_FRAME] = None
     interpreter.reinterpreted |= n_frames > 1 or common_formats.orientation_of(image) != 1
     return finite(interpreter.finished(raster))
 
@@ -202,7 +200,7 @@ def _richer_file(image: Image.Image) -> Path | None:
 def _decode(
     stream: BinaryIO, stack: StackRule, interpreter: Interpreter, scene: int | None
 ) -> Raster:
-    """Pillow's own `open` is passed by: its limit on pixels is a global, and below real scans."""
+    """Pillow's `open` is not used: its limit on pixels is a global, and below real scans."""
     start = stream.read(1024)
     stream.seek(0)
     if start.startswith(TIFF_SIGNATURES):

@@ -5,16 +5,18 @@ from contextlib import contextmanager
 
 from mahavec.io.formats.catalogue import Format
 from mahavec.io.raster import UnusableImageError
+from mahavec.runtime.diagnostics import Code, Diagnostic
 from mahavec.runtime.limits import LimitError
 
 
 @contextmanager
-def decoding(name: str, kind: Format | None = None, remarks: Iterable[str] = ()) -> Iterator[None]:
+def decoding(name: str, kind: Format | None = None, remarks: Iterable[Code] = ()) -> Iterator[None]:
     """`remarks` are what was assumed until the failure, which may be its cause."""
     try:
         yield
     except (UnusableImageError, LimitError) as error:
-        raise ValueError(" ".join([f"cannot read {name}: {error}", *remarks])) from None
+        assumed = [str(Diagnostic(code)) for code in remarks]
+        raise ValueError(" ".join([f"cannot read {name}: {error}", *assumed])) from None
     except MemoryError:
         raise
     except Exception as error:  # The decoders raise every kind of error on damaged files.

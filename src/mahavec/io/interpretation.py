@@ -13,6 +13,7 @@ import numpy as np
 from mahavec.core.arrays import Array
 from mahavec.core.checks import check_choice
 from mahavec.io.raster import FORMAT_1, Raster
+from mahavec.runtime.diagnostics import Code, Diagnostic
 
 AUTOMATIC, PICTURE, DATA = "auto", "picture", "data"
 LABELS = "labels"  # For masks and label images. Users cannot choose it.
@@ -23,31 +24,6 @@ _MOST_CHANNELS = 16  # An image so narrow would hold hardly a descriptor.
 _ROWS_SAMPLED = 256
 _LEAST_RAMP_COLOURS = 64
 _RAMP_BEND = 2 / 255  # Rounding to 8 bits bends a straight line by this much.
-
-_AS_DATA = (
-    "the last channel is marked as transparency, but looks like a signal, and was kept as one. "
-    "If it is transparency, set `read_as` to picture."
-)
-_AS_TRANSPARENCY = (
-    "the last channel was taken as transparency, and laid over white. If it is a signal, set "
-    "`read_as` to data."
-)
-_AS_COLOURS = (
-    "the palette was taken as the picture's colours. If it is a lookup table for display, set "
-    "`read_as` to data."
-)
-_AS_LOOKUP_TABLE = (
-    "the palette was taken as a lookup table for display, and left out. If it holds the picture's "
-    "colours, set `read_as` to picture."
-)
-_AS_PLANES = (
-    "the file does not name its axes, and the first was taken to count planes. If the last counts "
-    "channels, set `read_as` to data."
-)
-_ZERO_IN_COLOUR = (
-    "the mask shows its label 0 in white or a colour, and another label in black. Label 0 was "
-    "taken as the background. If black is the background, save the mask as a plain grey PNG."
-)
 
 
 def check_read_as(value: object) -> None:
@@ -61,7 +37,7 @@ class Interpreter:
         self.read_as = read_as
         self._by_regions = by_regions  # A slide's first region then decides for all the others.
         self._is_unused: bool | None = None
-        self.remarks: dict[str, None] = {}
+        self.remarks: dict[Code, None] = {}
         self.reinterpreted = False  # Whether the file is read otherwise than its tags say.
         self._is_signal: bool | None = None  # The first plane decides for all.
 
@@ -70,9 +46,10 @@ class Interpreter:
         return self.read_as in (DATA, LABELS)
 
     def finished(self, raster: Raster) -> Raster:
-        """The release of model format 1 took every tag at its word."""
+        """The release of model format 1 trusted every tag, and so misread such a file."""
         misread_until = max(raster.misread_until, FORMAT_1 if self.reinterpreted else 0)
-        return replace(raster, remarks=tuple(self.remarks), misread_until=misread_until)
+        remarks = tuple(map(Diagnostic, self.remarks))
+        return replace(raster, remarks=remarks, misread_until=misread_until)
 
     def with_alpha_channel(
         self, values: Array, bits: int | None = None, by_default: bool = False
@@ -112,7 +89,8 @@ class Interpreter:
             applied = False
         elif has_tables:  # A table in steps, or a photograph that was reduced to 256 colours.
             applied = not in_stack
-            self.remarks[_AS_COLOURS if applied else _AS_LOOKUP_TABLE] = None
+            taken = Code.PALETTE_AS_COLOURS if applied else Code.PALETTE_AS_LOOKUP_TABLE
+            self.remarks[taken] = None
         else:
             applied = True
         self.reinterpreted |= not applied
@@ -127,7 +105,7 @@ class Interpreter:
             return
         self.reinterpreted = True
         if np.isin(labels, np.flatnonzero(~colours.any(axis=1))).any():
-            self.remarks[_ZERO_IN_COLOUR] = None
+            self.remarks[Code.ZERO_IN_COLOUR] = None
 
     def has_channels_last(self, axes: str, lengths: Sequence[int]) -> bool:
         """Whether three axes that the file takes for pages are height, width and channels.
@@ -145,7 +123,7 @@ class Interpreter:
             self.reinterpreted = True
             return True
         if doubtful:
-            self.remarks[_AS_PLANES] = None
+            self.remarks[Code.UNNAMED_AXES] = None
         return False
 
     def _looks_like_a_signal(self, last: Array, white: float, by_default: bool) -> bool:
@@ -158,10 +136,10 @@ class Interpreter:
         is_dim = 2 * np.count_nonzero(last >= _DIM * white) <= visible
         # A drawing has opaque lines and even tints. A camera's signal has noise.
         if is_dim and (by_default or not opaque or _is_uneven(last, order=1, tolerance=0)):
-            self.remarks[_AS_DATA] = None
+            self.remarks[Code.ALPHA_AS_SIGNAL] = None
             return True
         if by_default or (2 * opaque < visible and _is_uneven(last, order=2, tolerance=2)):
-            self.remarks[_AS_TRANSPARENCY] = None
+            self.remarks[Code.ALPHA_AS_TRANSPARENCY] = None
         return False
 
 

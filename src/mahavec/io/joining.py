@@ -51,7 +51,7 @@ def join_channels(channels: Mapping[str, Raster]) -> Raster:
         rgb=False,
         alpha=None,
         channel_names=tuple(_name_of(part, each) for part, each in channels.items()),
-        remarks=tuple(dict.fromkeys(text for each in channels.values() for text in each.remarks)),
+        remarks=tuple(dict.fromkeys(own for each in channels.values() for own in each.remarks)),
         misread_until=FORMAT_2,
     )
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Float32Array, Float64Array
+from mahavec.runtime.diagnostics import Remarks
 
 _STRIP_VALUES = 2**22
 _HOT_PIXELS = 1e-4  # This share of the brightest values says nothing of the depth.
@@ -46,7 +47,7 @@ class ImageSource(ABC):
     aspect: float = 1.0
     bar_height: int = 0
     channel_names: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()
+    remarks: Remarks = ()
     misread_until: int = 0
 
     def _describe_as(self, other: "ImageSource") -> None:
@@ -150,7 +151,7 @@ class Raster(ImageSource):
     aspect: float = 1.0  # A pixel's height over its width.
     bar_height: int = 0  # The rows of a data bar, which were cut off below these.
     channel_names: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()  # What was assumed in reading it, for the user.
+    remarks: Remarks = ()  # What was assumed in reading it, for the user.
     misread_until: int = 0  # Models up to this format were trained on another reading of it.
 
     @classmethod

@@ -12,6 +12,7 @@ import numpy as np
 
 from mahavec.core.arrays import Float64Array
 from mahavec.io.raster import THUMBNAIL_PIXELS, Box, ImageSource, Raster
+from mahavec.runtime.diagnostics import Code, Diagnostic
 
 _SHAPE_TOLERANCE = 0.03
 _OFF_THE_SCAN = 0.1  # An outline that was drawn around the scan's edge may lose this share.
@@ -54,10 +55,7 @@ class Region:
         cutout = Cutout(scan, window, outline)
         if share < 1 - _OFF_THE_SCAN:
             amount = "most" if share < 0.5 else "over a tenth"
-            cutout.remarks += (
-                f"{amount} of the outline lies off the scan, and was cut away. Annotations "
-                + _IN_FULL,
-            )
+            cutout.remarks += (Diagnostic(Code.OFF_THE_SCAN, (amount, _IN_FULL)),)
         return cutout
 
 

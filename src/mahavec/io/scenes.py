@@ -62,7 +62,7 @@ class Scene(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedMetadata:
     """What a file says of its values. Calling it makes a raster of them."""
 
     spacing: Spacing = Spacing()

@@ -21,6 +21,7 @@ from mahavec.io.naming import file_of, has_file, split_scene
 from mahavec.io.raster import THUMBNAIL_PIXELS, Box, ImageSource, Raster, finite
 from mahavec.io.scenes import Scene
 from mahavec.io.stacks import StackRule
+from mahavec.runtime.diagnostics import Code, Diagnostic
 from mahavec.runtime.files import PathLike, version_of
 from mahavec.runtime.limits import PIXELS, LimitError
 
@@ -81,7 +82,8 @@ class Slide(ImageSource):
     def overview(self) -> Raster:
         pixels = min(_OVERVIEW_PIXELS, _OVERVIEW_BYTES / self.pixel_bytes)
         reduced = self._reduced(math.sqrt(self.shape[0] * self.shape[1] / pixels), forgiving=True)
-        self.remarks += tuple(self.chunks.damage)[:_DAMAGE_NAMED]
+        damage = [*self.chunks.damage][:_DAMAGE_NAMED]
+        self.remarks += tuple(Diagnostic(Code.DAMAGED_TILE, (each,)) for each in damage)
         return reduced
 
     def thumbnail(self, most_pixels: int = THUMBNAIL_PIXELS) -> Raster:

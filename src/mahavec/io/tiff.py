@@ -18,7 +18,7 @@ from mahavec.io.raster import FORMAT_2, Raster, UnusableImageError
 from mahavec.io.scenes import one_of
 from mahavec.io.stacks import StackRule, flatten
 from mahavec.io.tiff_metadata import recorded_in
-from mahavec.io.tiff_planes import Picture, all_pictures, own_pictures
+from mahavec.io.tiff_planes import TiffSeries, all_pictures, own_pictures
 from mahavec.runtime.limits import PAGES
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
@@ -57,7 +57,7 @@ def read_tiff(
 
 def pictures_of(
     tiff: Any, interpreter: Interpreter, scene: int | None
-) -> tuple[list[Picture], list[Picture]]:
+) -> tuple[list[TiffSeries], list[TiffSeries]]:
     """All its pictures, and those that make up the image."""
     _count_pages(tiff)
     everything = all_pictures(tiff, interpreter)
@@ -69,7 +69,7 @@ def pictures_of(
     return everything, pictures if scene is None else [one_of(pictures, scene)]
 
 
-def _place_among(pictures: list[Picture], one: Picture) -> int:
+def _place_among(pictures: list[TiffSeries], one: TiffSeries) -> int:
     return sum(picture.n_planes for picture in pictures[: pictures.index(one)])
 
 

@@ -20,7 +20,7 @@ _OF_TIFFFILE = ("Thumbnail", "Label", "Macro")  # Its names for a scanner's side
 _ENCODED_BYTES_AT_ONCE = 2**25
 
 
-class Picture:
+class TiffSeries:
     """Planes of one size: a series of tifffile's, or the part of it that lies in one file."""
 
     def __init__(self, series: Any, interpreter: Interpreter) -> None:
@@ -112,7 +112,7 @@ class Picture:
         return values.transpose(order).reshape(-1, self._height, self._width, self._n_channels)
 
 
-def all_pictures(tiff: Any, interpreter: Interpreter) -> list[Picture]:
+def all_pictures(tiff: Any, interpreter: Interpreter) -> list[TiffSeries]:
     """Less the levels of pyramids, and the pictures that the file itself marks as no planes."""
 
     def is_pyramid(series: Any) -> bool:
@@ -128,10 +128,12 @@ def all_pictures(tiff: Any, interpreter: Interpreter) -> list[Picture]:
     declared = (tiff.imagej_metadata or {}).get("images", 0)
     if sum(each.size // each.keyframe.size for each in levels) < declared:
         raise ValueError(f"it is cut short, and should hold {declared} images")
-    return [Picture(level, interpreter) for level in levels]
+    return [TiffSeries(level, interpreter) for level in levels]
 
 
-def own_pictures(pictures: list[Picture], tiff: Any, interpreter: Interpreter) -> list[Picture]:
+def own_pictures(
+    pictures: list[TiffSeries], tiff: Any, interpreter: Interpreter
+) -> list[TiffSeries]:
     """Less a scanner's photographs of the slide, and all that lies in the other files of a set."""
     if _is_one_of_a_set(tiff):
         for picture in pictures:

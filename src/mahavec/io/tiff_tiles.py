@@ -18,7 +18,7 @@ from mahavec.io.scenes import Grid, Scene
 from mahavec.io.stacks import check_sparsity
 from mahavec.io.tiff import NeedsPillow, interpret, pictures_of
 from mahavec.io.tiff_metadata import recorded_in
-from mahavec.io.tiff_planes import Picture
+from mahavec.io.tiff_planes import TiffSeries
 
 _PAGES_BEFORE_THE_SCAN = 3  # A scanner may put its photographs of the slide first.
 _ROUNDING = 4  # In pixels, by which a level may depart from the scan's proportions.
@@ -47,7 +47,7 @@ def tiled_scene(file: Path, number: int | None, read_as: str, closing: ExitStack
             ) from None
         return interpreter.finished(replace(raster, **recorded))
 
-    def is_level(other: Picture) -> bool:
+    def is_level(other: TiffSeries) -> bool:
         (height, width), (rows, columns) = picture.shape[:2], other.shape[:2]
         alike = (other.n_planes, other.shape[2:]) == (picture.n_planes, picture.shape[2:])
         return alike and columns < width and abs(rows - columns * height / width) <= _ROUNDING
@@ -55,7 +55,7 @@ def tiled_scene(file: Path, number: int | None, read_as: str, closing: ExitStack
     # tifffile leaves a level by itself if it is over four times smaller than the one before.
     loose = [s for series in tiff.series for s in series.levels if s.keyframe.is_reduced]
     own = [*picture.series.levels[1:], *(loose if number is None else ())]
-    levels = [Picture(series, interpreter) for series in {id(s): s for s in own}.values()]
+    levels = [TiffSeries(series, interpreter) for series in {id(s): s for s in own}.values()]
     smaller = filter(None, (_grid(level, lock) for level in levels if is_level(level)))
     return Scene([full, *smaller], picture.n_planes, as_raster)
 
@@ -70,7 +70,7 @@ def _starts_with_tiles(tiff: Any) -> bool:
     return False
 
 
-def _grid(picture: Picture, lock: threading.Lock) -> Grid | None:
+def _grid(picture: TiffSeries, lock: threading.Lock) -> Grid | None:
     if (planes := picture.tiled_pages()) is None:
         return None
     (height, width), first = picture.shape[:2], picture.page

@@ -37,14 +37,14 @@ class RidgeScores(NamedTuple):
         return np.where(np.isfinite(own), self.scores.max(axis=1) - own, 0)
 
 
-def ridge_scores(vectors: Float32Array, codes: Indices, pictures: Indices) -> RidgeScores | None:
-    """None until two classes have a label. Copies have the same number in `pictures`."""
+def ridge_scores(vectors: Float32Array, codes: Indices, duplicates: Indices) -> RidgeScores | None:
+    """None until two classes have a label. Copies have the same number in `duplicates`."""
     labelled = np.flatnonzero(codes != UNLABELLED)
     if len(classes := np.unique(codes[labelled])) < 2:
         return None
     train_indices = _evenly(labelled, codes[labelled], max(_MOST_TEACHERS, len(classes)))
     own_codes = np.searchsorted(classes, codes[train_indices])
-    head, held_out = fit_ridge(vectors[train_indices], own_codes, pictures[train_indices])
+    head, held_out = fit_ridge(vectors[train_indices], own_codes, duplicates[train_indices])
     scores = head.scores(vectors)
     scores[train_indices] = held_out
     return RidgeScores(scores, classes)
@@ -67,8 +67,8 @@ def is_still_exploring(codes: Indices) -> bool:
 def next_to_label(
     vectors: Float32Array,
     codes: Indices,
-    pictures: Indices,
-    opinions: RidgeScores | None,
+    duplicates: Indices,
+    scores: RidgeScores | None,
     is_open: Array,
     n: int,
     seed: int,
@@ -78,17 +78,17 @@ def next_to_label(
     A copy of an image that is labelled or chosen comes only when nothing else is left.
     """
     candidates, labelled = np.flatnonzero(is_open), np.flatnonzero(codes != UNLABELLED)
-    firsts = candidates[np.unique(pictures[candidates], return_index=True)[1]]
-    fresh = np.sort(firsts[~np.isin(pictures[firsts], pictures[labelled])])
-    if opinions is not None and not is_still_exploring(codes):
-        fresh = _least_sure(opinions, fresh, codes[labelled], _SHORTLIST * n)
+    firsts = candidates[np.unique(duplicates[candidates], return_index=True)[1]]
+    fresh = np.sort(firsts[~np.isin(duplicates[firsts], duplicates[labelled])])
+    if scores is not None and not is_still_exploring(codes):
+        fresh = _least_sure(scores, fresh, codes[labelled], _SHORTLIST * n)
     chosen = _covering(vectors, fresh, labelled, n, np.random.default_rng(seed))
     return np.concatenate([chosen, np.setdiff1d(candidates, chosen)])[:n]
 
 
-def _least_sure(opinions: RidgeScores, candidates: Indices, labels: Indices, n: int) -> Indices:
+def _least_sure(scores: RidgeScores, candidates: Indices, labels: Indices, n: int) -> Indices:
     """By the least margin, with a lead for the classes that have few labels."""
-    margins, guesses = opinions.margins[candidates], opinions.guesses[candidates]
+    margins, guesses = scores.margins[candidates], scores.guesses[candidates]
     sizes, chosen = np.bincount(labels).astype(np.float64), list[int]()
     for _ in range(min(n, len(candidates))):
         chosen.append(best := int((margins + _FOR_SMALL_CLASSES * np.log(sizes[guesses])).argmin()))

@@ -17,20 +17,20 @@ _SECONDS_BETWEEN_LOOKS, _SHARE_FOR_LOOKING = 2.0, 0.02
 
 
 @dataclass
-class Background:
+class BackgroundWorker:
     session: Session
     encoder: ImageEncoder
-    products: TrainingJobs
+    jobs: TrainingJobs
     near_copies: bool
 
     def run(self) -> NoReturn:
         """A job waits for the vectors, since the sample's copies are found with them."""
         session, pause = self.session, _SECONDS_BETWEEN_LOOKS
-        session.product = self.products.latest()
+        session.saved_model = self.jobs.latest()
         with Executor(display=session.display).as_default():
             while True:
-                if session.standing.study.stamp != session.standing.listing.stamp:
-                    self._study()
+                if session.state.features.stamp != session.state.listing.stamp:
+                    self._compute_features()
                 if session.has_task.wait(pause):
                     self._do_task()
                 start = time.monotonic()
@@ -38,7 +38,7 @@ class Background:
                 pause = max(_SECONDS_BETWEEN_LOOKS, (time.monotonic() - start) / _SHARE_FOR_LOOKING)
 
     def _look_at_folder(self) -> None:
-        before = self.session.standing.listing
+        before = self.session.state.listing
         try:
             listing = list_folder(before.folder, self.session.reading, before.options)
         except _FAULTS as error:
@@ -47,36 +47,36 @@ class Background:
         if listing.stamp != before.stamp:
             self.session.update(listing=listing)
 
-    def _study(self) -> None:
-        listing = self.session.standing.listing
+    def _compute_features(self) -> None:
+        listing = self.session.state.listing
         names, files = listing.names, list(map(listing.path, range(len(listing.names))))
         try:
             index = index_of(files, self.encoder, self.near_copies)
-            study = FeatureIndex(
+            features = FeatureIndex(
                 listing.stamp,
                 {names[row]: place for place, row in enumerate(index.rows)},
                 index.short_vectors(),
-                index.pictures,
+                index.duplicates,
                 {names[row]: problem for row, problem in index.problems.items()},
             )
             self.session.tell(*index.remarks)
         except _FAULTS as error:
-            study = FeatureIndex(listing.stamp)
+            features = FeatureIndex(listing.stamp)
             self.session.tell(f"You can label, but the page cannot suggest: {_cause(error)}")
-        self.session.update(study=study)
+        self.session.update(features=features)
 
     def _do_task(self) -> None:
         session, fault = self.session, None
-        now, product = session.standing, session.product
+        state, saved_model = session.state, session.saved_model
         try:
             if session.task == "train":
-                session.product = self.products.train(now)
-            elif product is None:
+                session.saved_model = self.jobs.train(state)
+            elif saved_model is None:
                 fault = "there is no model yet. Train one first."
             elif session.task == "predict":
-                session.tell(*self.products.predict(now, product))
+                session.tell(*self.jobs.predict(state, saved_model))
             else:
-                self.products.report(now, product)
+                self.jobs.report(state, saved_model)
         except _FAULTS as error:
             fault = _cause(error)
         session.end_task(fault)

@@ -31,7 +31,7 @@ from mahavec.persistence.model_file import load, save
 from mahavec.preprocessing import inspection
 from mahavec.preprocessing.audit import audit_of
 from mahavec.preprocessing.inspection import ImageInfo
-from mahavec.preprocessing.tiles import IMAGE_ERRORS, NO_FOREGROUND
+from mahavec.preprocessing.tiles import IMAGE_ERRORS, NoForegroundError
 from mahavec.runtime.cache import Cache, cache_key
 from mahavec.runtime.files import atomic_write
 from mahavec.runtime.resuming import stamp
@@ -46,7 +46,7 @@ class Index:
     encoder: ImageEncoder
     rows: Indices  # These are the images that have a vector.
     vectors: Float32Array
-    pictures: Indices  # Copies have the same number.
+    duplicates: Indices  # Copies have the same number.
     problems: dict[int, str]  # It says why an image has no vector. A mask has no entry.
     unreadable: list[int]
     remarks: list[str]
@@ -117,22 +117,22 @@ def _computed(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: b
     if reading.channels is None:
         infos = _of_the_usual_channels(infos)
     problems = {
-        row: inspection.explained(info.error or ValueError(NO_FOREGROUND), images[row], row)
+        row: inspection.explained(info.error or NoForegroundError(), images[row], row)
         for row, info in enumerate(infos)
         if info.error or (info.shape and not info.boxes)
     }
-    sound = [ImageInfo() if row in problems else info for row, info in enumerate(infos)]
-    remarks = inspection.remarks(images, sound, reading)
-    if not any(info.boxes for info in sound):
+    readable = [ImageInfo() if row in problems else info for row, info in enumerate(infos)]
+    remarks = inspection.remarks(images, readable, reading)
+    if not any(info.boxes for info in readable):
         raise ValueError("\n".join(["no image can be used.", *[*problems.values()][:3]]))
     data = without_groups(images, [0] * len(images))
-    audit = audit_of(data, reading, sound, remarks, executor, near_copies)
+    audit = audit_of(data, reading, readable, remarks, executor, near_copies)
     remarks = with_remarks_on_shrinking(audit, branches_of(encoder)).remarks
     some = np.random.default_rng(0).permutation(len(audit.rows))[:_MOST_TO_FIT]
     fit_encoder(encoder, audit.subset(np.sort(some)))
     vectors, _ = state_of(encoder).encode(list(audit.data.images), executor)
     return Index(
-        encoder, audit.rows, vectors, audit.pictures.numbers, problems, unreadable, remarks
+        encoder, audit.rows, vectors, audit.duplicates.numbers, problems, unreadable, remarks
     )
 
 
@@ -173,7 +173,11 @@ def _keep(index: Index, cache: Cache, key: str) -> None:
     with cache.writing(key, "encoder") as path:
         save(index.encoder, path)
     notes = json.dumps([[*index.problems.items()], index.unreadable, index.remarks]).encode()
-    arrays = {"rows": index.rows, "pictures": index.pictures, "notes": np.frombuffer(notes, "u1")}
+    arrays = {
+        "rows": index.rows,
+        "duplicates": index.duplicates,
+        "notes": np.frombuffer(notes, "u1"),
+    }
     cache.write(key, "index", arrays)
 
 
@@ -185,7 +189,7 @@ def _kept(cache: Cache, key: str) -> Index:
         load(cache.path(key, "encoder")),
         arrays["rows"],
         np.load(cache.path(key, "vectors"), mmap_mode="r"),
-        arrays["pictures"],
+        arrays["duplicates"],
         dict(problems),
         unreadable,
         remarks,

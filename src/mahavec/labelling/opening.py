@@ -28,10 +28,8 @@ def open_session(
     seed: int,
 ) -> Iterator[Session]:
     """`settings` are a classifier's. Only those that say how to read an image are used."""
-    start, options = (
-        source if source.is_file() and tables.is_table(source) else None,
-        data_options.table,
-    )
+    start = source if source.is_file() and tables.is_table(source) else None
+    options = data_options.table
     if options.labels_by_folders:
         options = options._replace(label_column=None)
     folder = Path(options.image_folder or source.parent if start else source).resolve()

@@ -21,8 +21,8 @@ _key_of = lru_cache(2**17)(key_of)
 
 class RandomSample(NamedTuple):
     drawn: Array  # It says of each image whether it is in the sample.
-    withheld: Array  # It adds their copies, and the groups of those. None of them may teach.
-    order: Indices  # The sound images of the sample, in a random order.
+    withheld: Array  # It adds their copies, and the groups of those. None of them may train.
+    order: Indices  # The readable images of the sample, in a random order.
     # Only the labels up to the first unanswered image count, or the easy ones would come first.
     counted: Indices
     n_skipped: int  # Among the same images.
@@ -33,8 +33,8 @@ def draw_sample(
     keys: Sequence[str],
     groups: Sequence[str],
     entries: Sequence[Entry],
-    pictures: Indices,
-    sound: Array,
+    duplicates: Indices,
+    readable: Array,
 ) -> RandomSample:
     """Whole groups are drawn. An image without a group has its own name as one."""
     ranks = np.unique(list(map(_key_of, groups)), return_inverse=True)[1]
@@ -45,9 +45,14 @@ def draw_sample(
     by_lot = (ranks < count) | np.isin(ranks, ranks[hows == SAMPLE])
     spoiled = by_lot & np.isin(ranks, ranks[np.fromiter(map(is_guided, hows), bool)])
     withheld = drawn = by_lot & ~spoiled
-    while not np.array_equal(wider := _with_kin(_with_kin(withheld, pictures), ranks), withheld):
+    while not np.array_equal(
+        wider := _with_copies_and_groups(_with_copies_and_groups(withheld, duplicates), ranks),
+        withheld,
+    ):
         withheld = wider
-    order = np.array(sorted(np.flatnonzero(drawn & sound).tolist(), key=keys.__getitem__), np.int64)
+    order = np.array(
+        sorted(np.flatnonzero(drawn & readable).tolist(), key=keys.__getitem__), np.int64
+    )
     labelled = np.array([bool(entries[row].label) for row in order], bool)
     reached = np.logical_and.accumulate(labelled | (hows[order] == SKIPPED))
     n_skipped = int((reached & ~labelled).sum())
@@ -56,5 +61,5 @@ def draw_sample(
     )
 
 
-def _with_kin(chosen: Array, numbers: Indices) -> Array:
+def _with_copies_and_groups(chosen: Array, numbers: Indices) -> Array:
     return np.isin(numbers, numbers[chosen])

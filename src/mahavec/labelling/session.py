@@ -28,7 +28,7 @@ class Stage(NamedTuple):
     share: float
 
 
-class Product(NamedTuple):
+class SavedModel(NamedTuple):
     """A trained model's folder, and what was measured."""
 
     folder: Path
@@ -36,11 +36,11 @@ class Product(NamedTuple):
 
 
 class Session:
-    """Any thread may read `standing`, which is replaced and never changed."""
+    """Any thread may read `state`, which is replaced and never changed."""
 
     def __init__(self, file: LabelFile, listing: Listing, reading: Preprocessor, seed: int) -> None:
         self.file, self.reading = file, reading
-        self.standing = LabellingState(listing, file.labels, FeatureIndex(), seed)
+        self.state = LabellingState(listing, file.labels, FeatureIndex(), seed)
         self.lock = threading.RLock()
         self.notices: list[str] = []  # The page shows each until it is dismissed.
         self.table_fault: str | None = None  # While there is one, nothing can be labelled.
@@ -48,7 +48,7 @@ class Session:
         self.stage: Stage | None = None
         self.task: str | None = None  # It has been asked for, and is not yet done.
         self.task_fault: str | None = None
-        self.product: Product | None = None
+        self.saved_model: SavedModel | None = None
         self.has_task = threading.Event()
 
     def start_from(self, labels: Labels | None) -> None:
@@ -57,7 +57,7 @@ class Session:
             self.tell(f"The page goes on from {self.file.path}, and not from the table given.")
         elif labels is not None:
             self.act(self.file.revision, lambda _: (labels, "taking the table's labels"))
-        elif not self.file.exists and (folders := self.standing.listing.labels):
+        elif not self.file.exists and (folders := self.state.listing.labels):
             given = {name: (class_name(top), GIVEN) for name, top in folders.items()}
             taken = Labels().with_labels(given)
             self.act(self.file.revision, lambda _: (taken, "taking the folders as classes"))
@@ -65,14 +65,14 @@ class Session:
                 f"The folders {some_of(taken.classes)} were taken as classes. If they are not, "
                 "press Undo."
             )
-        self.tell(*self.standing.listing.notes)
+        self.tell(*self.state.listing.notes)
         self._tell_of_gaps()
 
     def act(self, revision: int, change: Callable[[LabellingState], tuple[Labels, str]]) -> None:
         """`change` gives the new labels, and words for what it did."""
         with self._at(revision):
-            labels, description = change(self.standing)
-            self.file.change(labels.with_groups(self.standing.listing.groups), description)
+            labels, description = change(self.state)
+            self.file.change(labels.with_groups(self.state.listing.groups), description)
 
     def undo(self, revision: int) -> None:
         with self._at(revision):
@@ -105,7 +105,7 @@ class Session:
 
     def update(self, **parts: Any) -> None:
         with self.lock:
-            self.standing = replace(self.standing, **parts)
+            self.state = replace(self.state, **parts)
         if "listing" in parts:
             self._tell_of_gaps()
 
@@ -141,7 +141,7 @@ class Session:
             self.stage = outer
 
     def _tell_of_gaps(self) -> None:
-        now = self.standing
+        now = self.state
         labelled = {name for name, entry in now.labels.entries.items() if entry.label}
         if absent := sorted(labelled.difference(now.listing.names)):
             self.tell(

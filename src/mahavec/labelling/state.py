@@ -1,4 +1,4 @@
-"""How things stand: all that follows from the images, their vectors and their labels."""
+"""The labelling state: all that follows from the images, their vectors and their labels."""
 
 import hashlib
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class FeatureIndex:
     stamp: str | None = None
     places: Mapping[str, int] = field(default_factory=dict)  # Each image's row in the two arrays.
     vectors: Float32Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
-    pictures: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    duplicates: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     problems: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -37,7 +37,7 @@ class LabellingState:
 
     listing: Listing
     labels: Labels
-    study: FeatureIndex
+    features: FeatureIndex
     seed: int
 
     @cached_property
@@ -54,12 +54,12 @@ class LabellingState:
         return np.array([entry.how == SKIPPED for entry in self.entries], bool)
 
     @cached_property
-    def sound(self) -> Array:
-        return np.array([name not in self.study.problems for name in self.listing.names], bool)
+    def readable(self) -> Array:
+        return np.array([name not in self.features.problems for name in self.listing.names], bool)
 
     @cached_property
     def unanswered(self) -> Array:
-        return np.asarray((self.codes == UNLABELLED) & ~self.skipped & self.sound)
+        return np.asarray((self.codes == UNLABELLED) & ~self.skipped & self.readable)
 
     @cached_property
     def given_groups(self) -> list[str]:
@@ -90,64 +90,68 @@ class LabellingState:
 
     @cached_property
     def places(self) -> Indices:
-        """The rows of the study's arrays, or −1 for an image that it lacks."""
-        return np.array([self.study.places.get(name, -1) for name in self.listing.names], np.int64)
+        """The rows of the feature index, or −1 for an image that it lacks."""
+        return np.array(
+            [self.features.places.get(name, -1) for name in self.listing.names], np.int64
+        )
 
     @cached_property
-    def pictures(self) -> Indices:
-        pictures = -1 - np.arange(len(self.places))
-        pictures[self.places >= 0] = self.study.pictures[self.places[self.places >= 0]]
-        return pictures
+    def duplicates(self) -> Indices:
+        duplicates = -1 - np.arange(len(self.places))
+        duplicates[self.places >= 0] = self.features.duplicates[self.places[self.places >= 0]]
+        return duplicates
 
     @cached_property
     def sample(self) -> RandomSample:
-        return draw_sample(self.listing.keys, self.groups, self.entries, self.pictures, self.sound)
+        return draw_sample(
+            self.listing.keys, self.groups, self.entries, self.duplicates, self.readable
+        )
 
     @cached_property
     def train_indices(self) -> Indices:
         """The images that a model may learn from."""
-        return np.flatnonzero((self.codes != UNLABELLED) & ~self.sample.withheld & self.sound)
+        return np.flatnonzero((self.codes != UNLABELLED) & ~self.sample.withheld & self.readable)
 
     @cached_property
-    def judged(self) -> Indices:
-        """The images that the page may have an opinion of. The arrays below follow these."""
+    def scorable(self) -> Indices:
+        """The images that may get a suggestion. The arrays below follow these."""
         return np.flatnonzero((self.places >= 0) & ~self.sample.withheld)
 
     @cached_property
     def vectors(self) -> Float32Array:
-        return self.study.vectors[self.places[self.judged]]
+        return self.features.vectors[self.places[self.scorable]]
 
     @cached_property
-    def opinions(self) -> RidgeScores | None:
-        return ridge_scores(self.vectors, self.codes[self.judged], self.pictures[self.judged])
+    def scores(self) -> RidgeScores | None:
+        return ridge_scores(self.vectors, self.codes[self.scorable], self.duplicates[self.scorable])
 
     def to_label(self, n: int) -> Indices:
         """While there are no vectors, they come at random."""
-        rows = self.judged
+        rows = self.scorable
         if not (is_open := self.unanswered[rows]).any():
             rest = np.flatnonzero(self.unanswered & ~self.sample.withheld)
             return np.array(sorted(rest, key=self.listing.keys.__getitem__)[::-1][:n], np.int64)
-        known = (self.vectors, self.codes[rows], self.pictures[rows], self.opinions)
+        known = (self.vectors, self.codes[rows], self.duplicates[rows], self.scores)
         return rows[next_to_label(*known, is_open, n, self.seed)]
 
     @cached_property
     def doubtful(self) -> Indices:
-        """Places in `judged`, the most doubtful first."""
-        if self.opinions is None:
+        """Places in `scorable`, the most doubtful first."""
+        if self.scores is None:
             return np.empty(0, np.int64)
-        codes = self.codes[self.judged]
-        doubts, sizes = self.opinions.doubts(codes), np.bincount(codes + 1)[codes + 1]
+        codes = self.codes[self.scorable]
+        doubts, sizes = self.scores.doubts(codes), np.bincount(codes + 1)[codes + 1]
         found = np.flatnonzero((doubts > _LEAST_DOUBT) & (sizes > _LEAST_TO_DOUBT))
         found = found[
-            np.array([self.entries[n].how != CONFIRMED for n in self.judged[found]], bool)
+            np.array([self.entries[n].how != CONFIRMED for n in self.scorable[found]], bool)
         ]
         return np.asarray(found[np.argsort(-doubts[found], kind="stable")])
 
     @cached_property
     def copies(self) -> list[Indices]:
         """The sets of images that show one picture, those whose labels disagree first."""
-        order = np.argsort(self.pictures, kind="stable")
-        _, starts, sizes = np.unique(self.pictures[order], return_index=True, return_counts=True)
+        order = np.argsort(self.duplicates, kind="stable")
+        _, starts, sizes = np.unique(self.duplicates[order], return_index=True, return_counts=True)
         repeated = zip(starts[sizes > 1], sizes[sizes > 1], strict=True)
         sets = [order[start : start + size] for start, size in repeated]
         return sorted(sets, key=lambda rows: (not self.disagree(rows), rows[0]))

@@ -69,9 +69,9 @@ def suggest(
         return np.empty(0, np.int64)
     index = index_of(images, _encoder(method))
     warn(*index.warnings())
-    vectors, codes, pictures = index.short_vectors(), codes[index.rows], index.pictures
-    opinions = ridge_scores(vectors, codes, pictures)
-    chosen = next_to_label(vectors, codes, pictures, opinions, codes == UNLABELLED, n, seed)
+    vectors, codes, duplicates = index.short_vectors(), codes[index.rows], index.duplicates
+    scores = ridge_scores(vectors, codes, duplicates)
+    chosen = next_to_label(vectors, codes, duplicates, scores, codes == UNLABELLED, n, seed)
     return index.rows[chosen]
 
 

@@ -8,12 +8,8 @@ from scipy import ndimage
 
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.core.checks import check_flag, check_number
-from mahavec.datasets.targets import GRADE, LABELS, NUMBER, in_order
-from mahavec.embedding.estimator import (
-    fit_of,
-    side_of_crops,
-    state_of,
-)
+from mahavec.datasets.targets import in_order
+from mahavec.embedding.estimator import fit_of, side_of_crops, state_of
 from mahavec.exceptions import warn
 from mahavec.io.pixels import ImageLike, image_list, name_of
 from mahavec.io.raster import ImageSource
@@ -28,7 +24,7 @@ from mahavec.models.fitted import check_has_head, warnings_for
 from mahavec.preprocessing.display import display_rgb
 from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.preprocessing.inspection import refusal
-from mahavec.preprocessing.remarks import summarised
+from mahavec.runtime.diagnostics import summarised
 
 UNSURE, UNUSUAL, USUAL = "unsure", "unusual", "usual"
 _OVERVIEW_SIDE = 1024
@@ -102,17 +98,17 @@ def map_scan(
         raise ValueError(
             f"{name} has no foreground to map. Check it, or `mask`. To map all of it, set `whole`."
         )
-    is_sound, rows, errors = scorer.score(parts.views(boxes, source.shape))
-    if not is_sound.any():
+    is_readable, rows, errors = scorer.score(parts.views(boxes, source.shape))
+    if not is_readable.any():
         raise refusal(errors[0], scan, 0)
     problems = [f"A part is not mapped: {text}" for text in dict.fromkeys(map(str, errors))]
     warn(*summarised([(name, scorer.remarks)]), *problems)
     cells = CellGrid.of(boxes, source.shape)
     if not scorer.has_classes:
-        layer = _of_novelty(cells.highest(boxes[is_sound], rows[:, -1]), model.threshold_)
+        layer = _of_novelty(cells.highest(boxes[is_readable], rows[:, -1]), model.threshold_)
     else:
-        layer = _of_classes(scorer, cells, boxes[is_sound], rows, unsure_below, mark_unusual)
-    is_damaged = cells.highest(boxes[~is_sound], np.ones(len(errors))) == 1
+        layer = _of_classes(scorer, cells, boxes[is_readable], rows, unsure_below, mark_unusual)
+    is_damaged = cells.highest(boxes[~is_readable], np.ones(len(errors))) == 1
     cells, layer, reasons = _cut_to(parts, cells, layer, is_damaged, trim)
     return ScanMap(
         layer.labels,
@@ -132,7 +128,7 @@ def map_scan(
 def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
     """The model, or a copy that has tiles. What limits its answers is said here."""
     check_has_head(model)
-    if (fitted := fit_of(model).state).head.target in (NUMBER, LABELS):
+    if not (fitted := fit_of(model).state).head.can_map:
         raise ValueError(
             "a map gives each place one class, and this model gives a number or several labels. "
             "For those of each tile, use 'mahavec predict' or `assess`."
@@ -148,8 +144,7 @@ def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
             )
         model = copy(model).set_params(tile=side)
     if unsure_below is not None:
-        if not fitted.head.has_classes:
-            raise ValueError("a model of good images has no classes. Drop `unsure_below`.")
+        fitted.head.check_has_classes("unsure_below")
         if not fitted.head.is_calibrated:
             warn("this model is not calibrated, so `unsure_below` is no true probability.")
     warn(*warnings_for(model))
@@ -205,7 +200,7 @@ def _of_classes(
     head, means = scorer.fitted.head, cells.means(boxes, rows)
     found = scorer.label(means[covered := ~np.isnan(means[..., 0])])
     labels = list(map(str, head.classes))
-    labels = in_order(labels, head.order) if head.target == GRADE else labels
+    labels = in_order(labels, head.order) if head.order else labels
     colours = [*colours_for(labels)]
     numbers = 1 + (found.labels.astype(str)[:, None] == labels).argmax(axis=1)
 

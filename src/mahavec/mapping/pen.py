@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from mahavec.core.arrays import Array, Float32Array
-from mahavec.preprocessing.foreground import Survey
+from mahavec.preprocessing.foreground import CellStatistics
 
 _BRIGHT = 0.5  # Ink shows on a ground that has this share of white.
 _EVEN = 0.15  # Ink varies by less than this share of what it absorbs, and tissue by more.
@@ -16,7 +16,9 @@ _THIN, _LONG = 2, 12  # In cells. A line so thin has no cell that lies wholly wi
 _NEIGHBOURS = np.ones((3, 3), bool)
 
 
-def pen_marks(found: Survey, strange_among: Callable[[Array], tuple[Array, Array]]) -> Array:
+def pen_marks(
+    found: CellStatistics, strange_among: Callable[[Array], tuple[Array, Array]]
+) -> Array:
     """The cells of each patch that has an ink's colour, is even or a line, and is like no class.
 
     The colour alone would also take leaves and blue stains. `strange_among` tells which of some

@@ -152,7 +152,7 @@ def _is_a_class(kind: int, parts: Segmentation, boxes: Indices, scorer: TileScor
     if not len((scored := scorer.score(textured)).rows):
         return True
     labels, counts = np.unique(said.labels[is_known], return_counts=True)
-    said, corners = scorer.label(scored.rows), textured[scored.is_sound, :2]
+    said, corners = scorer.label(scored.rows), textured[scored.is_readable, :2]
     is_alike = said.labels == labels[counts.argmax()]
     # A tile at a border may have its texture from the other class.
     apart, _ = KDTree(corners[~is_alike]).query(corners, p=np.inf)
@@ -186,10 +186,8 @@ def _in_known_tiles(
     if not len((scored := scorer.score(boxes)).rows):
         return np.zeros(parts.kinds.shape, bool)
     said = scorer.label(scored.rows)
-    known = boxes[scored.is_sound][~said.unusual & [label not in but for label in said.labels]]
-    cells, grid = (
-        CellGrid.of(known, parts.spanned),
-        zip(parts.kinds.shape, parts.spanned, strict=True),
-    )
+    known = boxes[scored.is_readable][~said.unusual & [label not in but for label in said.labels]]
+    cells = CellGrid.of(known, parts.spanned)
+    grid = zip(parts.kinds.shape, parts.spanned, strict=True)
     ys, xs = ((np.arange(n) + 0.5) * side / n for n, side in grid)
     return np.asarray(~np.isnan(cells.at(cells.highest(known, np.ones(len(known))), xs, ys)))

@@ -17,12 +17,13 @@ from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.requests import Request
 from mahavec.preprocessing.tiles import ImageChangedError
 from mahavec.runtime.cache import NoCache
+from mahavec.runtime.diagnostics import Diagnostic
 
 _OVER_CHANCE = 0.2  # A class that is no likelier than that above chance is a guess.
 
 
 class ScoredTiles(NamedTuple):
-    is_sound: Array  # Whether each tile could be read.
+    is_readable: Array  # Whether each tile could be read.
     rows: Float64Array  # For each that could, the classes' scores and then the novelty.
     errors: list[Exception]  # For each of the others.
 
@@ -43,7 +44,7 @@ class TileScorer:
         self.model, self._scan = model, scan
         self.fitted = fitted_of(model)
         self.has_classes = self.fitted.head.has_classes
-        self.remarks: dict[str, None] = {}
+        self.remarks: dict[Diagnostic, None] = {}
         self._known: dict[Box, Any] = {}  # Each has its row, or its error.
         # A slide has more tiles than the cache has room for, and they seldom come again.
         self._executor = replace(executor_of(model), cache=NoCache())
@@ -54,9 +55,9 @@ class TileScorer:
         if new := [box for box in dict.fromkeys(wanted) if box not in self._known]:
             self._ask(new)
         values = [self._known[box] for box in wanted]
-        is_sound = np.array([not isinstance(each, Exception) for each in values], bool)
-        rows, errors = (list(compress(values, which)) for which in (is_sound, ~is_sound))
-        return ScoredTiles(is_sound, np.array(rows), errors)
+        is_readable = np.array([not isinstance(each, Exception) for each in values], bool)
+        rows, errors = (list(compress(values, which)) for which in (is_readable, ~is_readable))
+        return ScoredTiles(is_readable, np.array(rows), errors)
 
     def _ask(self, boxes: Sequence[Box]) -> None:
         embedding, executor = self.fitted.for_head, self._executor
@@ -74,7 +75,7 @@ class TileScorer:
     def label(self, rows: Float64Array) -> TileLabels:
         head, n_rows = self.fitted.head, len(rows)
         owners, no_boxes = np.zeros(n_rows, np.int64), np.zeros((n_rows, 4), np.int64)
-        scores = TileScores(rows[:, :-1], rows[:, -1], owners, no_boxes, [""])
+        scores = TileScores(rows[:, :-1], rows[:, -1], owners, no_boxes, [None])
         found = head.assess(scores, self.model.false_alarms).tiles
         if not self.has_classes:
             return TileLabels(np.full(n_rows, ""), np.ones(n_rows), found.unusual, owners > 0)

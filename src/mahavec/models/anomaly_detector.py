@@ -12,13 +12,8 @@ from mahavec.core.checks import check_ordered
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.good_images import GOOD
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.estimator import (
-    ImageEstimator,
-    executor_of,
-    set_state,
-    state_of,
-)
-from mahavec.embedding.recipes import Context
+from mahavec.embedding.estimator import ImageEstimator, executor_of, set_state, state_of
+from mahavec.embedding.recipes import RecipeContext
 from mahavec.embedding.resolving import AMPLE_SHAPES, check_machine, preprocessor_of, with_method
 from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.embedding.training_set import TrainingSet
@@ -213,7 +208,7 @@ def fit_detector(
     audit = audit_images(
         data, preprocessor, executor, skip_broken=skip_broken, near_copies=near_copies
     )
-    warn(*with_remarks_on_shrinking(audit, branches).remarks)
+    warn(*with_remarks_on_shrinking(audit, branches).remarks, *audit.of_one_file())
     seed, good = draw_seed(model.random_state), TrainingSet(audit)
     detector, held_out = train_detector(good, partial(_branches, model), seed, executor)
     set_state(model, detector)
@@ -221,5 +216,7 @@ def fit_detector(
 
 
 def _branches(model: AnomalyDetector, shapes: Sequence[tuple[int, int]]) -> list[Branch]:
-    context = Context(shapes, model.tile is not None, model.backbone, model.device, variations={})
+    context = RecipeContext(
+        shapes, model.tile is not None, model.backbone, model.device, variations={}
+    )
     return find_recipe(model.method)(context)

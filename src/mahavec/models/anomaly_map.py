@@ -13,8 +13,8 @@ from mahavec.io.pixels import ImageLike, name_of
 from mahavec.models.explanation import in_this_process, region_of
 from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.inspection import refusal
-from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.requests import requests_for
+from mahavec.runtime.diagnostics import summarised
 from mahavec.runtime.executor import Executor
 
 

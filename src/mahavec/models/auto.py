@@ -38,7 +38,7 @@ _MOST_ROWS = 1500  # Images or tiles in a trial. With more, the winner is then t
 _LEAST_A_CLASS = 6
 
 
-class _Candidate(NamedTuple):
+class _TriedRecipe(NamedTuple):
     name: str
     trained: FittedModel[ClassHead]
     folds: list[Fold]
@@ -68,14 +68,14 @@ def choose(
     deadline, tried = Deadline(model.time_budget), _some(audit, seed)
     data, groups = TrainingSet(audit, weights, tried), audit.data.groups[tried]
 
-    def trial(name: str, executor: Executor) -> _Candidate:
+    def trial(name: str, executor: Executor) -> _TriedRecipe:
         settings = recipe(model, name).set_params(calibrate=True)
         trained, folds = Trainer(settings, data, seed, executor).train()
         right = np.full(len(tried), np.nan)
         for fold in folds:
             predicted = (fold.scores.means() + trained.head.offsets).argmax(axis=1)
             right[fold.held] = predicted == data.codes[fold.held]
-        return _Candidate(name, trained, folds, right)
+        return _TriedRecipe(name, trained, folds, right)
 
     first, *others = RECIPES
     best, untried = trial(first, executor), dict[str, list[str]]()
@@ -135,7 +135,7 @@ def is_clearly_ahead(gains: Float64Array, codes: Indices, groups: Array) -> bool
     return gain > math.sqrt(spread @ spread)
 
 
-def _reason(best: _Candidate, scores: dict[str, float], untried: dict[str, list[str]]) -> str:
+def _reason(best: _TriedRecipe, scores: dict[str, float], untried: dict[str, list[str]]) -> str:
     if not scores:
         return "There were too few images or groups to hold any out, so nothing was compared."
     held = counted(int((~np.isnan(best.right)).sum()), "held-out image")

@@ -17,10 +17,7 @@ from mahavec.io.pixels import ImageLike, image_list
 from mahavec.models.explanation import Explanation, explanation_of
 from mahavec.models.fitted import Choice, assess, scores_of
 from mahavec.models.fitting import fit_model
-from mahavec.models.settings import (
-    ClassifierSettings,
-    checked_labels,
-)
+from mahavec.models.settings import ClassifierSettings, checked_labels
 
 
 @dataclass(repr=False, eq=False)

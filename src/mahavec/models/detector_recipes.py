@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.recipes import Context, count_stages, grid_of
+from mahavec.embedding.recipes import RecipeContext, count_stages, grid_of
 from mahavec.encoders.bag_of_words import BagOfWords
 from mahavec.features.backbones.loading import quickest_precision
 from mahavec.features.backbones.official import DEFAULT_BACKBONE
@@ -32,7 +32,7 @@ def _words(extractor: Extractor, most: int, n_descriptors: int) -> Branch:
     return Branch(pinned(extractor), words)
 
 
-def _deep(context: Context) -> list[Branch]:
+def _deep(context: RecipeContext) -> list[Branch]:
     # A tile is scaled to whole patches too, since a strip that is cut off could hide a defect.
     side = round(math.sqrt(statistics.median(map(math.prod, context.shapes))))
     size = max(side, _LEAST_SIZE) if context.tiled else _SIZE
@@ -44,7 +44,7 @@ def _deep(context: Context) -> list[Branch]:
     return [_words(replace(features, layers=block), 512, n_tokens) for block in blocks]
 
 
-def _fast(context: Context) -> list[Branch]:
+def _fast(context: RecipeContext) -> list[Branch]:
     if context.backbone is not None:
         raise ValueError("`backbone` is for the method deep. Choose that, or leave it out.")
     step, zoom = grid_of(context.shapes)
@@ -66,7 +66,7 @@ def _count(extractor: Extractor, shapes: Sequence[tuple[int, int]]) -> int:
     return sum(len(each) for each in sides if each is not None)
 
 
-def find_recipe(method: object) -> Callable[[Context], list[Branch]]:
+def find_recipe(method: object) -> Callable[[RecipeContext], list[Branch]]:
     recipes = {"deep": _deep, "fast": _fast}
     if not isinstance(method, str) or method.casefold() not in recipes:
         raise ValueError(

@@ -1,7 +1,4 @@
-"""The words that add most to a class's score, and the patches that show them.
-
-A covariance has no words. It counts as one, shown by the patch that adds most in each image.
-"""
+"""The words that add most to a class's score, and the patches that show them."""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +9,7 @@ import numpy as np
 
 from mahavec.core.arrays import Float32Array, Float64Array, Indices
 from mahavec.embedding.branches import spans, vectorize
-from mahavec.encoders.codebook_encoder import CodebookEncoder, explain_words
-from mahavec.encoders.covariance import CovariancePooling
+from mahavec.encoders.encoder import traits_of
 from mahavec.features.describing import Describe
 from mahavec.features.descriptors import Descriptors
 from mahavec.features.extractor import Extractor
@@ -52,7 +48,7 @@ def discriminative_words(
     n_branches = len(model.branches)
     by_branch = [[word for word in ranked if word[0] % n_branches == n] for n in range(n_branches)]
     chosen = [word for turn in zip_longest(*by_branch) for word in turn if word][:count]
-    has_words = [isinstance(branch.encoder, CodebookEncoder) for branch in branches]
+    has_words = [traits_of(branch.encoder).n_words for branch in branches]
     return [
         DiscriminativeWord(
             k if has_words[n] else None, branches[n].extractor, sorted(patches[n, k])
@@ -76,17 +72,9 @@ def word_evidence(
         for n, (branch, found, span) in enumerate(
             zip(branches, sets, spans(branches), strict=True)
         ):
-            if isinstance(branch.encoder, CodebookEncoder):
-                by_word, words, squares = explain_words(branch.encoder, found, earned[span])
-            elif isinstance(branch.encoder, CovariancePooling):
-                shares = branch.encoder.explain(found, earned[span])
-                by_word, words, squares = (
-                    shares.sum(keepdims=True),
-                    np.zeros(len(found), int),
-                    -shares,
-                )
-            else:
+            if (evidence := traits_of(branch.encoder).word_evidence) is None:
                 continue
+            by_word, words, squares = evidence(found, earned[span])
             for k, credit in enumerate(by_word):
                 credits[n, k] = credits.get((n, k), 0) + credit
             for row, box in _nearest(branch.extractor, found, words, squares):

@@ -13,18 +13,17 @@ import numpy as np
 from scipy import ndimage
 
 from mahavec.core.arrays import Array, Float32Array, Float64Array
-from mahavec.embedding.branches import Branch, spans
+from mahavec.embedding.branches import Branch, networks_of, spans
 from mahavec.embedding.estimator import executor_of, idle_warnings, state_of
 from mahavec.exceptions import warn
-from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.io.pixels import ImageLike, image_list, name_of
 from mahavec.io.raster import Box
 from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.inspection import refusal
-from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.requests import requests_for
 from mahavec.runtime.devices import CPU
+from mahavec.runtime.diagnostics import Code, Diagnostic, summarised
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Chain, Step
 
@@ -82,7 +81,7 @@ class _Evidence(NamedTuple):
     placed: list[Float64Array]  # Each branch that has positions gives rows of x, y and credit.
     unplaced: float
     shape: Sequence[int]  # This is the tile's size as the model saw it.
-    remarks: list[str]
+    remarks: list[Diagnostic]
 
 
 class _Attribute(Chain):
@@ -109,16 +108,16 @@ class _Attribute(Chain):
                 placed.append(np.column_stack([found.xy, earned]))
                 continue
             unplaced += credits[span].sum()
-            if not isinstance(branch.extractor, DeepFeatures) or found.xy is not None:
+            if not networks_of([branch]) or found.xy is not None:
                 remarks.append(_left_out(branch, found))
         return _Evidence(credits.sum(), placed, unplaced, sets[0].image_shape or (), remarks)
 
 
-def _left_out(branch: Branch, found: Descriptors) -> str:
+def _left_out(branch: Branch, found: Descriptors) -> Diagnostic:
     step, lack = (
         (branch.extractor, "positions") if found.xy is None else (branch.encoder, "explain")
     )
-    return f"the map leaves out the branch of {type(step).__name__}, which has no {lack}."
+    return Diagnostic(Code.NOT_IN_THE_MAP, (type(step).__name__, lack))
 
 
 def explanation_of(estimator: Any, image: ImageLike, label: Any) -> Explanation:
@@ -137,7 +136,7 @@ def explain(
     weights, bias = model.head.linear.of_class(code)
     embedding, tile_side = model.for_head, model.preprocessor.tile
     pixels, scale = model.preprocessor.overview(image)
-    score, totals, remarks = bias, np.zeros(pixels.shape[:2]), dict[str, None]()
+    score, totals, remarks = bias, np.zeros(pixels.shape[:2]), dict[Diagnostic, None]()
     step = _Attribute(embedding.vectorize(executor), embedding.branches, weights)
     with embedding.tiles(requests_for([image]), [step], executor, "Explaining") as results:
         for tile, found in results:

@@ -10,9 +10,8 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Indices
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.embedding import Answer, Embedding, summary_of
+from mahavec.embedding.embedding import Embedding, ImageResult, remarks_on
 from mahavec.embedding.estimator import ImageEstimator, executor_of, fit_of, idle_warnings, state_of
-from mahavec.embedding.sizes import NOTHING_TO_DESCRIBE, TOO_SMALL
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.exceptions import warn
 from mahavec.heads.aggregation import TileScores
@@ -21,10 +20,10 @@ from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
 from mahavec.io.pixels import ImageLike, image_list
 from mahavec.preprocessing.inspection import ImageInfo, requests_as_seen
 from mahavec.preprocessing.requests import requests_for
+from mahavec.runtime.diagnostics import Code, Diagnostic
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Step
 
-_NO_DESCRIPTORS = "no descriptor was found, so the answer means nothing. Leave such images out."
 AnyHead = TypeVar("AnyHead", bound=Head)
 
 
@@ -61,7 +60,7 @@ class TrainingRecord(NamedTuple):
         return cls(
             len(images),
             [data.audit.fingerprints[image] for image in images[:most]],
-            data.audit.pictures.to_remember(images[:most]),
+            data.audit.duplicates.to_remember(images[:most]),
             sorted({data.group_digests[n] for n in images[:most] if data.group_digests}),
             seed,
         )
@@ -94,18 +93,18 @@ class FittedModel(Embedding, Generic[AnyHead]):
         executor: Executor,
         strict: bool,
         infos: Sequence[ImageInfo] | None = None,
-    ) -> Iterator[Iterator[Answer]]:
+    ) -> Iterator[Iterator[ImageResult]]:
         """Give an answer for each image, which `tile_scores` reads.
 
         Unless `strict`, an image that cannot be scored gets a problem, and the rest go on. With
         `infos`, the images must still be what they were when they were inspected.
         """
 
-        def checked(answer: Answer) -> Answer:
-            if NOTHING_TO_DESCRIBE in answer.remarks:
-                return answer if strict else Answer(problem=TOO_SMALL)
+        def checked(answer: ImageResult) -> ImageResult:
+            if Diagnostic(Code.TOO_FEW_PIXELS) in answer.remarks:
+                return answer if strict else ImageResult(problem=Diagnostic(Code.TOO_SMALL))
             if answer.values and all(novelty == math.inf for _, novelty in answer.values):
-                return answer._replace(remarks=(*answer.remarks, _NO_DESCRIPTORS))
+                return answer._replace(remarks=(*answer.remarks, Diagnostic(Code.NO_DESCRIPTORS)))
             return answer
 
         requests = requests_for(images) if infos is None else requests_as_seen(images, infos)
@@ -123,9 +122,9 @@ class FittedModel(Embedding, Generic[AnyHead]):
         """All that `scoring` gives, and remarks for the user."""
         with self.scoring(images, executor, strict, infos) as found:
             answers = list(found)
-        return self.tile_scores(answers), summary_of(images, [each.remarks for each in answers])
+        return self.tile_scores(answers), remarks_on(images, [each.remarks for each in answers])
 
-    def tile_scores(self, answers: Sequence[Answer]) -> TileScores:
+    def tile_scores(self, answers: Sequence[ImageResult]) -> TileScores:
         pairs = [pair for answer in answers for pair in answer.values]
         return TileScores(
             np.reshape([scores for scores, _ in pairs], (len(pairs), len(self.head.classes))),

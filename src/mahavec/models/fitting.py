@@ -28,7 +28,7 @@ def fit_model(
 ) -> None:
     weights = checked_weights(sample_weight, data)
     audit = audit_training(model := with_method(estimator), data, skip_broken, near_copies)
-    warn(*audit.remarks, *audit.conflicts())
+    warn(*audit.remarks, *audit.of_one_file(), *audit.conflicts())
     weights = checked_weights(weights[audit.rows], audit.data)
     fit_audited(model, audit.subset(np.flatnonzero(weights)), weights[weights > 0])
     set_state(estimator, state_of(model), model.method)

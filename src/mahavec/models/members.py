@@ -13,18 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Indices
-from mahavec.embedding.branches import Branch, is_pooled
+from mahavec.embedding.branches import Branch, is_pooled, networks_of
 from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.training_set import TrainingRows
-from mahavec.encoders.codebook_encoder import CodebookEncoder
-from mahavec.encoders.covariance import CovariancePooling
+from mahavec.encoders.encoder import traits_of
 from mahavec.exceptions import warn
-from mahavec.features.deep_features import DeepFeatures
 from mahavec.preprocessing.groups import class_preserving_folds
 
 _CROSS_FOLDS = 3
-# Where a word's descriptors are longer or fewer than this, it learns them by heart.
-_LONGEST_DESCRIPTOR, _FEWEST_DESCRIPTORS = 256, 400
+_LONGEST_DESCRIPTOR = 256  # A word learns longer ones by heart.
 # With fewer, a codebook's own images look so unlike new ones that a fold must show by how much.
 _MANY_IMAGES, _MANY_GROUPS = 150, 40
 _TOO_FEW = "there are too few images or groups to hold any out. Give every class at least three."
@@ -90,15 +87,8 @@ def _folds_to_refit(rows: TrainingRows, sample_shapes: list[tuple[int, ...]]) ->
 
 def _overfits(branch: Branch, sample_shape: tuple[int, ...]) -> bool:
     """Whether it may encode its own images so that they are easier to classify than new ones."""
-    encoder, (n_rows, length) = branch.encoder, sample_shape
-    if type(encoder).learn is CovariancePooling.learn or is_pooled(branch):
+    (n_rows, length), safe_size = sample_shape, traits_of(branch.encoder).safe_sample_size
+    if is_pooled(branch) or not safe_size:
         return False
-    if not isinstance(encoder, CodebookEncoder) or type(encoder).learn is not CodebookEncoder.learn:
-        return True  # It may have learned from the labels.
-    return (
-        encoder.metric == "local"
-        or getattr(encoder, "covariance", "diag") != "diag"
-        or isinstance(branch.extractor, DeepFeatures)
-        or (encoder.n_components or length) > _LONGEST_DESCRIPTOR
-        or n_rows < _FEWEST_DESCRIPTORS * encoder.n_words
-    )
+    is_long = (getattr(branch.encoder, "n_components", None) or length) > _LONGEST_DESCRIPTOR
+    return n_rows < safe_size or is_long or bool(networks_of([branch]))

@@ -33,9 +33,9 @@ class RememberedRows:
     def count_sketch(
         self, vectors: Float32Array, signatures: Float32Array, member: int, n_members: int
     ) -> NoveltyFeatures:
-        """A member's part of the views, from all rows' vectors and these rows' signatures."""
+        """A member's part of the features, from all rows' vectors and these rows' signatures."""
 
-        def fold(values: Float32Array, rows: Indices) -> Float32Array:
+        def sketched(values: Float32Array, rows: Indices) -> Float32Array:
             width = min(n_members * values.shape[1], novelty.SKETCH_LENGTH)
             out = np.empty((len(rows), width), np.float32)
             for block in gen_batches(len(rows), _ROWS_AT_ONCE):
@@ -43,7 +43,7 @@ class RememberedRows:
             return out
 
         return NoveltyFeatures(
-            fold(vectors, self.rows), fold(signatures, np.arange(len(self.rows)))
+            sketched(vectors, self.rows), sketched(signatures, np.arange(len(self.rows)))
         )
 
     def learn(
@@ -58,7 +58,7 @@ class RememberedRows:
         """
         data, images = self._data, self._images
         codes, groups = data.codes[images], data.groups[images]
-        known, signs = novelty.learn_classes(_joined(by_model[0]), codes, groups, images)
+        known, indicators = novelty.learn_classes(_joined(by_model[0]), codes, groups, images)
         by_fold, gaps = [], []
         for parts, some in zip(by_model[1:], held[1:], strict=True):
             rows = np.isin(images, some)  # The few that are remembered may miss a side.
@@ -69,12 +69,12 @@ class RememberedRows:
             smaller, seen = novelty.learn_classes(
                 own.of(~rows), *(x[~rows] for x in (codes, groups, images))
             )
-            of_unseen = (smaller.signs(own.of(rows)) - signs[rows]).mean(axis=0)
-            gaps.append((of_unseen - (seen - signs[~rows]).mean(axis=0)) * np.mean(~rows))
+            of_unseen = (smaller.indicators(own.of(rows)) - indicators[rows]).mean(axis=0)
+            gaps.append((of_unseen - (seen - indicators[~rows]).mean(axis=0)) * np.mean(~rows))
             by_fold.append(smaller)
         if gaps:
-            signs += np.mean(gaps, axis=0)
-        scores = novelty.standardised(signs, standard := novelty.standard_of(signs))
+            indicators += np.mean(gaps, axis=0)
+        scores = novelty.standardised(indicators, standard := novelty.standard_of(indicators))
         scans, by_image = TYPICAL.novelty_by(scores, images)
         wholes, by_group = TYPICAL.novelty_by(by_image, data.groups[scans])
         final = ClassNovelty(

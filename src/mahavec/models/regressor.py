@@ -79,7 +79,6 @@ class ImageRegressor(RegressorMixin, SupervisedSettings):
         """
         data = Dataset(images, y, groups, target=NUMBER)
         fit_model(self, data, sample_weight, skip_broken, near_copies)
-        warn(*state_of(self).head.caveats)
         return self
 
     def predict(self, images: Any) -> Float64Array:

@@ -12,12 +12,11 @@ from mahavec.core.arrays import Array, Float64Array
 from mahavec.core.checks import check_choice, check_flag, check_number, names_array, one_column
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS, LABELS, NUMBER, label_names, strata_of
-from mahavec.embedding.branches import Branch, is_pooled
+from mahavec.embedding.branches import Branch, is_pooled, networks_of
 from mahavec.embedding.estimator import VectorEstimator, method_of
 from mahavec.embedding.recipes import find_method
 from mahavec.embedding.resolving import check_embedding, name_of_method
-from mahavec.encoders.covariance import CovariancePooling
-from mahavec.encoders.encoder import Encoder
+from mahavec.encoders.encoder import traits_of
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.describing import pinned
 from mahavec.heads.classes import ClassLearner
@@ -131,18 +130,8 @@ def class_weight_of(settings: ClassifierSettings) -> Any:
 def cross_fits(settings: SupervisedSettings, branches: Sequence[Branch]) -> bool:
     if settings.cross_fit != "auto":
         return bool(settings.cross_fit)
-    return any(
-        isinstance(each.extractor, DeepFeatures)
-        and not is_pooled(each)
-        and _can_overfit(each.encoder)
-        for each in branches
-    )
-
-
-def _can_overfit(encoder: Encoder) -> bool:
-    if isinstance(encoder, CovariancePooling):
-        return False
-    return type(encoder).learn is not Encoder.learn and getattr(encoder, "codebook", None) is None
+    on_networks = [each for each in branches if networks_of([each]) and not is_pooled(each)]
+    return any(traits_of(each.encoder).can_overfit for each in on_networks)
 
 
 def _check_class_weight(weights: Any, labels: Array) -> None:

@@ -24,11 +24,7 @@ from mahavec.models.fitted import FittedModel, TrainingRecord
 from mahavec.models.members import Member, fit_members
 from mahavec.models.memory_plan import MemoryPlan, check_disk_space, plan_memory
 from mahavec.models.novelty_training import Novelty, RememberedRows
-from mahavec.models.settings import (
-    SupervisedSettings,
-    cross_fits,
-    learner_of,
-)
+from mahavec.models.settings import SupervisedSettings, cross_fits, learner_of
 from mahavec.runtime import memory
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.progress import Advance
@@ -66,7 +62,7 @@ class _Learned(NamedTuple):
 
     linear: Any
     scores: Float64Array
-    views: NoveltyFeatures
+    features: NoveltyFeatures
 
 
 class Trainer:
@@ -98,13 +94,15 @@ class Trainer:
             learned = [list(islice(in_turn, len(own))) for own in members.by_model]
             self._warn_of_tiny_images()
             novelty = self._remembered.learn(
-                [[each.views for each in own] for own in learned],
+                [[each.features for each in own] for own in learned],
                 [own[0].held for own in members.by_model],
             )
         final, *folds = map(
             partial(self._joined, members.cross_fitted), members.by_model, learned, novelty
         )
         head = learner.calibrated(final.model.head, self._held_out([final, *folds]))
+        if not learner.gives_confidences:
+            warn(*head.caveats)
         return replace(final.model, branches=members.whole, head=head), folds
 
     def _fit_all(
@@ -127,7 +125,7 @@ class Trainer:
     def _fit_on(
         self, encoded: _MemberVectors, places: list[_Place], plan: MemoryPlan, run: Map
     ) -> Iterator[_Learned]:
-        vectors, views = encoded.vectors, self._remembered.count_sketch(*encoded, *places[0][1:])
+        vectors, features = encoded.vectors, self._remembered.count_sketch(*encoded, *places[0][1:])
         data, gram = self._data, None if plan.streaming else gram_matrix(vectors, run)
         for member, *_ in places:
             owners = data.owners[rows := data.rows_of(member.training)]
@@ -135,7 +133,9 @@ class Trainer:
             linear = self._learner.fit(
                 TrainingVectors(vectors, gram, rows, *of_rows, self._seed, run)
             )
-            yield _Learned(linear, _scores(linear, vectors, data.rows_of(member.held), run), views)
+            yield _Learned(
+                linear, _scores(linear, vectors, data.rows_of(member.held), run), features
+            )
 
     def _encode(
         self, members: list[Member], plan: MemoryPlan, advance: Advance
@@ -179,7 +179,7 @@ class Trainer:
             novelty=novelty.of_held_rows,
             owners=np.searchsorted(held, data.owners[held_rows]),
             boxes=np.array(data.boxes)[held_rows],
-            problems=[""] * len(held),
+            problems=[None] * len(held),
         )
         return Fold(model, held, scores)
 

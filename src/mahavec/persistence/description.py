@@ -39,7 +39,7 @@ def describe_estimator(estimator: ImageEstimator[Any], tensors: Tensors) -> dict
     as_fitted.method = fit_of(estimator).method
     _check_names_differ(state.branches)
     framing = asdict(state.preprocessor)
-    terms = framing.pop("terms")
+    conditions = framing.pop("conditions")
     del framing["scales_to_one_size"]  # It follows from the branches.
     name = next(name for name, kind in ESTIMATORS.items() if isinstance(estimator, kind))
     description = {
@@ -47,7 +47,7 @@ def describe_estimator(estimator: ImageEstimator[Any], tensors: Tensors) -> dict
         "settings": pack_settings(as_fitted, "settings", tensors),
         "branches": [_pack_branch(b, f"branch.{n}", tensors) for n, b in enumerate(state.branches)],
         "framing": {key: pack(v, key, tensors) for key, v in framing.items()},
-        **terms,
+        **conditions,
     }
     if not isinstance(state, FittedModel):
         return description

@@ -23,7 +23,7 @@ from mahavec.heads.novelty import MOST_ROWS, SKETCH_LENGTH, ClassNovelty, KnownC
 from mahavec.heads.number import NumberHead
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, check_rate
 from mahavec.heads.vector_head import VectorHead
-from mahavec.persistence.nearest_signature import NearestSignature
+from mahavec.persistence.migration import NearestSignature
 from mahavec.persistence.packing import Tensors, pack
 
 Description = dict[str, Any]

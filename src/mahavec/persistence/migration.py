@@ -1,7 +1,10 @@
 """What a model file of an earlier format lacks, worked out from what it holds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from mahavec.core.arrays import Float32Array
+from mahavec.heads.novelty import Thresholds
+from mahavec.heads.thresholds import FALSE_ALARMS
 from mahavec.io.raster import FORMAT_1, FORMAT_2
 from mahavec.io.units import is_of_a_printer
 from mahavec.preprocessing.preprocessor import Preprocessor
@@ -13,10 +16,10 @@ def preprocessor_of(description: dict[str, Any], framing: dict[str, Any]) -> Pre
     if (version := description["format_version"]) <= FORMAT_2:
         is_older = framing.pop("format_1_channels", None) is not None
         framing["trained_in_format"] = FORMAT_1 if is_older else version
-    return Preprocessor(**framing, terms=_terms_of(description))
+    return Preprocessor(**framing, conditions=_conditions_of(description))
 
 
-def _terms_of(description: dict[str, Any]) -> TrainingConditions:
+def _conditions_of(description: dict[str, Any]) -> TrainingConditions:
     """Format 1 has no areas, and format 2 no channels' names."""
     size, areas = description["pixel_size"], description.get("areas")
     if size and description["format_version"] <= FORMAT_2 and is_of_a_printer(size):
@@ -28,3 +31,25 @@ def _terms_of(description: dict[str, Any]) -> TrainingConditions:
         channel_names=tuple(description.get("channel_names", ())),
         n_signals=description.get("n_signals"),
     )
+
+
+class NearestSignature(NamedTuple):
+    """The flag of format 1, which compares a signature with the nearest in training."""
+
+    signatures: Float32Array
+    least_product: float
+
+    def score(self, vector: Float32Array, signature: Float32Array) -> float:
+        return 1 - float((signature @ self.signatures.T).max())
+
+    def thresholds(self, rate: float) -> Thresholds:
+        if rate != FALSE_ALARMS:
+            raise ValueError(
+                "this model is from an earlier version, whose flag cannot be moved. "
+                "Leave out `false_alarms`, or train the model again."
+            )
+        return Thresholds(*[1 - self.least_product] * 3)
+
+    def shortfall(self, rate: float) -> list[str]:
+        self.thresholds(rate)
+        return []

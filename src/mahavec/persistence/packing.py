@@ -18,16 +18,12 @@ from mahavec.core.codebook import Codebook, Shortlist, from_arrays, to_arrays
 from mahavec.embedding.estimator import MACHINE_PARAMS
 from mahavec.encoders.catalogue import BY_CLASS
 from mahavec.encoders.encoder import Encoder
-from mahavec.features.deep_features import DeepFeatures
-from mahavec.features.dense_sift import DenseSIFT
+from mahavec.features.catalogue import EXTRACTORS
 from mahavec.features.extractor import Extractor
-from mahavec.features.local_color import LocalColor
-from mahavec.features.local_patch import LocalPatch
 from mahavec.features.network_passes import AbsentModule
 from mahavec.runtime.limits import MODEL_BYTES
 
-_EXTRACTORS: tuple[type, ...] = (DeepFeatures, DenseSIFT, LocalColor, LocalPatch)
-BUILT_IN: dict[str, type] = {kind.__name__: kind for kind in (*_EXTRACTORS, *BY_CLASS)}
+BUILT_IN: dict[str, type] = {kind.__name__: kind for kind in (*EXTRACTORS, *BY_CLASS)}
 _NOT_SAVED = (*MACHINE_PARAMS, "batch_size")
 Tensors = dict[str, Array]
 

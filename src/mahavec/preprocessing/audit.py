@@ -14,13 +14,14 @@ from mahavec.core.arrays import Array, Indices
 from mahavec.core.checks import check_flag
 from mahavec.datasets.dataset import Dataset, grouping_of, subset
 from mahavec.datasets.grouping import choices_of_groups
+from mahavec.datasets.origins import are_of_one_file
 from mahavec.datasets.provenance import bias_of
 from mahavec.datasets.targets import CLASS, as_texts, in_order, label_names, strata_of
 from mahavec.io.pixels import name_of
 from mahavec.preprocessing import inspection
 from mahavec.preprocessing.groups import groups_per_class, merge_copies
 from mahavec.preprocessing.inspection import ImageInfo
-from mahavec.preprocessing.near_copies import DuplicateGroups, exact_pictures, find_pictures
+from mahavec.preprocessing.near_copies import DuplicateGroups, exact_duplicates, find_duplicates
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, some_of
@@ -44,7 +45,7 @@ class Audit:
     preprocessor: Preprocessor
     infos: list[ImageInfo]
     remarks: list[str]
-    pictures: DuplicateGroups
+    duplicates: DuplicateGroups
     order: Any = None  # Of the classes, if they are grades.
 
     def subset(self, rows: Indices) -> "Audit":
@@ -55,7 +56,7 @@ class Audit:
             data=subset(self.data, rows),
             rows=self.rows[rows],
             infos=[self.infos[row] for row in rows],
-            pictures=self.pictures.subset(rows),
+            duplicates=self.duplicates.subset(rows),
         )
 
     @cached_property
@@ -90,7 +91,7 @@ class Audit:
     @cached_property
     def groups(self) -> Indices:
         """The given groups, joined wherever they share a picture."""
-        return merge_copies(self.data.groups, self.pictures.numbers)
+        return merge_copies(self.data.groups, self.duplicates.numbers)
 
     @property
     def digest(self) -> str:
@@ -106,7 +107,7 @@ class Audit:
     @cached_property
     def near_copies(self) -> list[list[int]]:
         """The sets of images that show one picture, and are not all identical."""
-        sets = _repeated(self.pictures.numbers.tolist())
+        sets = _repeated(self.duplicates.numbers.tolist())
         return [same for same in sets if len({self.fingerprints[index] for index in same}) > 1]
 
     def to_dict(self) -> dict[str, Any]:
@@ -161,11 +162,20 @@ class Audit:
             f"{_IF_DIFFERENT}"
         ]
 
+    def of_one_file(self) -> list[str]:
+        if not are_of_one_file(list(self.data.images)):
+            return []
+        return [
+            "Every image is a part of one file, so whole regions or scenes are held out. They "
+            "share its specimen, its preparation and its focus: a result says how well the rest of "
+            "this file is classified, and little of any other. Add files of other specimens."
+        ]
+
     def of_one_scene(self) -> list[str]:
-        commonest = np.bincount(self.pictures.numbers).max() / len(self.rows)
+        commonest = np.bincount(self.duplicates.numbers).max() / len(self.rows)
         if (
             len(self.rows) < _TINY_CLASS
-            or max(commonest, self.pictures.of_one_scene.mean()) < _NEARLY_ALL
+            or max(commonest, self.duplicates.of_one_scene.mean()) < _NEARLY_ALL
         ):
             return []
         return [
@@ -200,7 +210,8 @@ class Audit:
                 )
 
     def warnings(self, splitting: bool = True) -> list[str]:
-        found = [*self.of_one_scene(), *self.remarks, *self.of_copies(splitting), *self.conflicts()]
+        found = [*self.of_one_scene(), *self.remarks, *self.of_one_file()]
+        found += [*self.of_copies(splitting), *self.conflicts()]
         if self.data.labelled_how is not None:
             found += bias_of(self.data.labelled_how.tolist())
         tiny = [f"{label} ({n})" for label, n in self.class_counts.items() if n < _TINY_CLASS]
@@ -248,7 +259,7 @@ def audit_images(
 ) -> Audit:
     """Read every image once. With `every_class`, a class that loses all its images is an error.
 
-    Unless the preprocessor `is_trained`, the audit has one with the terms of these images.
+    Unless the preprocessor `is_trained`, the audit has one with the conditions of these images.
     """
     check_flag("near_copies", near_copies)
     images = list(data.images)
@@ -286,8 +297,8 @@ def audit_of(
     fingerprints = [info.fingerprint for info in infos]
     if near_copies:
         sketches = [info.sketch for info in infos if info.sketch is not None]
-        pictures = find_pictures(fingerprints, sketches, executor)
+        duplicates = find_duplicates(fingerprints, sketches, executor)
     else:
-        pictures = exact_pictures(fingerprints)
+        duplicates = exact_duplicates(fingerprints)
     infos = [info._replace(sketch=None) for info in infos]  # They would only take up memory.
-    return Audit(subset(data, usable), usable, preprocessor, infos, remarks, pictures)
+    return Audit(subset(data, usable), usable, preprocessor, infos, remarks, duplicates)

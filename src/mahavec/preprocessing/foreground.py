@@ -32,7 +32,7 @@ _TWELVE_BITS = 2**12 - 1
 _FOUND = WeakKeyDictionary[ImageSource, dict[object, Array]]()
 
 
-class Survey(NamedTuple):
+class CellStatistics(NamedTuple):
     """Each has an entry for each cell of 16×16 pixels."""
 
     foreground: Array
@@ -78,7 +78,7 @@ def sharpened(cells: Array, overview: ImageSource, channels: Sequence[int] | Non
     return mask
 
 
-def survey(source: ImageSource, channels: Sequence[int] | None) -> Survey:
+def survey(source: ImageSource, channels: Sequence[int] | None) -> CellStatistics:
     """A cell is foreground if it is so in any channel."""
     white = white_in_any_unit(source)
     strips = (replace(strip, white=white) for strip in source.strips(CELL))
@@ -104,7 +104,7 @@ def survey(source: ImageSource, channels: Sequence[int] | None) -> Survey:
         edge = found & _beside(unscanned) & _beside(ground)
         edge &= ~_beside(found & ~_beside(unscanned))
         found, unscanned = found & ~edge, unscanned | edge
-    return Survey(found, unscanned, level, contrast)
+    return CellStatistics(found, unscanned, level, contrast)
 
 
 def _unscanned(structured: Array, level: Float32Array, contrast: Float32Array) -> Array:

@@ -17,10 +17,10 @@ def group_digest(name: Any) -> str:
     return hashlib.sha256(ascii(str(name)).encode()).hexdigest()[:16]
 
 
-def merge_copies(groups: Array, pictures: Indices) -> Indices:
+def merge_copies(groups: Array, duplicates: Indices) -> Indices:
     """Number the groups, joining any that hold the same picture."""
     given = np.unique(groups.astype(str), return_inverse=True)[1]
-    _, firsts, owners = np.unique(pictures, return_index=True, return_inverse=True)
+    _, firsts, owners = np.unique(duplicates, return_index=True, return_inverse=True)
     return components(np.column_stack([given, given[firsts][owners]]), given.max() + 1)[given]
 
 

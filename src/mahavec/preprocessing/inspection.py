@@ -8,29 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Map
-from mahavec.datasets.origins import are_of_one_file
 from mahavec.io.levels import Level, learn_whites
 from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
 from mahavec.preprocessing import training_conditions
 from mahavec.preprocessing.masks import masks_among
-from mahavec.preprocessing.opener import Opener
+from mahavec.preprocessing.opener import SourceOpener
 from mahavec.preprocessing.preprocessor import Contrast, Preprocessor
-from mahavec.preprocessing.remarks import summarised
 from mahavec.preprocessing.requests import Request, image_tasks, requests_for
 from mahavec.preprocessing.sketches import sketch_of
 from mahavec.preprocessing.tiles import IMAGE_ERRORS, ImageChangedError, NoForegroundError
-from mahavec.preprocessing.zoom import NO_PIXEL_SIZE, zoomed
+from mahavec.preprocessing.zoom import zoomed
 from mahavec.runtime.cluster import Task
+from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks, summarised
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, first_lines, some_of
-
-ONE_FILE = (
-    "Every image is a part of one file, so whole regions or scenes are held out. They share its "
-    "specimen, its preparation and its focus: a result says how well the rest of this file is "
-    "classified, and little of any other. Add files of other specimens."
-)
 
 
 class ImageInfo(NamedTuple):
@@ -41,7 +34,7 @@ class ImageInfo(NamedTuple):
     error: Exception | None = None
     checksum: int | None = None
     contrast: Contrast | None = None
-    remarks: Sequence[str] = ()
+    remarks: Remarks = ()
     sketch: Array | None = None
     channel_names: tuple[str, ...] = ()
     is_rgb: bool = False
@@ -59,7 +52,7 @@ class _Inspection:
     sketching: bool
 
     def prepare(self, executor: Executor) -> None:
-        self._opener = Opener(self.preprocessor)
+        self._opener = SourceOpener(self.preprocessor)
 
     def run(self, items: Sequence[Request], thread_map: Map) -> Iterator[ImageInfo]:
         one_scan_at_a_time = self.preprocessor.tile is not None
@@ -121,12 +114,12 @@ def inspect_for_training(
         field = None if preprocessor.tile else training_conditions.common_field(sizes, areas)
         learned = replace(learned, pixel_size=scale, areas=field)
         is_mixed |= bool(field) or not preprocessor.pixel_size
-    preprocessor = replace(preprocessor, terms=learned)
+    preprocessor = replace(preprocessor, conditions=learned)
     if is_mixed:
         infos = inspect_images(images, preprocessor, executor, sketching)
     signals = {None if info.is_rgb else (*info.shape, None)[2] for info in infos if info.shape}
     n_signals = signals.pop() if len(signals) == 1 else None
-    return replace(preprocessor, terms=replace(learned, n_signals=n_signals)), infos
+    return replace(preprocessor, conditions=replace(learned, n_signals=n_signals)), infos
 
 
 def requests_as_seen(images: Sequence[ImageLike], infos: Sequence[ImageInfo]) -> list[Request]:
@@ -194,8 +187,6 @@ def remarks(
             f"{preprocessor.tile} pixels{' on foreground' if preprocessor.mask else ''}: "
             f"{some_of(narrow)}. Draw them larger, or lower `tile`."
         )
-    if are_of_one_file(images) and any(info.boxes for info in infos):
-        found.append(ONE_FILE)
     if not preprocessor.whites:
         preprocessor = replace(preprocessor, whites=learn_whites(info.level for info in infos))
     found += summarised((name, info.remarks) for name, info in named)
@@ -211,7 +202,8 @@ def _remarks_on_scale(named: Sequence[tuple[str, ImageInfo]], reading: Preproces
     sizes = [info.pixel_size for _, info in named if info.pixel_size and info.boxes]
     if reading.pixel_size is not None or all(reading.zoom(size) == 1 for size in sizes):
         return []
-    unscaled = ((name, [NO_PIXEL_SIZE]) for name, i in named if i.boxes and not i.pixel_size)
+    remark = Diagnostic(Code.NO_PIXEL_SIZE)
+    unscaled = ((name, [remark]) for name, i in named if i.boxes and not i.pixel_size)
     return [
         f"The images record pixels of {training_conditions.listed(sizes)}, and were brought to "
         f"{reading.scale:.3g} µm. `pixel_size` sets another size, and 0 takes them as they are.",

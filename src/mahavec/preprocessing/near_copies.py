@@ -55,12 +55,12 @@ class DuplicateGroups(NamedTuple):
         return self.hashes[rows[self.distinctive[rows]], :1].reshape(-1, HASH_BYTES)
 
 
-def exact_pictures(fingerprints: Sequence[str]) -> DuplicateGroups:
+def exact_duplicates(fingerprints: Sequence[str]) -> DuplicateGroups:
     numbers, n = np.unique(fingerprints, return_inverse=True)[1], len(fingerprints)
     return DuplicateGroups(numbers, np.empty((n, 0, HASH_BYTES), np.uint8), *np.zeros((2, n), bool))
 
 
-def find_pictures(
+def find_duplicates(
     fingerprints: Sequence[str], sketches: Sequence[Array], executor: Executor
 ) -> DuplicateGroups:
     _, firsts, exact = np.unique(fingerprints, return_index=True, return_inverse=True)

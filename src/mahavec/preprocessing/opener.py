@@ -10,7 +10,7 @@ from mahavec.io.slides import Slide
 from mahavec.preprocessing.preprocessor import Preprocessor
 
 
-class Opener(threading.local):
+class SourceOpener(threading.local):
     """Each thread keeps its last slide or annotated scan, whose other parts usually come next."""
 
     def __init__(self, preprocessor: Preprocessor) -> None:

@@ -2,16 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Float32Array
-from mahavec.core.checks import check_count, check_flag, check_number, is_count
-from mahavec.io.interpretation import AUTOMATIC, check_read_as
 from mahavec.io.levels import (
     HEADROOM,
     Level,
@@ -33,31 +31,16 @@ from mahavec.io.pixels import (
 from mahavec.io.raster import FORMAT_1, Box, ImageSource, Raster
 from mahavec.io.regions import Cutout, Region
 from mahavec.io.slides import large_slide, open_file
-from mahavec.io.stacks import StackRule, check_stack_rule
 from mahavec.preprocessing import foreground, masks
-from mahavec.preprocessing.remarks import (
-    ANOTHER_UNIT,
-    BLANK,
-    IN_TILES,
-    MISREAD_FILES,
-    MISREAD_MASKS,
-)
+from mahavec.preprocessing.settings import ReadingSettings
 from mahavec.preprocessing.tiling import USUAL_TILE, grid, within
-from mahavec.preprocessing.training_conditions import TrainingConditions
-from mahavec.preprocessing.zoom import (
-    MOST_ZOOM,
-    NO_PIXEL_SIZE,
-    SAME_SIZE,
-    check_zoom,
-    zoom_of,
-    zoomed,
-)
+from mahavec.preprocessing.zoom import MOST_ZOOM, SAME_SIZE, check_zoom
+from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks
 from mahavec.runtime.text import counted
 
-_LEAST_TILE = 16
 _OVERVIEW_SIDE = 1024
-_MOST_OVERLAP = 0.9
 _MOST_FIELDS = 256  # A larger image is a scan, which needs a mask and the threads of `tile`.
+MISREAD_FILES = Diagnostic(Code.MISREAD, ("files",))
 _FAINTEST = 0.5 / 255  # A screen would not show a difference under this share of white.
 
 
@@ -70,80 +53,7 @@ class Contrast(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Preprocessor:
-    """`ImageEncoder` describes the settings down to `match_channels`.
-
-    `whites` and `terms` are learned: see the modules `levels` and `terms`.
-
-    `trained_in_format` is None, unless an earlier release trained the model and wrote that format.
-
-    With `trained_on_crops`, the tiles were set after the fit. Each then gets its levels from its
-    own pixels, as each training image did.
-
-    `scales_to_one_size` says that the model scales a whole image, whatever field that shows.
-    """
-
-    max_side: int | None = None
-    tile: int | None = None
-    overlap: int = 0
-    mask: str | None = None
-    min_foreground: float = 0.05
-    pixel_size: float | None = None
-    stretch: Sequence[float] | None = None
-    channels: Sequence[int] | None = None
-    stack: StackRule = None
-    read_as: str = AUTOMATIC
-    match_channels: bool = True
-    whites: Mapping[str, float] = field(default_factory=dict)
-    terms: TrainingConditions = field(default_factory=TrainingConditions)
-    trained_in_format: int | None = None
-    trained_on_crops: bool = False
-    scales_to_one_size: bool = False
-
-    def __post_init__(self) -> None:
-        if self.max_side is not None:
-            check_count("max_side, unless None,", self.max_side)
-        check_stack_rule(self.stack)
-        check_read_as(self.read_as)
-        check_flag("match_channels", self.match_channels)
-        self._check_tiles()
-        if self.pixel_size is not None:
-            check_number("pixel_size, in micrometres,", self.pixel_size)
-        if self.stretch is not None and not _are_percentiles(self.stretch):
-            raise ValueError(
-                f"stretch must be two rising percentiles, such as (1, 99); got {self.stretch!r}."
-            )
-        listed = isinstance(self.channels, Sequence | np.ndarray) and len(self.channels)
-        if self.channels is not None and not (
-            listed and all(is_count(c, 0) for c in self.channels)
-        ):
-            raise ValueError(
-                "channels must list channel numbers, counting from 0, such as (0, 2); "
-                f"got {self.channels!r}."
-            )
-        for white in self.whites.values():
-            check_number("a white level", white, positive=True)
-        if self.trained_in_format is not None:
-            check_count("trained_in_format", self.trained_in_format)
-
-    def _check_tiles(self) -> None:
-        check_count("overlap, in pixels,", self.overlap, least=0)
-        check_number("min_foreground", self.min_foreground, most=1)
-        if not isinstance(self.mask, str | None) or self.mask == "":
-            raise ValueError(
-                f'mask must be "auto" or a pattern such as "{{stem}}_mask.png"; got {self.mask!r}.'
-            )
-        if self.tile is None:
-            if self.overlap or self.mask is not None:
-                raise ValueError("`overlap` and `mask` apply to tiles. Set `tile` as well.")
-            return
-        check_count("tile, in pixels,", self.tile, _LEAST_TILE)
-        if self.overlap > _MOST_OVERLAP * self.tile:
-            raise ValueError(
-                f"tiles of {self.tile} pixels can overlap by {int(_MOST_OVERLAP * self.tile)} at "
-                f"most; got {self.overlap}. Lower `overlap`."
-            )
-
+class Preprocessor(ReadingSettings):
     def open(self, image: ImageLike) -> ImageSource:
         if isinstance(image, Region):
             self.check_can_read([image])
@@ -151,10 +61,12 @@ class Preprocessor:
         source = image if isinstance(image, ImageSource) else self._read(image)
         name = str(image) if is_path(image) else "the image"
         check_zoom(self.scale, source.pixel_size, name)
-        if self.match_channels and (order := self.terms.channel_order(source, self.channels, name)):
+        if self.match_channels and (
+            order := self.conditions.channel_order(source, self.channels, name)
+        ):
             source = source.with_channels(order)
         if self.channels is None:
-            self.terms.check_signals(source, name)
+            self.conditions.check_signals(source, name)
         elif max(self.channels) >= (found := source.n_channels):
             raise ValueError(
                 f"{name} has {counted(found, 'channel')}, and "
@@ -184,40 +96,28 @@ class Preprocessor:
                     f"{image.depth}, or to a projection."
                 )
 
-    @property
-    def scale(self) -> float | None:
-        """The pixel size to which images are brought. A `pixel_size` of 0 asks for none."""
-        return self.terms.pixel_size if self.pixel_size is None else self.pixel_size or None
-
-    def zoom(self, recorded: float | None) -> float:
-        """How many pixels of a file that records this size go along one of the model's."""
-        return zoom_of(self.scale, recorded, self.tile)
-
-    def size_as_read(self, recorded: float | None) -> float | None:
-        return None if self.pixel_size == 0 else recorded and (self.scale or recorded)
-
-    def sides_of(self, box: Box, recorded: float | None) -> tuple[int, int]:
-        """The height and width of `box` at the model's scale, before any limit on its size."""
-        return zoomed(box, self.zoom(recorded))
-
     def contrast_of(self, source: ImageSource) -> Contrast:
         ranges = source.contrasts()
         widest = float(ranges.max() if self.channels is None else ranges[[*self.channels]].max())
         return Contrast(widest, source.white, level_of(source))
 
-    def remarks_on_levels(self, contrast: Contrast) -> tuple[str, ...]:
+    def remarks_on_levels(self, contrast: Contrast) -> Remarks:
         """If the model would see one even shade, or cannot use the white that it learned."""
         level = contrast.level
         if self.stretch is not None:
-            return () if contrast.range else (BLANK,)
+            return () if contrast.range else (Diagnostic(Code.BLANK),)
         white = white_of(level, self.whites) if level else contrast.declared
         if contrast.range < _FAINTEST * white:
-            return (BLANK,)
-        return (ANOTHER_UNIT,) if level and is_in_another_unit(level, self.whites) else ()
+            return (Diagnostic(Code.BLANK),)
+        return (
+            (Diagnostic(Code.ANOTHER_UNIT),)
+            if level and is_in_another_unit(level, self.whites)
+            else ()
+        )
 
-    def remarks_on_file(self, source: ImageSource) -> tuple[str, ...]:
+    def remarks_on_file(self, source: ImageSource) -> Remarks:
         unscaled = self.pixel_size and source.pixel_size is None
-        remarks = (*source.remarks, NO_PIXEL_SIZE) if unscaled else source.remarks
+        remarks = (*source.remarks, Diagnostic(Code.NO_PIXEL_SIZE)) if unscaled else source.remarks
         return (*remarks, MISREAD_FILES) if self._was_misread(source) else remarks
 
     def _was_misread(self, source: ImageSource) -> bool:
@@ -225,16 +125,13 @@ class Preprocessor:
             return True
         return self.trained_in_format is not None and source.misread_until >= self.trained_in_format
 
-    def _remarks_on_scale(self, source: ImageSource) -> tuple[str, ...]:
+    def _remarks_on_scale(self, source: ImageSource) -> Remarks:
         if self.pixel_size is not None or (zoom := self.zoom(source.pixel_size)) == 1:
             return ()
         change = "shrunk over four times" if zoom > SAME_SIZE * MOST_ZOOM else "resampled"
-        return (
-            f"the file records another pixel size than the training's {self.scale:.3g} µm, so the "
-            f"image was {change} to that. If the record is wrong, set `pixel_size` to 0.",
-        )
+        return (Diagnostic(Code.RESAMPLED, (self.scale, change)),)
 
-    def remarks(self, source: ImageSource) -> tuple[str, ...]:
+    def remarks(self, source: ImageSource) -> Remarks:
         on_levels = self.remarks_on_levels(self.contrast_of(source))  # It may find damage.
         return self.remarks_on_file(source) + self._remarks_on_scale(source) + on_levels
 
@@ -242,9 +139,7 @@ class Preprocessor:
         """The tiles with enough foreground, row by row; without tiling, the whole image."""
         return self.boxes_and_remarks(image, source)[0]
 
-    def boxes_and_remarks(
-        self, image: ImageLike, source: ImageSource
-    ) -> tuple[list[Box], tuple[str, ...]]:
+    def boxes_and_remarks(self, image: ImageLike, source: ImageSource) -> tuple[list[Box], Remarks]:
         """The remarks are on the image's mask, or on its field of view."""
         if self.tile is None:
             return self._fields(source)
@@ -264,11 +159,13 @@ class Preprocessor:
         zoom = self.zoom(source.pixel_size)
         return grid(source.shape, round((self.tile or 0) * zoom), round(self.overlap * zoom))
 
-    def _fields(self, source: ImageSource) -> tuple[list[Box], tuple[str, ...]]:
+    def _fields(self, source: ImageSource) -> tuple[list[Box], Remarks]:
         """A model of whole images takes a wider field than its own in tiles."""
         if not (self.scale and source.pixel_size):
             return [source.box], ()
-        factor = self.terms.field_factor(math.prod(self.sides_of(source.box, source.pixel_size)))
+        factor = self.conditions.field_factor(
+            math.prod(self.sides_of(source.box, source.pixel_size))
+        )
         if factor > 1 and self.scales_to_one_size and self.zoom(source.pixel_size) > 1:
             raise ValueError(
                 f"its pixels of {source.pixel_size:.3g} µm show a field {factor:.2g} times "
@@ -284,16 +181,16 @@ class Preprocessor:
         if factor >= 1:
             return [source.box], ()
         side = round(factor * math.sqrt(source.box.width * source.box.height))
-        return grid(source.shape, max(1, side), overlap=0), (IN_TILES,)
+        return grid(source.shape, max(1, side), overlap=0), (Diagnostic(Code.IN_TILES),)
 
     def foreground_of(
         self, image: ImageLike, source: ImageSource
-    ) -> tuple[Array, tuple[int, ...], tuple[str, ...]]:
+    ) -> tuple[Array, tuple[int, ...], Remarks]:
         """The mask, the height and width that it spans in the scan's pixels, and any remarks."""
         if self.mask == foreground.AUTOMATIC:
             return (*foreground.found_in(source, self.channels), ())
         mask, spanned, file = masks.read_mask(str(self.mask), image, source)
-        misread = [MISREAD_MASKS] if self._was_misread(file) else []
+        misread = [Diagnostic(Code.MISREAD, ("masks",))] if self._was_misread(file) else []
         return mask, spanned, (*file.remarks, *misread)
 
     def converter(self, source: ImageSource) -> Callable[[Raster], Float32Array]:
@@ -346,22 +243,14 @@ class Preprocessor:
         return [*files_of(image), masks.mask_path(str(self.mask), image)]
 
 
-class EachAlone(Preprocessor):
+class StandalonePreprocessor(Preprocessor):
     """The reading of an extractor outside a model, which judges each image by itself."""
 
     def open(self, image: ImageLike) -> ImageSource:
         return Raster(load_pixels(image), white=1.0)
 
-    def remarks(self, source: ImageSource) -> tuple[str, ...]:
+    def remarks(self, source: ImageSource) -> Remarks:
         return ()  # `load_pixels` has warned of them.
 
     def converter(self, source: ImageSource) -> Callable[[Raster], Float32Array]:
         return lambda region: region.values
-
-
-def _are_percentiles(pair: Any) -> bool:
-    try:
-        low, high = pair
-        return bool(0 <= low < high <= 100)
-    except (TypeError, ValueError):
-        return False

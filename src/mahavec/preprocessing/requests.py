@@ -10,6 +10,7 @@ from mahavec.io.raster import Box
 from mahavec.io.regions import Region
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.cluster import Task
+from mahavec.runtime.diagnostics import Remarks
 
 # Enough work to hide a task's few milliseconds, and tasks enough to end at about the same time.
 _IMAGES_A_TASK, _TASKS_A_THREAD = 16, 8
@@ -25,7 +26,7 @@ class Request(NamedTuple):
     checksum: int | None = None  # What its source must have, if it has been read before.
     # Where an image's tiles are shared out, each share has their number, and the remarks on it.
     total: int | None = None
-    remarks: tuple[str, ...] = ()
+    remarks: Remarks = ()
 
 
 def requests_for(images: Sequence[ImageLike]) -> list[Request]:

@@ -10,22 +10,23 @@ import numpy as np
 from mahavec.core.arrays import Float32Array, Map
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
-from mahavec.preprocessing.opener import Opener
+from mahavec.preprocessing.opener import SourceOpener
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.requests import Request, image_tasks
 from mahavec.runtime.cluster import Task
+from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Step, run_step
 from mahavec.runtime.threads import map_batches
 
 # What one bad image can raise. Anything else is a fault of the run.
 IMAGE_ERRORS = (OSError, ValueError)
-NO_FOREGROUND = "no foreground"
 _MOST_TILES_A_TASK = 256
 
 
 class NoForegroundError(ValueError):
-    pass
+    def __str__(self) -> str:
+        return str(Diagnostic(Code.NO_FOREGROUND))
 
 
 class ImageChangedError(ValueError):
@@ -38,10 +39,10 @@ class Tile(NamedTuple):
     total: int = 1  # The tiles of that image.
     box: Box = Box(0, 0, 0, 0)
     pixel_size: float | None = None  # As its file records it.
-    remarks: tuple[str, ...] = ()  # On its image.
+    remarks: Remarks = ()  # On its image.
 
 
-class Result(NamedTuple):
+class TileResult(NamedTuple):
     tile: Tile
     value: Any  # The tile's pixels, or what the step made of them; or the error that it met.
 
@@ -50,12 +51,12 @@ class Result(NamedTuple):
         return isinstance(self.value, Exception)
 
 
-_Load = Callable[[], Iterator[Result]]  # The part of reading that is left to the threads.
+_Load = Callable[[], Iterator[TileResult]]  # The part of reading that is left to the threads.
 
 
 @dataclass
 class TileStream:
-    """Work for an executor, which yields a `Result` for each tile of each request."""
+    """Work for an executor, which yields a `TileResult` for each tile of each request."""
 
     preprocessor: Preprocessor
     step: Step
@@ -65,10 +66,10 @@ class TileStream:
     tiles_a_task: int | None = None
 
     def prepare(self, executor: Executor) -> None:
-        self._opener = Opener(self.preprocessor)
+        self._opener = SourceOpener(self.preprocessor)
         self.step.prepare(executor)
 
-    def run(self, items: Sequence[Request], thread_map: Map) -> Iterator[Result]:
+    def run(self, items: Sequence[Request], thread_map: Map) -> Iterator[TileResult]:
         loads = (load for request in items for load in self._loads(request))
         results = map_batches(self._process, loads, self.step.batch_size, thread_map)
         return _averaged(results) if self.average else results
@@ -97,15 +98,15 @@ class TileStream:
             for first in range(0, len(tiles), size)
         ]
 
-    def _process(self, loads: Sequence[_Load]) -> list[Result]:
+    def _process(self, loads: Sequence[_Load]) -> list[TileResult]:
         tiles = (tile for load in loads for tile in load())
         return list(map_batches(self._results, tiles, self.step.batch_size))
 
-    def _results(self, loaded: Sequence[Result]) -> list[Result]:
+    def _results(self, loaded: Sequence[TileResult]) -> list[TileResult]:
         done = iter(self._apply([each for each in loaded if not each.failed]))
-        return [each if each.failed else Result(each.tile, next(done)) for each in loaded]
+        return [each if each.failed else TileResult(each.tile, next(done)) for each in loaded]
 
-    def _apply(self, loaded: Sequence[Result]) -> Sequence[Any]:
+    def _apply(self, loaded: Sequence[TileResult]) -> Sequence[Any]:
         """If a batch fails, each of its tiles is tried alone."""
         if not loaded:
             return []
@@ -128,7 +129,7 @@ class TileStream:
             read = self.preprocessor.tile_reader(source)
         except IMAGE_ERRORS as error:
             # The frames of its traceback would keep the scan in memory.
-            yield partial(iter, [Result(Tile(request.number), error.with_traceback(None))])
+            yield partial(iter, [TileResult(Tile(request.number), error.with_traceback(None))])
             return
         total = request.total or len(request.tiles or ())
         for number, given in request.tiles or ():
@@ -142,7 +143,7 @@ class TileStream:
         if not tiles:
             boxes, remarks = self.preprocessor.boxes_and_remarks(request.image, source)
             if not (tiles := list(enumerate(boxes))):
-                raise NoForegroundError(NO_FOREGROUND)
+                raise NoForegroundError
         if request.checksum is None:  # Otherwise the remarks were made at the first reading.
             remarks = self.preprocessor.remarks(source) + remarks
         return request._replace(tiles=tiles, remarks=remarks)
@@ -150,14 +151,14 @@ class TileStream:
 
 def _read(
     tile: Tile, crop: ImageSource, read: Callable[[ImageSource], Float32Array]
-) -> Iterator[Result]:
+) -> Iterator[TileResult]:
     try:
-        yield Result(tile, read(crop))
+        yield TileResult(tile, read(crop))
     except IMAGE_ERRORS as error:  # A slide is decoded only now.
-        yield Result(tile, error.with_traceback(None))
+        yield TileResult(tile, error.with_traceback(None))
 
 
-def _open_unchanged(request: Request, opener: Opener) -> ImageSource:
+def _open_unchanged(request: Request, opener: SourceOpener) -> ImageSource:
     if request.checksum is None:
         return opener.open(request.image)
     remedy = "Repeat the run once nothing else is writing to the images."
@@ -170,11 +171,11 @@ def _open_unchanged(request: Request, opener: Opener) -> ImageSource:
     return source
 
 
-def _averaged(results: Iterator[Result]) -> Iterator[Result]:
+def _averaged(results: Iterator[TileResult]) -> Iterator[TileResult]:
     mean = 0
     for result in results:
         tile = result.tile
         if not result.failed:
             mean = (mean if tile.number else 0) + result.value / np.float32(tile.total)
-            result = Result(tile, mean if tile.number == tile.total - 1 else None)
+            result = TileResult(tile, mean if tile.number == tile.total - 1 else None)
         yield result

@@ -1,4 +1,4 @@
-"""The terms of a model's training, to which it brings new images: scale, field and channels."""
+"""The conditions of a model's training, which new images must meet: scale, field and channels."""
 
 import math
 import re

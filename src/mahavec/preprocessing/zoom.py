@@ -4,10 +4,6 @@ from mahavec.io.raster import Box
 
 SAME_SIZE = 1.02  # Pixel sizes within this ratio are one calibration, rounded differently.
 MOST_ZOOM = 4  # An image is never enlarged further, and one that is shrunk further is named.
-NO_PIXEL_SIZE = (
-    "no pixel size is recorded, so the pixels were taken as they are. If they have another size "
-    "than the model's, record it in the file, as Fiji's Set Scale does."
-)
 
 
 def zoom_of(wanted: float | None, recorded: float | None, tile: int | None) -> float:

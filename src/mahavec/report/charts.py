@@ -12,8 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import roc_curve
 
+from mahavec.datasets.targets import CLASS, LABELS, NUMBER
+from mahavec.evaluation.method_results import MethodResult
 from mahavec.evaluation.operating_points import curve_of
-from mahavec.evaluation.results import Evaluation, MethodResult, best_method, record_of
+from mahavec.evaluation.results import Evaluation, best_method, record_of
 from mahavec.evaluation.statistics import calibration_bins
 from mahavec.runtime.text import printable
 
@@ -38,15 +40,17 @@ class Chart(NamedTuple):
 
 def charts_of(evaluation: Evaluation) -> Iterator[tuple[str, Chart]]:
     """Those that apply, by name. Of several methods, each has a numbered confusion matrix."""
-    if not record_of(evaluation).has_classes:
-        name, draw = ("roc", _roc_of_labels) if evaluation.classes else ("truth", _against_truth)
-        if chart := draw(evaluation):
-            yield name, chart
-        return
+    record = record_of(evaluation)
     for number, (name, result) in enumerate(evaluation.methods.items(), 1):
-        ending = f"-{number}" if len(evaluation.methods) > 1 else ""
-        yield f"confusion{ending}", _confusion(name, result, evaluation.classes)
-    for name, draw in (("roc", _roc), ("calibration", _calibration), ("learning-curve", learning)):
+        if record.has_classes:
+            ending = f"-{number}" if len(evaluation.methods) > 1 else ""
+            yield f"confusion{ending}", _confusion(name, result, evaluation.classes)
+    curves = {
+        CLASS: {"roc": _roc, "calibration": _calibration, "learning-curve": learning},
+        LABELS: {"roc": _roc_of_labels},
+        NUMBER: {"truth": _against_truth},
+    }
+    for name, draw in curves[record.audit.data.target].items():
         if chart := draw(evaluation):
             yield name, chart
 
@@ -77,8 +81,8 @@ def _confusion(name: str, result: MethodResult, classes: list[str]) -> Chart:
 @rc_context(_STYLE)
 def _roc(evaluation: Evaluation) -> Chart | None:
     axes, rows = _unit_square("false alarms", "found (recall)"), list[list[Any]]()
-    for name, tested in record_of(evaluation).methods.items():
-        if curve := curve_of(tested, evaluation.classes):
+    for name, predictions in record_of(evaluation).methods.items():
+        if curve := curve_of(predictions, evaluation.classes):
             totals = np.array([curve.found[-1], curve.false_alarms[-1]])
             shares, reached = np.divide(curve.corners(), totals), np.divide(curve.reached, totals)
             label = f"{_short(name)}, finding {_short(curve.label)}"
@@ -91,9 +95,9 @@ def _roc(evaluation: Evaluation) -> Chart | None:
 @rc_context(_STYLE)
 def _roc_of_labels(evaluation: Evaluation) -> Chart | None:
     axes, rows = _unit_square("false alarms", "found (recall)"), list[list[Any]]()
-    tested = record_of(evaluation).methods[name := best_method(evaluation)]
-    for label, chances in zip(evaluation.classes, tested.probabilities.T, strict=True):
-        if len(set(flags := tested.audit.data.labels[label][tested.images])) == 2:
+    predictions = record_of(evaluation).methods[name := best_method(evaluation)]
+    for label, chances in zip(evaluation.classes, predictions.probabilities.T, strict=True):
+        if len(set(flags := predictions.audit.data.labels[label][predictions.images])) == 2:
             alarms, found, _ = roc_curve(flags, chances)
             axes.plot(alarms, found, label=_short(label), clip_on=False)
             rows += [[name, label, *point] for point in np.column_stack([alarms, found]).tolist()]
@@ -103,11 +107,14 @@ def _roc_of_labels(evaluation: Evaluation) -> Chart | None:
 @rc_context(_STYLE)
 def _against_truth(evaluation: Evaluation) -> Chart | None:
     axes, rows = Figure(_INCHES).subplots(), list[list[Any]]()
-    for name, tested in record_of(evaluation).methods.items():
-        truth, outputs = tested.audit.data.labels[tested.images], tested.probabilities
+    for name, predictions in record_of(evaluation).methods.items():
+        truth, outputs = (
+            predictions.audit.data.labels[predictions.images],
+            predictions.probabilities,
+        )
         axes.plot(truth, outputs[:, 0], "o", markersize=3, alpha=0.6, label=_short(name))
-        numbers = zip(tested.images, np.column_stack([truth, outputs]).tolist(), strict=True)
-        rows += [[name, tested.audit.names[image], *own] for image, own in numbers]
+        numbers = zip(predictions.images, np.column_stack([truth, outputs]).tolist(), strict=True)
+        rows += [[name, predictions.audit.names[image], *own] for image, own in numbers]
     axes.axline((truth[0], truth[0]), slope=1, color="0.6", linestyle="--", linewidth=1)
     axes.set(xlabel="true value", ylabel="predicted value")
     return _with_legend(axes, ["method", "image", "truth", "value", "low", "high"], rows)
@@ -116,9 +123,9 @@ def _against_truth(evaluation: Evaluation) -> Chart | None:
 @rc_context(_STYLE)
 def _calibration(evaluation: Evaluation) -> Chart | None:
     axes, rows = _unit_square("confidence", "accuracy"), list[list[Any]]()
-    for name, tested in record_of(evaluation).methods.items():
+    for name, predictions in record_of(evaluation).methods.items():
         if evaluation.methods[name].calibration_error is not None:
-            bins = calibration_bins(tested.confidences, tested.right)
+            bins = calibration_bins(predictions.confidences, predictions.right)
             axes.plot(*np.transpose(bins)[1:], "o-", label=_short(name), clip_on=False)
             rows += [[name, *each] for each in bins]
     return _with_legend(axes, ["method", "n_images", "confidence", "accuracy"], rows)

@@ -16,13 +16,13 @@ _SIDE = 128
 
 
 def suspect_cards(
-    tested: MethodPredictions, classes: list[str], executor: Executor
+    predictions: MethodPredictions, classes: list[str], executor: Executor
 ) -> list[dict[str, Any]]:
     """Each beside the image that was most surely recognised as the likelier class."""
-    audit, suspects = tested.audit, suspects_of(tested, classes)[:_SUSPECTS]
-    right = np.flatnonzero(tested.right)
-    rising = right[np.argsort(tested.confidences[right], kind="stable")]
-    typical = {classes[tested.truth[row]]: int(tested.images[row]) for row in rising}
+    audit, suspects = predictions.audit, suspects_of(predictions, classes)[:_SUSPECTS]
+    right = np.flatnonzero(predictions.right)
+    rising = right[np.argsort(predictions.confidences[right], kind="stable")]
+    typical = {classes[predictions.truth[row]]: int(predictions.images[row]) for row in rising}
     wanted = [[each.image, typical.get(each.suggested)] for each in suspects]
     pictures = _pictures(audit, {n for pair in wanted for n in pair if n is not None}, executor)
     return [

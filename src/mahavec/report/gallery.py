@@ -6,8 +6,10 @@ from pathlib import Path
 
 from mahavec.heads.head import Verdict
 from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.report.flags import with_flags
 from mahavec.report.pictures import thumbnail_uris
 from mahavec.report.rendering import write_page
+from mahavec.runtime.diagnostics import Diagnostic
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.files import PathLike
 
@@ -19,7 +21,7 @@ _SIDE = 160
 def write_gallery(
     path: PathLike,
     verdicts: Sequence[tuple[Path, Verdict]],
-    problems: Sequence[tuple[Path, str]],
+    problems: Sequence[tuple[Path, Diagnostic]],
     preprocessor: Preprocessor,
     executor: Executor,
     **texts: object,
@@ -40,5 +42,6 @@ def write_gallery(
         pictures=pictures,
         n_images=len(verdicts) + len(problems),
         problems=problems,
+        spelled=with_flags,
         **texts,
     )

@@ -13,8 +13,8 @@ from mahavec.evaluation.records import EvaluationRecord, MethodPredictions
 from mahavec.evaluation.results import versions
 from mahavec.features.backbones.loading import runs_on_onnx
 from mahavec.features.network_passes import listed_layers
-from mahavec.references import Reference
-from mahavec.report.model_in_words import Cite, model_in_words
+from mahavec.references import Cite, Reference
+from mahavec.report.model_in_words import model_in_words
 from mahavec.runtime.text import counted, joined, one_line
 
 
@@ -32,9 +32,9 @@ def methods_paragraph(record: EvaluationRecord, models: Mapping[str, Any]) -> Pa
         return f"[{reference.citation}]"
 
     sentences = list(_data(record))
-    for name, tested in record.methods.items():
+    for name, predictions in record.methods.items():
         sentences += _method(
-            name, tested, record.final_model or models[name], len(models) > 1, cite
+            name, predictions, record.final_model or models[name], len(models) > 1, cite
         )
     sentences += [*_testing(record, cite), _software(record, models, cite)]
     text = " ".join(sentences).replace("] [", "; ")
@@ -57,9 +57,9 @@ def _data(record: EvaluationRecord) -> Iterator[str]:
         f"The {'set' if record.was_split else 'test set'} had "
         f"{counted(len(audit.labels), 'image')}{classes}{grouped}."
     )
-    searched = "Exact and near copies" if audit.pictures.hashes.size else "Exact copies"
+    searched = "Exact and near copies" if audit.duplicates.hashes.size else "Exact copies"
     searched += " were searched for" + ("" if record.was_split else " within it")
-    if n_sets := int((np.bincount(audit.pictures.numbers) > 1).sum()):
+    if n_sets := int((np.bincount(audit.duplicates.numbers) > 1).sum()):
         yield (
             f"{searched}, and {counted(n_sets, 'set')} of them found. The images "
             "of a set counted as one group."
@@ -71,14 +71,14 @@ def _data(record: EvaluationRecord) -> Iterator[str]:
 
 
 def _method(
-    name: str, tested: MethodPredictions, model: Any, is_one_of_several: bool, cite: Cite
+    name: str, predictions: MethodPredictions, model: Any, is_one_of_several: bool, cite: Cite
 ) -> list[str]:
     if model is None:
-        return [f"The method “{name}” was the classifier {one_line(tested.classifier)}."]
+        return [f"The method “{name}” was the classifier {one_line(predictions.estimator)}."]
     opening = [
         f"The method “{name}” was as follows." if is_one_of_several else f"The method was “{name}”."
     ]
-    if chosen := Counter(outcome.choice for outcome in tested.outcomes if outcome.choice):
+    if chosen := Counter(outcome.choice for outcome in predictions.outcomes if outcome.choice):
         listed = joined(f"{recipe} in {counted(n, 'split')}" for recipe, n in chosen.most_common())
         opening.append(
             f"A recipe was chosen from each split’s training images alone: {listed}. What follows "
@@ -107,9 +107,9 @@ def _testing(record: EvaluationRecord, cite: Cite) -> Iterator[str]:
             "training images."
         )
     else:
-        (tested,) = record.methods.values()
-        n_images, _, hashes, *_ = state_of(tested.classifier).training
-        copies = "exact and near" if audit.pictures.hashes.size and len(hashes) else "exact"
+        (predictions,) = record.methods.values()
+        n_images, _, hashes, *_ = state_of(predictions.estimator).training
+        copies = "exact and near" if audit.duplicates.hashes.size and len(hashes) else "exact"
         yield (
             f"The model was trained beforehand on {counted(n_images, 'image')}{seed}, and was not "
             f"changed for this test. The test images were checked for {copies} copies of its "
@@ -138,7 +138,7 @@ def _testing(record: EvaluationRecord, cite: Cite) -> Iterator[str]:
             f"shared training images {cite(references.CORRECTED_TEST)}, and not adjusted for the "
             "number of pairs."
         )
-    if any(tested.smaller for tested in record.methods.values()):
+    if any(predictions.smaller for predictions in record.methods.values()):
         yield "For the learning curve, each split was also trained on nested subsets of its groups."
 
 
@@ -149,8 +149,8 @@ def _in_training(record: EvaluationRecord, how: str) -> Iterator[str]:
         f"{counted(len(record.splits), 'trial model')}, trained on {share:.0%} of the images and "
         f"tested on others{how}."
     )
-    state, (tested,) = state_of(record.final_model), record.methods.values()
-    trials = [state_of(each.model()) for each in tested.outcomes if each.model]
+    state, (predictions,) = state_of(record.final_model), record.methods.values()
+    trials = [state_of(each.model()) for each in predictions.outcomes if each.model]
     if sharing := sum(trial.branches is state.branches for trial in trials):
         yield (
             f"{'They' if sharing == len(trials) else f'Of these, {sharing}'} used the final "

@@ -1,49 +1,69 @@
 """A fitted model as sentences for a paper. Every fact is read off the model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import singledispatch
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from mahavec import references
-from mahavec.datasets.targets import GRADE, LABELS, NUMBER
 from mahavec.embedding.branches import Branch, is_pooled, networks_of
-from mahavec.embedding.embedding import Embedding
-from mahavec.embedding.estimator import ImageEstimator, fit_of, state_of
+from mahavec.embedding.estimator import fit_of, state_of
 from mahavec.encoders.catalogue import BY_CLASS
-from mahavec.encoders.covariance import CovariancePooling
+from mahavec.encoders.encoder import traits_of
 from mahavec.encoders.pyramid import count_cells
 from mahavec.features.backbones.official import OFFICIAL
+from mahavec.features.catalogue import ON_A_GRID
 from mahavec.features.deep_features import DeepFeatures
-from mahavec.features.dense_sift import DenseSIFT
-from mahavec.features.local_color import LocalColor
-from mahavec.features.local_patch import LocalPatch
 from mahavec.features.network_passes import listed_layers
-from mahavec.heads.departure import DEPARTURE
-from mahavec.models.anomaly_detector import AnomalyDetector
+from mahavec.heads.departure import DepartureHead
+from mahavec.heads.head import Head
 from mahavec.models.classifier import ImageClassifier
-from mahavec.models.settings import class_weight_of, cost_of
 from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.references import Reference
+from mahavec.references import Cite
+from mahavec.report.head_in_words import head_in_words
 from mahavec.runtime.text import counted, joined
 
-Cite = Callable[[Reference], str]  # It notes the work, and gives what stands in the text.
-
-_PLAIN_DESCRIPTORS = {LocalColor: "local colour statistics", LocalPatch: "small image patches"}
 _LOCAL = "the local features of "
 _METRICS = {"global": "one Mahalanobis metric", "local": "a Mahalanobis metric for each class"}
 
 
 def model_in_words(model: Any, cite: Cite) -> Iterator[str]:
-    state = state_of(cast(ImageEstimator[Embedding], model))
+    state = state_of(model)
     yield from _reading(state.preprocessor)
     yield from dict.fromkeys(_network(each, cite) for each in networks_of(state.branches))
-    if state_of(model).head.target == DEPARTURE:
-        yield from _detector(model, cite)
-        return
+    yield from _from_descriptors_on(state.head, model, cite)
+
+
+@singledispatch
+def _from_descriptors_on(head: Head, model: Any, cite: Cite) -> Iterator[str]:
+    state = state_of(model)
     unit = "image" if state.preprocessor.tile is None else "tile"
     applied = f" {cite(references.FUNGI)}" if _is_of_the_fungi_study(model) else ""
     yield f"Each {unit} was described{applied} by {_branches(state.branches, cite)}."
-    yield from _head(model, cite)
+    learning, *calibration = head_in_words(head, model, cite)
+    yield learning
+    if state.cross_fitted:
+        yield (
+            "The codebooks and the classifier were fitted on different training images, and "
+            f"{len(state.cross_fitted)} such models were averaged."
+        )
+    if state.preprocessor.tile is not None:
+        yield "An image’s score was the mean of its tiles’."
+    yield from calibration
+
+
+@_from_descriptors_on.register
+def _(head: DepartureHead, model: Any, cite: Cite) -> Iterator[str]:
+    state = state_of(model)
+    sources = joined(_descriptors(branch.extractor, cite) for branch in state.branches)
+    yield (
+        f"From {counted(state.training.n_images, 'good image')}, visual words were learned under a "
+        f"Mahalanobis metric {cite(references.MAHALANOBIS)} for {sources}. An image was scored by "
+        "the descriptors that lay furthest from any word. The threshold was set on held-out good "
+        f"images for {100 * model.false_alarms:g}% false alarms."
+    )
+    if head.shortfall(model.false_alarms):
+        yield "They were too few to promise that rate."
 
 
 def _is_of_the_fungi_study(model: ImageClassifier) -> bool:
@@ -130,10 +150,10 @@ def _descriptors(extractor: Any, cite: Cite) -> str:
         if extractor.pooled:
             return f"the mean feature of {layers}" if layers else "the network’s pooled feature"
         return _LOCAL + (layers or "the final layer")
-    if type(extractor) is DenseSIFT:
-        kind = f"dense {'Root' if extractor.root else ''}SIFT {cite(references.SIFT)}"
-    elif not (kind := _PLAIN_DESCRIPTORS.get(type(extractor), "")):
+    if (known := ON_A_GRID.get(type(extractor))) is None:
         return f"the descriptors of a custom extractor, {type(extractor).__name__}"
+    name = known.in_words.format("Root" if getattr(extractor, "root", False) else "")
+    kind = " ".join([name, *map(cite, known.sources)])
     sizes = joined(map(str, extractor.sizes))
     return f"{kind} at a step of {counted(extractor.step, 'pixel')} and a cell size of {sizes}"
 
@@ -142,7 +162,7 @@ def _encoding(encoder: Any, cite: Cite) -> str:
     if type(encoder) not in BY_CLASS:
         return f"a custom encoder, {type(encoder).__name__}"
     _, name, reference = BY_CLASS[type(encoder)]
-    if isinstance(encoder, CovariancePooling):
+    if not traits_of(encoder).n_words:
         text = f"{name} {cite(reference)} over {len(encoder.axes_)} principal axes"
     else:
         text = f"{name} {cite(reference)} with {joined(_of_words(encoder))}"
@@ -166,60 +186,3 @@ def _of_words(encoder: Any) -> Iterator[str]:
         yield f"{encoder.pooling} pooling"
     if not encoder.exact:
         yield "an approximate search"
-
-
-def _head(model: ImageClassifier, cite: Cite) -> Iterator[str]:
-    state = state_of(model)
-    head, unit = state.head, "one for each label" if state.head.target == LABELS else ""
-    if head.target in (NUMBER, GRADE):
-        yield (
-            f"{'The number' if head.target == NUMBER else 'The rank of the grade'} was predicted "
-            "by ridge regression, whose strength was chosen on held-out training groups."
-        )
-    else:
-        rest = f", {unit or 'one class against the rest'}" if unit or len(head.classes) > 2 else ""
-        weights = class_weight_of(model)
-        weighed = ", and classes weighted inversely to their size" * (weights == "balanced")
-        weighed = f", and the class weights {weights}" if isinstance(weights, dict) else weighed
-        yield (
-            f"The classifier was a linear support vector machine {cite(references.SVM)} with "
-            f"C = {cost_of(model) if unit else head.linear.cost:g}{rest}{weighed}."
-        )
-    if state.cross_fitted:
-        yield (
-            "The codebooks and the classifier were fitted on different training images, and "
-            f"{len(state.cross_fitted)} such models were averaged."
-        )
-    if state.preprocessor.tile is not None:
-        yield "An image’s score was the mean of its tiles’."
-    if not head.has_classes:
-        calibrated = (
-            "Probabilities were calibrated by Platt’s method"
-            if unit
-            else "Conformal 90% ranges were set"
-        )
-        yield from [f"{calibrated} on held-out training images."] * head.is_calibrated
-        return
-    if head.is_calibrated:
-        yield (
-            f"Confidences were calibrated by temperature scaling {cite(references.TEMPERATURE)} "
-            "on held-out training images."
-        )
-    if decision := state.head.decision:
-        yield (
-            f"The decision was set on held-out training images to find {100 * decision.recall:g}% "
-            f"of the class {state.head.classes[decision.code]}."
-        )
-
-
-def _detector(model: AnomalyDetector, cite: Cite) -> Iterator[str]:
-    state = state_of(model)
-    sources = joined(_descriptors(branch.extractor, cite) for branch in state.branches)
-    yield (
-        f"From {counted(state.training.n_images, 'good image')}, visual words were learned under a "
-        f"Mahalanobis metric {cite(references.MAHALANOBIS)} for {sources}. An image was scored by "
-        "the descriptors that lay furthest from any word. The threshold was set on held-out good "
-        f"images for {100 * model.false_alarms:g}% false alarms."
-    )
-    if state.head.shortfall(model.false_alarms):
-        yield "They were too few to promise that rate."

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from mahavec.core.arrays import Array, Float32Array
-from mahavec.features.dense_sift import DenseSIFT
+from mahavec.features.catalogue import ON_A_GRID
 from mahavec.features.extractor import Extractor
 from mahavec.io.pixels import ImageLike, shrink, to_grey
 from mahavec.io.raster import Box
@@ -72,9 +72,13 @@ def thumbnail_uris(
         return list(executor.tracked(drawn, "Drawing images", len(images))) if images else []
 
 
+def sees_contrast(extractor: Extractor) -> bool:
+    return type(extractor) not in ON_A_GRID or ON_A_GRID[type(extractor)].sees_contrast
+
+
 def patch_uri(rgb: Float32Array, box: Box, extractor: Extractor) -> str:
     patch = rgb[box.top : box.top + box.height, box.left : box.left + box.width]
-    if isinstance(extractor, DenseSIFT):  # It sees neither colour nor contrast.
+    if not sees_contrast(extractor):
         grey = to_grey(patch)
         patch = np.dstack([0.5 + (grey - grey.mean()) / max(5 * float(grey.std()), 0.05)] * 3)
     return data_uri(patch.clip(0, 1), 64)

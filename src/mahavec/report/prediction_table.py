@@ -1,28 +1,28 @@
 """New images to the rows of a table, for `predict`, the server and the page alike."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mahavec.embedding.embedding import Answer
-from mahavec.embedding.sizes import TOO_SMALL
+from mahavec.embedding.embedding import ImageResult
 from mahavec.heads.head import Verdict
 from mahavec.heads.number import Measured
 from mahavec.models.fitted import fitted_of, warnings_for
-from mahavec.preprocessing.recognising import COPY_OF_TRAINING, TRAINED_ON, Recognising
-from mahavec.preprocessing.remarks import summarised
-from mahavec.preprocessing.tiles import NO_FOREGROUND
+from mahavec.report.flags import with_flags
+from mahavec.runtime.diagnostics import Code, Diagnostic, summarised
 from mahavec.runtime.text import counted, some_of
 
-# An empty scan or a speck of an image is a finding. Any other problem is a failure of its row.
-NO_FAILURE = ("", NO_FOREGROUND, TOO_SMALL)
 Row = dict[str, Any]  # By its columns' names. A cell without a value is None.
-Reword = Callable[[str], str]  # The command line turns the parameters in a message into its flags.
 _PLACE = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["n_images"]}
-_MARKS = {TRAINED_ON: "trained the model", COPY_OF_TRAINING: "a copy of it trained the model"}
+_MARKS = {
+    Code.TRAINED_ON: "trained the model",
+    Code.COPY_OF_TRAINING: "a copy of it trained the model",
+}
+_WITHOUT_AN_ANSWER = {
+    Code.NO_FOREGROUND: ("scan", "with no foreground"),
+    Code.TOO_SMALL: ("image", "too small for a label"),
+}
 
 
 class PredictionTable(NamedTuple):
@@ -40,9 +40,8 @@ class PredictionTable(NamedTuple):
     def rows(
         self,
         model: Any,
-        answers: list[Answer],
+        answers: list[ImageResult],
         names: Sequence[object],
-        reword: Reword,
         group: str | None = None,
     ) -> Iterator[Row]:
         """The rows of one image, or if the table is by group, of one group."""
@@ -51,7 +50,7 @@ class PredictionTable(NamedTuple):
         found = head.assess(fitted.tile_scores(answers), model.false_alarms)
 
         def row(name: object, level: Any, index: int, place: Any, problem: str = "") -> Row:
-            cells = {header[0]: name, "problem": reword(problem) if problem else None}
+            cells = {header[0]: name, "problem": with_flags(problem) if problem else None}
             cells |= head.cells(level, index, self.unsure_below)
             cells |= dict(zip(_PLACE[self.per], map(int, place), strict=False))
             if not np.isnan(novelty := float(level.novelty[index])):
@@ -83,7 +82,7 @@ def _cell(value: object) -> str:
     return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
-def verdict_of(model: Any, answer: Answer) -> Verdict:
+def verdict_of(model: Any, answer: ImageResult) -> Verdict:
     fitted, rate = fitted_of(model), model.false_alarms
     verdict: Verdict = fitted.head.verdict(
         fitted.head.assess(fitted.tile_scores([answer]), rate), rate
@@ -91,8 +90,8 @@ def verdict_of(model: Any, answer: Answer) -> Verdict:
     return verdict._replace(marks=verdict.marks + _training_marks(answer))
 
 
-def _training_marks(answer: Answer) -> list[str]:
-    return [mark for remark, mark in _MARKS.items() if remark in answer.remarks]
+def _training_marks(answer: ImageResult) -> list[str]:
+    return [_MARKS[each.code] for each in answer.remarks if each.code in _MARKS]
 
 
 def limits_of(model: Any) -> list[str]:
@@ -100,24 +99,10 @@ def limits_of(model: Any) -> list[str]:
     return [*warnings_for(model), *fitted_of(model).head.caveats]
 
 
-def warnings_of(images: Sequence[tuple[str, str, Sequence[str]]]) -> list[str]:
-    """From each image's name, problem and remarks."""
-    found = summarised((name, remarks) for name, _, remarks in images)
-    if empty := [name for name, problem, _ in images if problem == NO_FOREGROUND]:
-        found.append(f"{counted(len(empty), 'scan')} with no foreground: {some_of(empty)}.")
-    if tiny := [name for name, problem, _ in images if problem == TOO_SMALL]:
-        found.append(f"{counted(len(tiny), 'image')} too small for a label: {some_of(tiny)}.")
+def warnings_of(answers: Sequence[tuple[str, ImageResult]]) -> list[str]:
+    """From each image's name and its answer."""
+    found = summarised((name, each.remarks) for name, each in answers)
+    for code, (noun, lack) in _WITHOUT_AN_ANSWER.items():
+        if names := [name for name, each in answers if each.problem == Diagnostic(code)]:
+            found.append(f"{counted(len(names), noun)} {lack}: {some_of(names)}.")
     return found
-
-
-def recognising_scorer(
-    model: Any, near_copies: bool
-) -> Callable[..., AbstractContextManager[Iterator[Answer]]]:
-    """The model's `scoring`, which also remarks on the images that trained it."""
-    training = (fitted := fitted_of(model)).training
-    reading = Recognising(
-        **vars(fitted.preprocessor),
-        fingerprints=frozenset(training.fingerprints),
-        hashes=training.hashes if near_copies else training.hashes[:0],
-    )
-    return replace(fitted, preprocessor=reading).scoring

@@ -160,7 +160,7 @@ class Cache:
                 self._trim()
 
     def _trim(self) -> None:
-        """Remove what was unused for longest. The splits' results go last: tiny, but dear."""
+        """Remove what was unused for longest. Results go last: they are small and slow to make."""
         found = entries(self.folder)
         excess = sum(status.st_size for status, _ in found) - self._limit
         for status, path in sorted(found, key=lambda e: (".result." in e[1].name, e[0].st_mtime)):

@@ -154,7 +154,7 @@ class Cluster:
             ) from error
 
 
-class _Reply(NamedTuple):
+class _TaskResult(NamedTuple):
     worker: str
     unseen: list[PathLike]
     warnings: list[tuple[str, type[Warning]]]
@@ -188,11 +188,11 @@ class _Shared:
             return self._job
 
 
-def _do(shared: _Shared, packed: bytes) -> _Reply:
+def _do(shared: _Shared, packed: bytes) -> _TaskResult:
     import cloudpickle
     from distributed import get_worker
 
-    reply = _Reply(get_worker().address, [], [])
+    reply = _TaskResult(get_worker().address, [], [])
     _in_task.warnings = reply.warnings
     try:
         with _RELAYING:

@@ -44,7 +44,7 @@ class Budget:
         self.for_vectors = _FOR_VECTORS * self._spare
 
     def threads(self, n_jobs: int | None, bytes_each: float) -> int:
-        """The default budget idles no core: machines with many have memory to match."""
+        """The default budget uses every core: machines with many have memory to match."""
         fitting = int((self._spare - self.for_vectors) // bytes_each) if self._given else math.inf
         return int(max(1, min(thread_count(n_jobs), fitting)))
 

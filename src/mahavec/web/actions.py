@@ -11,10 +11,10 @@ from mahavec.runtime.text import counted
 from mahavec.web.views import Name
 
 
-def _row(now: LabellingState, key: str) -> int:
-    if key not in now.listing.rows:
+def _row(state: LabellingState, key: str) -> int:
+    if key not in state.listing.rows:
         raise ValueError("an image is no longer in the folder. Reload the page.")
-    return now.listing.rows[key]
+    return state.listing.rows[key]
 
 
 class LabelChange(BaseModel):
@@ -28,20 +28,20 @@ class Label(BaseModel):
     view: Name
     images: list[LabelChange]
 
-    def apply(self, now: LabellingState) -> tuple[Labels, str]:
+    def apply(self, state: LabellingState) -> tuple[Labels, str]:
         made = {}
         for verdict in self.images:
-            now.labels.check_class(verdict.label)
-            row = _row(now, verdict.id)
-            made[now.listing.names[row]] = (verdict.label, self._how(now, row, verdict))
-        return now.labels.with_labels(made), f"labelling {counted(len(made), 'image')}"
+            state.labels.check_class(verdict.label)
+            row = _row(state, verdict.id)
+            made[state.listing.names[row]] = (verdict.label, self._how(state, row, verdict))
+        return state.labels.with_labels(made), f"labelling {counted(len(made), 'image')}"
 
-    def _how(self, now: LabellingState, row: int, verdict: LabelChange) -> str:
-        if verdict.label == (entry := now.entries[row]).label:
+    def _how(self, state: LabellingState, row: int, verdict: LabelChange) -> str:
+        if verdict.label == (entry := state.entries[row]).label:
             return provenance.CONFIRMED if self.view == "doubts" else entry.how
         if verdict.label == verdict.suggested:
             return provenance.ACCEPTED
-        if now.sample.drawn[row] and verdict.suggested is None and self.view != "similar":
+        if state.sample.drawn[row] and verdict.suggested is None and self.view != "similar":
             return provenance.SAMPLE
         return provenance.OFFERED if self.view == "teach" else provenance.CHOSEN
 
@@ -50,11 +50,11 @@ class Unlabel(BaseModel):
     do: Literal["skip", "clear"]
     images: list[str]
 
-    def apply(self, now: LabellingState) -> tuple[Labels, str]:
-        names = [now.listing.names[_row(now, key)] for key in self.images]
+    def apply(self, state: LabellingState) -> tuple[Labels, str]:
+        names = [state.listing.names[_row(state, key)] for key in self.images]
         if self.do == "skip":
-            return now.labels.with_skipped(names), f"skipping {counted(len(names), 'image')}"
-        return now.labels.without_labels(names), f"clearing {counted(len(names), 'image')}"
+            return state.labels.with_skipped(names), f"skipping {counted(len(names), 'image')}"
+        return state.labels.without_labels(names), f"clearing {counted(len(names), 'image')}"
 
 
 class EditClass(BaseModel):
@@ -62,8 +62,8 @@ class EditClass(BaseModel):
     name: str
     to: str = ""
 
-    def apply(self, now: LabellingState) -> tuple[Labels, str]:
-        labels, name = now.labels, self.name
+    def apply(self, state: LabellingState) -> tuple[Labels, str]:
+        labels, name = state.labels, self.name
         match self.do:
             case "add":
                 return labels.with_class(name), f"making the class {name}"

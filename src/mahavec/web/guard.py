@@ -1,4 +1,4 @@
-"""What stands before both servers: who may ask, how much, and how many at once."""
+"""The checks of both servers: who may send a request, how large, and how many at once."""
 
 import asyncio
 import ipaddress

@@ -13,6 +13,7 @@ from mahavec.io.naming import files_of
 from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, OutdatedError, Session
 from mahavec.preprocessing.display import display_rgb, picture_bytes
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
+from mahavec.report.flags import with_flags
 from mahavec.runtime.resuming import stamp
 from mahavec.web import views
 from mahavec.web.actions import Act, Undo
@@ -29,63 +30,63 @@ _MOST_CHANGES = 240  # The page needs no more than those that it may be showing.
 _OF_THE_REPORT = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def label_app(session: Session, host: str, token: str, reword: Callable[[str], str]) -> FastAPI:
+def label_app(session: Session, host: str, token: str) -> FastAPI:
     app = new_app(openapi_url=None)
     guarding: dict[str, Any] = {"open_paths": ("/static/",), "most_bytes": _MOST_BYTES}
     app.add_middleware(Guard, host=host, token=token, **guarding)
     _add_files(app, session)
-    _add_pictures(app, session, reword)
+    _add_pictures(app, session)
 
     @app.get("/api/summary")
     def summary() -> Json:
         with session.lock:
             session.look_at_table()
-            return Json(views.summary(session, reword))
+            return Json(views.summary(session))
 
     @app.get("/api/views/{name}")
     def view(name: views.Name, choice: Annotated[views.ImageSelection, Query()]) -> Json:
-        return Json(views.VIEWS[name](session.standing, choice) | {"page": views.PAGE})
+        return Json(views.VIEWS[name](session.state, choice) | {"page": views.PAGE})
 
     @app.get("/api/problems")
     def problems() -> Json:
-        found = views.problems(session.standing)
-        return Json([each | {"text": reword(each["text"])} for each in found])
+        found = views.problems(session.state)
+        return Json([each | {"text": with_flags(each["text"])} for each in found])
 
     @app.post("/api/actions")
     def act(act: Act) -> Json:
         """It answers once the table is on disk, with the images that changed."""
         with session.lock:
-            before = session.standing.labels
+            before = session.state.labels
             try:
                 if isinstance(act.action, Undo):
                     session.undo(act.revision)
                 else:
                     session.act(act.revision, act.action.apply)
             except (OSError, ValueError) as error:
-                raise _refusal(error, reword) from None
-            now = session.standing
+                raise _refusal(error) from None
+            state = session.state
             changed = [
                 row
-                for row, name in enumerate(now.listing.names)
-                if now.entries[row][:2] != before.of(name)[:2]
+                for row, name in enumerate(state.listing.names)
+                if state.entries[row][:2] != before.of(name)[:2]
             ]
-            cards = [views.card(now, row) for row in changed[:_MOST_CHANGES]]
+            cards = [views.card(state, row) for row in changed[:_MOST_CHANGES]]
             reply = {"changed": cards, "is_whole": len(cards) == len(changed)}
-            return Json(reply | {"summary": views.summary(session, reword)})
+            return Json(reply | {"summary": views.summary(session)})
 
     @app.post("/api/tasks/{name}")
     def task(name: Literal["train", "predict", "report"]) -> None:
         try:
             session.ask_for(name)
         except OutdatedError as error:
-            raise _refusal(error, reword) from None
+            raise _refusal(error) from None
 
     return app
 
 
-def _refusal(error: Exception, reword: Callable[[str], str]) -> HTTPException:
+def _refusal(error: Exception) -> HTTPException:
     status = 409 if isinstance(error, OutdatedError) else 507 if isinstance(error, OSError) else 400
-    return HTTPException(status, reword(str(error)))
+    return HTTPException(status, with_flags(error))
 
 
 def _add_files(app: FastAPI, session: Session) -> None:
@@ -104,8 +105,10 @@ def _add_files(app: FastAPI, session: Session) -> None:
 
     @app.get("/results/{name}")
     def result(name: str) -> FileResponse:
-        product = session.product
-        made = {each: product.folder / each for each in (MODEL, PREDICTIONS, REPORT) if product}
+        saved_model = session.saved_model
+        made = {
+            each: saved_model.folder / each for each in (MODEL, PREDICTIONS, REPORT) if saved_model
+        }
         if name not in made or not made[name].is_file():
             raise HTTPException(404, "there is no such result.")
         if name == REPORT:
@@ -114,7 +117,7 @@ def _add_files(app: FastAPI, session: Session) -> None:
         return FileResponse(made[name], filename=name)
 
 
-def _add_pictures(app: FastAPI, session: Session, reword: Callable[[str], str]) -> None:
+def _add_pictures(app: FastAPI, session: Session) -> None:
     decoders = CapacityLimiter(_DECODED_AT_ONCE)
 
     def draw(file: Path, size: str, channel: int | None) -> bytes:
@@ -126,12 +129,12 @@ def _add_pictures(app: FastAPI, session: Session, reword: Callable[[str], str]) 
         return draw(file, "small", None)
 
     async def of_image(key: str, work: Callable[[Path], Any]) -> Any:
-        if key not in (listing := session.standing.listing).rows:
+        if key not in (listing := session.state.listing).rows:
             raise HTTPException(404, "there is no such image in this folder.")
         try:
             return await to_thread.run_sync(work, listing.path(listing.rows[key]), limiter=decoders)
         except IMAGE_ERRORS as error:
-            raise HTTPException(422, reword(str(error))) from None
+            raise HTTPException(422, with_flags(error)) from None
 
     @app.get("/images/{key}/small")
     async def small(key: str) -> Response:

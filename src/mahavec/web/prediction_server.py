@@ -17,16 +17,12 @@ from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.exceptions import collected_warnings
 from mahavec.features.describing import pinned
+from mahavec.models.recognising import recognising_scorer
 from mahavec.preprocessing.foreground import AUTOMATIC
-from mahavec.report.prediction_table import (
-    NO_FAILURE,
-    PredictionTable,
-    Reword,
-    limits_of,
-    recognising_scorer,
-    warnings_of,
-)
+from mahavec.report.flags import with_flags
+from mahavec.report.prediction_table import PredictionTable, limits_of, warnings_of
 from mahavec.runtime.cache import NoCache
+from mahavec.runtime.diagnostics import is_failure
 from mahavec.runtime.threads import thread_count
 from mahavec.web.application import Json, Refusal, new_app
 from mahavec.web.guard import Guard
@@ -83,9 +79,8 @@ _ANSWERS: dict[int | str, dict[str, Any]] = {
 class WarmModel:
     """Answers on any thread. Nothing of the images is kept."""
 
-    def __init__(self, model: Any, near_copies: bool, reword: Reword) -> None:
-        self.model, self._reword = model, reword
-        self.limits = list(map(reword, limits_of(model)))
+    def __init__(self, model: Any, near_copies: bool) -> None:
+        self.model, self.limits = model, limits_of(model)
         self._scoring = recognising_scorer(model, near_copies)
         self._executor = replace(executor_of(model), cache=NoCache())
         state = state_of(model)
@@ -114,15 +109,12 @@ class WarmModel:
             executor = replace(executor, n_jobs=1)  # Threads would only take time to start.
         with collected_warnings() as warnings, self._scoring(images, executor, False) as found:
             named = list(zip(names, found, strict=True))
-        warnings += warnings_of([(name, each.problem, each.remarks) for name, each in named])
-        return {
-            "predictions": [
-                record
-                for name, answer in named
-                for record in table.rows(self.model, [answer], [name], self._reword)
-            ],
-            "warnings": [*self.limits, *map(self._reword, warnings)],
-        }
+        warnings += warnings_of(named)
+        rows = [row for name, answer in named for row in table.rows(self.model, [answer], [name])]
+        reply = {"predictions": rows, "warnings": list(map(with_flags, self.limits + warnings))}
+        if all(is_failure(answer.problem) for _, answer in named):
+            return {"detail": rows[0]["problem"], **reply}
+        return reply
 
 
 def prediction_app(warm: WarmModel, host: str, token: str | None) -> FastAPI:
@@ -158,10 +150,7 @@ def prediction_app(warm: WarmModel, host: str, token: str | None) -> FastAPI:
             raise HTTPException(422, str(error)) from None
         except MemoryError:
             raise HTTPException(413, "out of memory. Send fewer or smaller images.") from None
-        problems = [row["problem"] or "" for row in reply["predictions"]]
-        if any(problem in NO_FAILURE for problem in problems):
-            return Json(reply)
-        return Json({"detail": problems[0], **reply}, 422)
+        return Json(reply, 422 if "detail" in reply else 200)
 
     return app
 

@@ -19,7 +19,9 @@ from mahavec.core.simd.products import COLUMNS, ROWS, panel_product
 NOTHING = -3e38  # What the columns that only fill up a panel give.
 _LENGTH = 32_760
 _CACHE_LINE = 64
-_ROWS_TOGETHER = 16  # Measured before any is rounded, so that none waits for its square root.
+_ROWS_TOGETHER = (
+    16  # The rows' lengths are measured in batches, so that their square roots run in parallel.
+)
 
 
 class PackedMatrix(NamedTuple):
@@ -100,10 +102,8 @@ def round_rows(y: Float32Array, units: Float32Array, squares: bool, out: Rounded
                 one = y[t, j] * units[j]
                 second, fourth = second + one * one, fourth + (one * one) * (one * one)
             length = np.sqrt(second + fourth if squares else second)
-            lengths[t], scales[t] = (
-                second if length < np.inf else np.nan,
-                length / np.float32(_LENGTH),
-            )
+            lengths[t] = second if length < np.inf else np.nan
+            scales[t] = length / np.float32(_LENGTH)
         for t in range(first, min(first + _ROWS_TOGETHER, len(y))):
             factor = np.float32(1) / max(scales[t], np.float32(1e-30))
             factors = simd.splat(factor)

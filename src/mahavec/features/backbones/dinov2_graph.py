@@ -118,10 +118,8 @@ class _Layers:
         if not self._int8:
             return self._exact_linear(values, weight, bias)
         steps = np.maximum(np.abs(weight).max(axis=1), np.float32(1e-30)) / _LARGEST_WEIGHT
-        whole, zeros = (
-            np.rint(weight / steps[:, None]).astype(np.int8),
-            np.zeros(len(steps), np.int8),
-        )
+        whole = np.rint(weight / steps[:, None]).astype(np.int8)
+        zeros = np.zeros(len(steps), np.int8)
         return self._add(
             "DynamicQuantizeMatMul", values, whole.T, steps, zeros, bias, domain=MICROSOFT
         )

@@ -32,7 +32,7 @@ class Input(NamedTuple):
     extent: tuple[int, int]  # The height and width that it covers in the image.
 
 
-class Mapped(NamedTuple):
+class ImageMaps(NamedTuple):
     views: list[Maps]  # Of the image, or else of each of its channels.
     extent: tuple[int, int]
 
@@ -52,7 +52,7 @@ def sized(pixels: Float32Array, factor: float | None, patch: int) -> Input:
     return Input(cut, (height, width))
 
 
-class Mapper:
+class FeatureMaps:
     """Gives images' layers at one scale, and runs the network only for what the cache lacks."""
 
     def __init__(
@@ -72,12 +72,12 @@ class Mapper:
         code = source_digest("features/backbones/*.py")
         self._key = cache_key(code, backbone.key, np.array(normalization, float).tolist())
 
-    def maps(self, images: Sequence[Float32Array]) -> list[Mapped]:
+    def maps(self, images: Sequence[Float32Array]) -> list[ImageMaps]:
         inputs = list(map(self._sized, images))
         by_image = [self._views(each.pixels) for each in inputs]
         found = iter(self._cached([view for views in by_image for view in views]))
         return [
-            Mapped([next(found) for _ in views], each.extent)
+            ImageMaps([next(found) for _ in views], each.extent)
             for views, each in zip(by_image, inputs, strict=True)
         ]
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from mahavec.io.chunks import exceeds_depth
 from mahavec.io.naming import has_file, split_scene
 from mahavec.io.raster import FORMAT_2, UnusableImageError
-from mahavec.io.scenes import SIDE_PICTURE, Recorded, Scene, one_of
+from mahavec.io.scenes import SIDE_PICTURE, RecordedMetadata, Scene, one_of
 from mahavec.runtime.files import version_of
 from mahavec.runtime.limits import PAGES
 
@@ -52,7 +52,7 @@ class Format(NamedTuple):
             number = own[0]
         scene = one_of(scenes, number)()
         recorded = scene.interpret
-        if not isinstance(recorded, Recorded) or not recorded.bits:
+        if not isinstance(recorded, RecordedMetadata) or not recorded.bits:
             return scene
         if not _exceeds_depth(self, file.absolute(), version_of(file)):
             return scene

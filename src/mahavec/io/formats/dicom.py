@@ -15,7 +15,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pix
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import FORMAT_2, UnusableImageError
-from mahavec.io.scenes import PATIENT, SERIES, SIDE_PICTURE, STUDY, Recorded, Scene
+from mahavec.io.scenes import PATIENT, SERIES, SIDE_PICTURE, STUDY, RecordedMetadata, Scene
 from mahavec.io.stacks import check_size
 from mahavec.io.units import Spacing
 
@@ -61,14 +61,16 @@ def _scene(data: Any) -> Scene:
         check_size((n_frames * data.Rows, data.Columns))
         frames = _converted(data, pixel_array(data).reshape(n_frames, *shape[:2]))
         bits = bits if frames.dtype.kind == "u" else None
-        recorded = Recorded(_spacing(data), bits, misread_until=FORMAT_2)
+        recorded = RecordedMetadata(_spacing(data), bits, misread_until=FORMAT_2)
         return Scene.of_planes(shape, n_frames, frames.__getitem__, recorded)
 
     def plane(number: int) -> Array:
         values = pixel_array(data, index=number)
         return np.asarray(apply_color_lut(values, data)[..., :3] if has_palette else values)
 
-    return Scene.of_planes(shape, n_frames, plane, Recorded(_spacing(data), bits, shape[2] == 3))
+    return Scene.of_planes(
+        shape, n_frames, plane, RecordedMetadata(_spacing(data), bits, shape[2] == 3)
+    )
 
 
 def _needs_conversion(data: Any, n_frames: int) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from ncempy.io import dm
 
 from mahavec.io.raster import UnusableImageError
-from mahavec.io.scenes import Recorded, Scene
+from mahavec.io.scenes import RecordedMetadata, Scene
 from mahavec.io.units import Spacing, in_micrometres
 
 
@@ -29,5 +29,5 @@ def _scene(file: Any, number: int, place: int) -> Scene:
     across, down = (
         in_micrometres(float(file.scale[n]), file.scaleUnit[n]) for n in (first, first + 1)
     )
-    recorded = Recorded(Spacing.of(across, down))
+    recorded = RecordedMetadata(Spacing.of(across, down))
     return Scene.of_planes((height, width, 1), len(planes), planes.__getitem__, recorded)

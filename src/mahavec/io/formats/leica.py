@@ -12,7 +12,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import UnusableImageError
-from mahavec.io.scenes import NAME, Recorded, Scene
+from mahavec.io.scenes import NAME, RecordedMetadata, Scene
 from mahavec.io.units import Spacing
 
 _FIELD = "M"
@@ -56,5 +56,7 @@ def _scene(image: Any, field: int) -> Scene:
     width, height = (abs(float(each[1] - each[0])) if len(each) > 1 else None for each in sides)
     shape = (sizes["Y"], sizes["X"], len(channels) * sizes.get("S", 1))
     names = tuple(map(str, image.coords.get("C", ())))
-    recorded = Recorded(Spacing.of(width, height, "m"), bits, rgb="S" in sizes, channel_names=names)
+    recorded = RecordedMetadata(
+        Spacing.of(width, height, "m"), bits, rgb="S" in sizes, channel_names=names
+    )
     return Scene.of_planes(shape, math.prod(stacked.values()), plane, recorded)

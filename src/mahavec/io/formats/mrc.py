@@ -9,7 +9,7 @@ import mrcfile
 import numpy as np
 
 from mahavec.io.raster import FORMAT_2
-from mahavec.io.scenes import Recorded, Scene
+from mahavec.io.scenes import RecordedMetadata, Scene
 from mahavec.io.units import Spacing
 
 _IMOD_FIELDS, _IMOD_STAMP = 152, 1146047817  # IMOD's stamp and flags lie at this byte.
@@ -22,7 +22,7 @@ def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
     planes = file.data.reshape(-1, height, width)[:, ::-1]
     if planes.dtype.kind == "i" and _is_unsigned(file.header, planes.itemsize):
         planes = planes.view(planes.dtype.str.replace("i", "u"))
-    recorded = Recorded(_spacing(file.header), misread_until=FORMAT_2)
+    recorded = RecordedMetadata(_spacing(file.header), misread_until=FORMAT_2)
     return [lambda: Scene.of_planes((height, width, 1), len(planes), planes.__getitem__, recorded)]
 
 

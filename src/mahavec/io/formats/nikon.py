@@ -11,7 +11,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import FORMAT_2
-from mahavec.io.scenes import Recorded, Scene
+from mahavec.io.scenes import RecordedMetadata, Scene
 from mahavec.io.units import Spacing
 
 
@@ -30,7 +30,7 @@ def _scene(file: Any, position: int) -> Scene:
         return np.moveaxis(np.asarray(frame[..., ::-1] if is_bgr else frame), 0, 2)
 
     bits, names = file.attributes.bitsPerComponentSignificant, _channel_names(file)
-    recorded = Recorded(_spacing(file), bits, file.is_rgb, names, FORMAT_2 if is_bgr else 0)
+    recorded = RecordedMetadata(_spacing(file), bits, file.is_rgb, names, FORMAT_2 if is_bgr else 0)
     return Scene.of_planes((height, width, channels * samples), len(frames), plane, recorded)
 
 

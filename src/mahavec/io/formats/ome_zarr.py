@@ -13,7 +13,15 @@ import zarr
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import Box, UnusableImageError
-from mahavec.io.scenes import NAME, SIDE_PICTURE, SIDE_PICTURE_NAME, WELL, Grid, Recorded, Scene
+from mahavec.io.scenes import (
+    NAME,
+    SIDE_PICTURE,
+    SIDE_PICTURE_NAME,
+    WELL,
+    Grid,
+    RecordedMetadata,
+    Scene,
+)
 from mahavec.io.stacks import check_sparsity
 from mahavec.io.units import Spacing, in_micrometres
 from mahavec.runtime.limits import CHANNELS, NESTING, PAGES, PIXELS, SMALL_CHUNKS, SPARSITY
@@ -94,7 +102,7 @@ def _scene(path: Path, place: str) -> Scene:
     CHANNELS.check(lengths.get("c", 1))
     _check_chunks(arrays[0], path / arrays[0].path)
     channels = _attributes(group).get("omero", {}).get("channels", ())
-    recorded = Recorded(
+    recorded = RecordedMetadata(
         Spacing.of(width, height) if scales else Spacing(),
         rgb=lengths.get("c") == 3 and arrays[0].dtype == np.uint8,
         channel_names=tuple(str(channel.get("label", "")) for channel in channels),

@@ -14,7 +14,7 @@ from pylibCZIrw import czi
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import FORMAT_2, Box
-from mahavec.io.scenes import Grid, Recorded, Scene
+from mahavec.io.scenes import Grid, RecordedMetadata, Scene
 from mahavec.io.stacks import check_sparsity
 from mahavec.io.units import Spacing
 
@@ -55,7 +55,9 @@ def _scene(file: Any, scene: int | None, rectangle: Any) -> Scene:
     shape = (rectangle.h, rectangle.w, sum(3 if each else 1 for each in in_colour.values()))
     is_rgb, names = all(in_colour.values()), _channel_names(metadata)
     had_bright_gaps = is_rgb and bits not in (None, 8, 16) and n_stored != n_claimed
-    recorded = Recorded(_spacing(metadata), bits, is_rgb, names, FORMAT_2 if had_bright_gaps else 0)
+    recorded = RecordedMetadata(
+        _spacing(metadata), bits, is_rgb, names, FORMAT_2 if had_bright_gaps else 0
+    )
     return Scene([Grid(shape, _CHUNK, read)], math.prod(lengths), recorded)
 
 

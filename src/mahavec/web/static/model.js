@@ -34,7 +34,7 @@ function training(summary) {
   return panel(
     "Train",
     paragraph("", summary.can_train
-      ? `The method ${summary.method ?? "…"} learns from ${counted(summary.teachers, "labelled image")}, and ${measured}`
+      ? `The method ${summary.method ?? "…"} learns from ${counted(summary.n_training, "labelled image")}, and ${measured}`
       : "Label some images of at least two classes first."),
     row(
       taskButton(model ? "Train again" : "Train and save the model", "train", summary, summary.can_train, { class: isDue && !isShort ? "primary" : "" }),

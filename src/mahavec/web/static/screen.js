@@ -134,7 +134,7 @@ export class Screen {
     const { summary } = state;
     const [title, text] = SCREENS[this.name].heading(summary, this.view);
     const wantsSample =
-      this.name === "teach" && summary.teachers >= LABELS_BEFORE_THE_SAMPLE && summary.sample.waiting > 0 && !summary.sample.counted;
+      this.name === "teach" && summary.n_training >= LABELS_BEFORE_THE_SAMPLE && summary.sample.waiting > 0 && !summary.sample.counted;
     redraw(byId("heading"), [title, text, wantsSample, this.choice, classNames()], () => [
       element("div", {}, element("h1", {}, title), element("p", {}, text)),
       wantsSample && element("a", { class: "button primary", href: "#sample" }, "How good is it? Label a random sample"),

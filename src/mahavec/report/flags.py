@@ -1,4 +1,4 @@
-"""The library's messages name parameters. On the command line, they name its flags."""
+"""A message marks each parameter that it names. The command line and its pages show flags."""
 
 import re
 
@@ -23,5 +23,8 @@ FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELLED_ALIKE.split()}
 _PARAMETER = re.compile(r"the (table's `encoding`)|`([\w=]+)`|^(\w+)(?=(?:, [\w ]+,)? must )")
 
 
-def with_flags(message: str) -> str:
-    return _PARAMETER.sub(lambda found: FLAGS.get(found[found.lastindex or 0], found[0]), message)
+def with_flags(message: object) -> str:
+    def flag(found: re.Match[str]) -> str:
+        return FLAGS.get(found[found.lastindex or 0], found[0])
+
+    return _PARAMETER.sub(flag, str(message))

@@ -1,0 +1,65 @@
+"""The test of a model of good images."""
+
+import numpy as np
+
+from mahavec.core.arrays import Array
+from mahavec.embedding.estimator import state_of
+from mahavec.evaluation.statistics import accuracy_interval
+from mahavec.report.summaries.summary import Details, Summary
+from mahavec.report.summaries.tables import SummaryTable, interval_text
+from mahavec.runtime.text import counted, duration, percent, some_of
+
+
+class DetectorSummary(Summary):
+    template = "detector.html"
+
+    def title(self) -> str:
+        if self.result.auc is None:
+            return f"false alarms {percent(self.result.false_alarms)}"
+        return f"AUROC {self.result.auc:.3f}"
+
+    def headline(self) -> str:
+        auc, is_wrong = self.result.auc, ~self.predictions.right
+        sentences = [] if auc is None else [f"The AUROC is {auc:.3f}."]
+        for mistakes, noun, rows in (
+            ("Misses", "defective image", self._is_defective),
+            ("False alarms", "good image", ~self._is_defective),
+        ):
+            if len(wrong := is_wrong[rows]):
+                sentences.append(
+                    f"{mistakes}: {wrong.sum():,} of {counted(len(wrong), noun)}, or "
+                    f"{percent(wrong.mean())} (95% interval {self._interval(is_wrong, rows)})."
+                )
+        return " ".join(sentences)
+
+    def context(self) -> list[str]:
+        model = self.predictions.estimator
+        defects = sorted(set(np.asarray(self.record.kinds)[self._is_defective].tolist()))
+        return [
+            f"The labels that count as defective: {some_of(defects, 20)}."
+            if defects
+            else "No image is defective, so only the false alarms are measured.",
+            state_of(model).head.key(model.false_alarms),
+            *state_of(model).head.promises(model.false_alarms),
+            f"An image took {duration(self.result.image_seconds)}.",
+        ]
+
+    def details(self) -> Details:
+        yield from ("", self.kinds_table())
+
+    def kinds_table(self) -> SummaryTable:
+        """A row for each label that the images were given."""
+        kinds, unusual, rows = np.asarray(self.record.kinds), self.predictions.unusual, []
+        for kind in np.unique(kinds).tolist():
+            flagged = unusual[kinds == kind]
+            counts = [str(len(flagged)), str(flagged.sum()), percent(flagged.mean())]
+            rows.append([kind, *counts, self._interval(unusual, kinds == kind)])
+        return SummaryTable(["label", "tested", "flagged", "share", "95% interval"], rows)
+
+    @property
+    def _is_defective(self) -> Array:
+        return np.asarray(self.predictions.truth == self.predictions.positive_class)
+
+    def _interval(self, flags: Array, rows: Array) -> str:
+        groups = self.record.audit.groups[rows]
+        return interval_text(accuracy_interval(flags[rows], groups, len(groups)))
