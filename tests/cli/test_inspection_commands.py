@@ -147,7 +147,7 @@ def test_min_recall_says_what_it_promises_and_what_it_reached(run, parts, new, t
         ("evaluate PARTS --min-recall dent=0.9", "Choose one of good, spotted"),
         ("predict DETECTOR PARTS --false-alarms 5", "--false-alarms must be a share"),
         ("predict MODEL PARTS --false-alarms 0", "--false-alarms must be a share"),
-        ("predict DETECTOR PARTS --top 2", "Drop --top"),
+        ("predict DETECTOR PARTS --top 2", "Leave out --top"),
         ("score DETECTOR PARTS --good-label fine", "with --good-label"),
         ("score MODEL PARTS --good-label good", "--good-label is for"),
         ("encode DETECTOR PARTS -o v.npy", "makes no vectors"),

@@ -240,7 +240,7 @@ def test_a_model_of_good_images_maps_novelty(tmp_path):
     assert novelty[150, 220] == novelty.max()
     assert np.array_equal(found.label_image, 1 + (novelty > detector.threshold_))
     assert found.shares[1] < 0.25
-    with pytest.raises(ValueError, match="Drop `unsure_below`"):
+    with pytest.raises(ValueError, match="Leave out `unsure_below`"):
         mv.map_scan(detector, values, unsure_below=0.5)
 
 

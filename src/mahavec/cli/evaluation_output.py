@@ -47,7 +47,10 @@ class Outputs:
 
     def check(self, inputs: list[Path], has_classes: bool) -> None:
         if self.suspects and not has_classes:
-            raise ValueError("--suspects is for classes. The --report pictures the worst cases.")
+            raise ValueError(
+                "there are no classes to suggest. Drop --suspects: the --report pictures the worst "
+                "cases."
+            )
         if self.figures:
             others = filter(None, [self.report, self.json, self.suspects])
             prepare_folder(self.figures, [*inputs, *others])  # The others may lie in it.

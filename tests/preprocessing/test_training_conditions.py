@@ -82,7 +82,7 @@ def test_the_server_warns_as_predict_does(model, run, tmp_path):
     (image, _), _ = write_grains(tmp_path, 1, 1.0, 64)
     mv.save(model, tmp_path / "m")
     errors = run("predict", tmp_path / "m", image, "-q").stderr
-    reply = WarmModel(mv.load(tmp_path / "m"), True, str).reply([image.read_bytes()], [str(image)])
+    reply = WarmModel(mv.load(tmp_path / "m"), True).reply([image.read_bytes()], [str(image)])
     assert len(reply["warnings"]) == errors.count("warning:") == 2
     assert all(warning.split("If")[0] in errors for warning in reply["warnings"])
 
