@@ -57,6 +57,19 @@ def shared_cache(cache, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MAHAVEC_CACHE", str(run / "shared-cache"))
 
 
+@pytest.fixture
+def few_tokens(monkeypatch):
+    synthetic.use_few_tokens(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def one_core():
+    """For tests of what is computed. The other core runs other tests, and threads would queue."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("joblib.cpu_count", lambda **_: 1)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():

@@ -31,6 +31,13 @@ def quick(method="EucFV", **settings):
     return mv.ImageClassifier(method, **{"n_words": 6, "random_state": 0} | settings)
 
 
+def use_few_tokens(monkeypatch):
+    """The named methods run their real networks at about the size of these images."""
+    monkeypatch.setattr("mahavec.embedding.recipes.SIZE", 56)
+    monkeypatch.setattr("mahavec.embedding.recipes.CNN_SIZE", 168)
+    monkeypatch.setattr("mahavec.models.detector_recipes.SIZE", 112)
+
+
 def write_image(path, pixels):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(np.round(pixels * 255).astype(np.uint8)).save(path)

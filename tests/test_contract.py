@@ -15,7 +15,14 @@ import mahavec as mv
 from tests.crowds import form
 from tests.running import running
 from tests.spying import locally
-from tests.synthetic import GRADES, quick, write_folders, write_parts, write_surfaces
+from tests.synthetic import (
+    GRADES,
+    quick,
+    use_few_tokens,
+    write_folders,
+    write_parts,
+    write_surfaces,
+)
 
 SHAPE = (40, 40)
 
@@ -88,6 +95,7 @@ def fitted(request, tmp_path_factory):
     arguments = kind.teach(old)
     groups = [f"old{n // 2}" for n in range(len(arguments[0]))]
     with pytest.MonkeyPatch.context() as patch, locally():
+        use_few_tokens(patch)
         patch.setenv("MAHAVEC_CACHE", str(root / "cache"))
         model = clone(kind.model).fit(*arguments, groups=groups)
         mv.save(model, root / "model.safetensors")
@@ -96,7 +104,7 @@ def fitted(request, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _with_its_features(fitted, cache, monkeypatch):
+def _with_its_features(fitted, cache, few_tokens, monkeypatch):
     monkeypatch.setenv("MAHAVEC_CACHE", str(fitted.path.with_name("cache")))
 
 

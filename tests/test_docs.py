@@ -10,7 +10,7 @@ from docs.samples import write_samples
 from tests.examples import PAGES, ROOT, run_examples
 from tests.mosaics import write_example
 
-pytestmark = pytest.mark.usefixtures("shared_cache")
+pytestmark = pytest.mark.usefixtures("one_core", "shared_cache", "few_tokens")
 README = ROOT / "README.md"
 LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
 # A number with a decimal point, or one that a unit follows.

@@ -13,6 +13,7 @@ from PIL import Image
 
 import mahavec as mv
 
+pytestmark = pytest.mark.usefixtures("one_core")
 SOURCE = Path(mv.__file__).parent
 PUBLIC = [name for name in mv.__all__ if name != "__version__"]
 WITH_EXAMPLES = (
@@ -57,7 +58,7 @@ def test_docstrings_give_every_parameter_and_what_is_returned(name):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_examples_of_the_docstrings_run(name, folder, tmp_path, monkeypatch, shared_cache):
+def test_the_examples_of_the_docstrings_run(name, folder, tmp_path, monkeypatch, few_tokens):
     text = inspect.getdoc(getattr(mv, name))
     examples = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
     assert examples.examples or name not in WITH_EXAMPLES.split()

@@ -11,6 +11,7 @@ from PIL import Image
 import mahavec as mv
 from tests.synthetic import write_parts
 
+pytestmark = pytest.mark.usefixtures("one_core")
 FAST = ("--good-only", "--method", "fast")
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import mahavec as mv
-from mahavec.models import anomaly_detector
 from tests.examples import PAGES, commands, run_examples
 from tests.mosaics import write_example
 from tests.running import running
@@ -23,21 +22,7 @@ def write_table(folder, names, per_class, shape):
     Path(folder, "labels.csv").write_text("\n".join(rows))
 
 
-pytestmark = pytest.mark.usefixtures("shared_cache")
-
-
-@pytest.fixture
-def one_detector(monkeypatch, trained={}):  # noqa: B006 - it lasts from test to test.
-    """The examples train one detector on one set of images, which takes long."""
-    train = anomaly_detector.train_detector
-
-    def once(data, branches_for, seed, executor):
-        key = (data.audit.digest, seed, repr(branches_for(data.shapes)), repr(data.preprocessor))
-        if key not in trained:
-            trained[key] = train(data, branches_for, seed, executor)
-        return trained[key]
-
-    monkeypatch.setattr(anomaly_detector, "train_detector", once)
+pytestmark = pytest.mark.usefixtures("one_core", "shared_cache", "few_tokens")
 
 
 def lay_out(page, folder, model):
@@ -69,7 +54,7 @@ def lay_out(page, folder, model):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, request, one_detector):
+def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     lay_out(page, folder, model)
     for line in commands(page):
@@ -92,7 +77,7 @@ def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, reque
         assert outputs or result.stdout
 
 
-def test_the_example_of_inspection_runs(tmp_path, monkeypatch, one_detector):
+def test_the_example_of_inspection_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_inspection()
     with pytest.warns(mv.MahavecWarning, match="10 held-out good images, too few"):

@@ -12,6 +12,7 @@ from mahavec.io import slides
 from tests.mosaics import NAMES, damage_tile, mosaic, patches, texture, write_annotated, write_slide
 from tests.synthetic import write_image
 
+pytestmark = pytest.mark.usefixtures("one_core")
 FILES = ["areas.csv", "classes.ome.tif", "left-out.csv", "map.png", "regions.geojson"]
 
 

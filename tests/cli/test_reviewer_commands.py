@@ -21,6 +21,7 @@ from mahavec.cli.variations import variation_of
 from tests.examples import ROOT
 from tests.synthetic import textures, write_image, write_inspection
 
+pytestmark = pytest.mark.usefixtures("one_core")
 QUICK = ("--method", "EucFV", "--words", 6)
 
 

@@ -15,6 +15,8 @@ from sklearn.metrics import confusion_matrix
 import mahavec as mv
 from tests.synthetic import quick, write_folders, write_image
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def test_evaluate_prints_and_writes_what_the_library_finds(run, folder, tmp_path):
     options = "--method eucfv --method LMahaFV --words 6"

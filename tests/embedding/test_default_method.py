@@ -15,6 +15,7 @@ from mahavec.runtime.cache import Cache
 from tests.hub import hub
 from tests.synthetic import parts, textures, write_folders
 
+pytestmark = pytest.mark.usefixtures("one_core", "few_tokens")
 IMAGES, LABELS = textures(3, shape=(32, 32))
 SMALL = OFFICIAL["dinov2-small"]
 

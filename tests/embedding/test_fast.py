@@ -8,6 +8,8 @@ import mahavec as mv
 from mahavec.embedding.recipes import METHODS, RecipeContext
 from tests.synthetic import textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def branches(shape, count):
     return METHODS["fast"].branches(RecipeContext([shape] * count, False, None, None, {}))

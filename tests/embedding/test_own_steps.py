@@ -17,6 +17,7 @@ from tests.model_files import rewrite
 from tests.own_steps import Mean, PlacedSlopes, Projected, Slopes, Standardized
 from tests.synthetic import textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(noise=0.05, shape=(40, 48))
 NEW, NEW_LABELS = textures(2, seed=1, noise=0.05, shape=(40, 48))
 BRANCHES = {

@@ -12,6 +12,8 @@ import mahavec as mv
 from mahavec.report.summaries import summary_of, tables
 from tests.synthetic import quick, textures, write_folders
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def specimens(seed=0, n_groups=24, per_group=4):
     """Patches of specimens that each have a texture of their own, and a label drawn at random."""

@@ -21,6 +21,8 @@ from mahavec.runtime.executor import Executor
 from tests.copying import brightened, clouds, copy_of, recompressed
 from tests.synthetic import parts, quick, textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 @pytest.fixture(scope="module")
 def copied():

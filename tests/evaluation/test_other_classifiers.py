@@ -18,6 +18,7 @@ import mahavec as mv
 from mahavec.report.summaries import tables
 from tests.synthetic import ANGLES, quick, scan, textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(8, noise=1.3, shape=(40, 40))
 DATA = mv.Dataset(IMAGES, LABELS, np.arange(24) // 2)
 

@@ -20,6 +20,7 @@ from tests.mosaics import (
     write_slide,
 )
 
+pytestmark = pytest.mark.usefixtures("one_core")
 REGIONS, SHAPE = patches(rows=1)
 SQUARE = shapely.box(20, 20, 220, 220)
 

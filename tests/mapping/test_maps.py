@@ -24,6 +24,7 @@ from mahavec.io.interpretation import LABELS
 from mahavec.mapping import scan_map
 from tests.mosaics import NAMES, damage_tile, mosaic, texture, write_annotated, write_slide
 
+pytestmark = pytest.mark.usefixtures("one_core")
 TILE, SHAPE = 64, (650, 900)  # No whole number of tiles fits.
 REGIONS = [
     ("grass", shapely.box(0, 0, 900, 650)),

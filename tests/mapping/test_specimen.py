@@ -13,6 +13,7 @@ from mahavec.datasets.loading import find_images
 from mahavec.io.decoding import read_raster
 from mahavec.preprocessing.preprocessor import Preprocessor
 
+pytestmark = pytest.mark.usefixtures("one_core")
 TILE, GLASS = 48, 238
 # No edge falls on that of a tile or a cell.
 SHAPE, ROWS, LEFT, RIGHT = (500, 620), slice(153, 347), slice(119, 310), slice(310, 501)

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 import mahavec as mv
 from tests.synthetic import quick, textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(4, shape=(40, 52))
 
 

@@ -16,6 +16,7 @@ from mahavec.models import auto
 from mahavec.runtime import progress
 from tests.synthetic import textures
 
+pytestmark = pytest.mark.usefixtures("one_core", "few_tokens")
 IMAGES, LABELS = textures(shape=(40, 40))
 # One word counts the descriptors, and so tells nothing.
 BLIND, GOOD = {"method": "EucBoVW", "n_words": 1}, {"method": "EucBoVW", "n_words": 12}

@@ -17,6 +17,7 @@ from mahavec.embedding.recipes import PAPER_METHODS
 from mahavec.io import slides
 from tests.synthetic import quick, textures, write_folders
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(shape=(76, 100))
 NEW, NEW_LABELS = textures(3, seed=1, shape=(76, 100))
 ESTIMATORS = [

@@ -13,6 +13,8 @@ from mahavec.preprocessing.preprocessor import Preprocessor
 from tests.spying import spy_on_training
 from tests.synthetic import quick, textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def test_the_temperature_of_known_probabilities_is_recovered():
     rng = np.random.default_rng(0)

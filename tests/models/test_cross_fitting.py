@@ -8,6 +8,7 @@ from mahavec.embedding.estimator import state_of
 from tests.spying import spy_on_training
 from tests.synthetic import quick, textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(12, shape=(40, 40))
 GROUPS = np.arange(36) // 2
 NEW = textures(2, seed=1)[0]

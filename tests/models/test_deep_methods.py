@@ -15,6 +15,7 @@ from tests.networks import DINO, RESNET18, counting, small_cnn
 from tests.synthetic import textures
 from tests.without import without_torch
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(3)
 NEW, NEW_LABELS = textures(1, seed=1)
 
@@ -148,6 +149,7 @@ def test_without_the_extra_dinov2_works_and_other_networks_say_what_to_install(f
         assert "Traceback" not in done.stderr
 
 
+@pytest.mark.usefixtures("few_tokens")
 def test_a_model_that_was_trained_through_torch_answers_the_same_without_it(tmp_path, cache):
     model = fitted("DeepFV", backbone="dinov2-small", n_words=4, device="cpu:0", calibrate=False)
     mv.save(model, tmp_path / "m")
@@ -193,7 +195,7 @@ def test_options_vary_deep(settings, cache):
     assert_array_equal(model.predict(NEW), NEW_LABELS)
 
 
-def test_the_fifth_channel_can_carry_the_class(cache):
+def test_the_fifth_channel_can_carry_the_class(cache, few_tokens):
     def stained(images, seed):
         rng = np.random.default_rng(seed)
         return [np.dstack([rng.random((*image.shape, 4)), image]) for image in images]

@@ -12,6 +12,7 @@ import mahavec as mv
 from tests.model_files import rewrite
 from tests.synthetic import part, parts
 
+pytestmark = pytest.mark.usefixtures("one_core")
 GOOD = parts(20)[0]
 
 

@@ -11,6 +11,7 @@ from mahavec.runtime.executor import Executor
 from tests import oracle
 from tests.synthetic import quick, textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(3, shape=(40, 52))
 NEW = textures(1, seed=1)[0]
 

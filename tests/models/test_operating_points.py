@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import mahavec as mv
 from tests.synthetic import quick, textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
 SMALL = {"shape": (32, 32), "noise": 0.9}
 TWO = {"classes": ("across", "down"), **SMALL}
 

@@ -14,7 +14,7 @@ import mahavec as mv
 from tests.synthetic import GRADES, quick, write_surfaces
 
 QUICK = ("--method", "fast", "--words", 4)
-pytestmark = pytest.mark.usefixtures("shared_cache")
+pytestmark = pytest.mark.usefixtures("one_core", "shared_cache")
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ from tests.damage import damaged
 from tests.model_files import rewrite
 from tests.synthetic import textures
 
+pytestmark = pytest.mark.usefixtures("one_core")
 IMAGES, LABELS = textures(3)
 
 

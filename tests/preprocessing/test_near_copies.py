@@ -15,6 +15,8 @@ from mahavec.runtime.executor import Executor
 from tests.copying import CHANGES, LINES, clouds, copy_of, production_line, recompressed
 from tests.synthetic import parts, stripes
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def audited(images, labels=None, **options):
     data = mv.Dataset(images, ["any"] * len(images) if labels is None else labels)

@@ -17,7 +17,7 @@ from tests.synthetic import quick
 
 GRAINS = {"coarse": 1.6, "fine": 0.8}  # In micrometres.
 CHANNELS = ("DAPI", "GFP", "RFP")
-pytestmark = pytest.mark.usefixtures("shared_cache")
+pytestmark = pytest.mark.usefixtures("one_core", "shared_cache")
 
 
 def write_grains(root, count, size, side, seed=0):

@@ -10,6 +10,7 @@ import mahavec as mv
 from mahavec.cli import app
 from tests.synthetic import parts, quick, stripes, textures, write_image
 
+pytestmark = pytest.mark.usefixtures("one_core")
 MARKUP = ["<img src=x onerror=alert(1)>", "\"'><b id=injected>&amp;", "{{ 7*7 }} <!-- 菌"]
 
 

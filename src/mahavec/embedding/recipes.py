@@ -40,6 +40,8 @@ PAPER_METHODS: dict[str, CodebookEncoder] = {
     "BDFV": FisherVector(256, covariance="block", max_iter=10),
 }
 _OF_WORDS = ("n_words", "pooling")  # These settings have no meaning for a covariance.
+SIZE = 224  # DINOv2 gets images at the area of a square with this side.
+CNN_SIZE = 384  # A CNN's last map is coarser.
 _RESNET = "timm/resnet18.a1_in1k"
 # A small codebook settles quickly, and deep descriptors are long.
 _DEEP_FITTING: dict[str, Any] = {"max_samples": 48_000, "max_iter": 10}
@@ -105,7 +107,7 @@ def _fast(context: RecipeContext) -> list[Branch]:
 
 def _probe(context: RecipeContext) -> list[Branch]:
     # One word is the mean, so this centres the pooled feature.
-    return [Branch(context.features(224, pooled=True), VLAD(1, power=1))]
+    return [Branch(context.features(SIZE, pooled=True), VLAD(1, power=1))]
 
 
 def _deep(context: RecipeContext) -> list[Branch]:
@@ -116,14 +118,14 @@ def _deep(context: RecipeContext) -> list[Branch]:
             "`encoding` of words. For words on a network's features, choose the method DeepFV."
         )
     precision = quickest_precision(context.backbone, context.device or CPU)
-    pooled = context.features(224, pooled=True, precision=precision)
+    pooled = context.features(SIZE, pooled=True, precision=precision)
     n_stages = count_stages(pooled)
     blocks = {math.ceil(n_stages * way) - 1: value for way, value in _DEEP_COVARIANCES.items()}
     return [
         Branch(pooled, VLAD(1, power=1)),
         *(
             Branch(
-                context.features(224, layers=block, layer_norm=True, precision=precision),
+                context.features(SIZE, layers=block, layer_norm=True, precision=precision),
                 CovariancePooling(emphasis=emphasis, max_samples=_DEEP_FITTING["max_samples"]),
             )
             for block, emphasis in blocks.items()
@@ -149,7 +151,9 @@ def count_stages(features: DeepFeatures) -> int:
 
 def _on_last_map(encoder: Encoder, cost: float) -> Recipe:
     """Zieliński et al.'s two."""
-    return Recipe(lambda context: [Branch(context.features(384), clone(encoder))], _RESNET, cost)
+    return Recipe(
+        lambda context: [Branch(context.features(CNN_SIZE), clone(encoder))], _RESNET, cost
+    )
 
 
 def _on_sift(encoder: Encoder) -> Recipe:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
 from mahavec.embedding.branches import Branch, networks_of, on_device
+from mahavec.embedding.recall import DescribeOnce, RecallingStream
+from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.describing import Describe
+from mahavec.io.pixels import is_path
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.requests import Request
 from mahavec.preprocessing.tiles import TileResult, TileStream
@@ -32,9 +36,29 @@ def stream(
 ) -> AbstractContextManager[Iterator[TileResult]]:
     """Read each tile, of up to `area` pixels, describe it, and apply `steps` to its descriptors."""
     placed = on_device(branches, executor.device)
-    step = Chain(Describe([branch.extractor for branch in placed]), *steps)
-    executor = replace(executor, n_jobs=thread_limit(branches, area, executor))
-    return executor.map(TileStream(preprocessor, step, average, tiles_a_task), requests)
+    describe = Describe([branch.extractor for branch in placed])
+    work = TileStream(preprocessor, Chain(describe, *steps), average, tiles_a_task)
+    if executor.memo and _can_recall(requests, placed, executor):
+        step = Chain(DescribeOnce(describe, executor.memo), *steps)
+        reading = repr((preprocessor, [_settings_of(each) for each in networks_of(placed)]))
+        work = RecallingStream(preprocessor, step, average, memo=executor.memo, reading=reading)
+    return replace(executor, n_jobs=thread_limit(branches, area, executor)).map(work, requests)
+
+
+def _can_recall(
+    requests: Sequence[Request], branches: Sequence[Branch], executor: Executor
+) -> bool:
+    """Other descriptors are large and quick to make, and a user's own code may be anything."""
+    are_plain = all(type(branch.extractor) is DeepFeatures for branch in branches)
+    are_here = executor.cluster is None and not _uses_device(branches, executor)
+    return are_plain and are_here and all(request.content for request in requests)
+
+
+def _settings_of(features: DeepFeatures) -> dict[str, Any]:
+    """A module is known by its identity, since its fingerprint does not cover its code."""
+    return vars(features) | {
+        "model": str(features.model) if is_path(features.model) else id(features.model)
+    }
 
 
 def budget(branches: Sequence[Branch], executor: Executor) -> Budget:

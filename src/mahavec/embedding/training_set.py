@@ -93,7 +93,13 @@ class TrainingRows:
         """Apply the steps to these ascending rows' descriptors, in order."""
         data, images, infos = self.data, self.data.audit.data.images, self.data.audit.infos
         requests = [
-            Request(n, images[n], [(row, data.boxes[row]) for row in own], infos[n].checksum)
+            Request(
+                n,
+                images[n],
+                [(row, data.boxes[row]) for row in own],
+                infos[n].checksum,
+                infos[n].content,
+            )
             for n, own in groupby(rows, lambda row: int(data.owners[row]))
         ]
         area = max(map(math.prod, data.shapes))

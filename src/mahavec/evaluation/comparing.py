@@ -42,6 +42,7 @@ from mahavec.preprocessing.tiles import ImageChangedError
 from mahavec.runtime.cache import Cache
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.files import PathLike
+from mahavec.runtime.memory import Memo
 
 Method: TypeAlias = str | BaseEstimator
 
@@ -168,7 +169,7 @@ def evaluate(
         splits = protocol.splits(labels, audit.groups, seed)
     splits, store = without_accepted(splits, audit.data), Cache(cache)
     extractors = tuple(branch.extractor for own in branches.values() for branch in own)
-    executor = replace(executor, cache=store, extractors=extractors)
+    executor = replace(executor, cache=store, extractors=extractors, memo=Memo())
 
     candidates = {
         name: _Candidate(model, branches[name], audits[name]) for name, model in classifiers.items()

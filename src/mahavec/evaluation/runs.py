@@ -30,7 +30,6 @@ from mahavec.models.settings import SupervisedSettings
 from mahavec.persistence.model_file import load, save
 from mahavec.persistence.packing import Tensors, checksum, pack, pack_settings
 from mahavec.preprocessing.audit import Audit
-from mahavec.preprocessing.inspection import ImageInfo
 from mahavec.preprocessing.requests import portable
 from mahavec.runtime.cache import Cache, cache_key
 from mahavec.runtime.cluster import Task
@@ -116,7 +115,7 @@ class Run:
             versions(),
             settings,
             repr(audit.preprocessor.conditions),
-            [_content(audit.infos[index]) for index in (*train, *test)],
+            [audit.infos[index].content for index in (*train, *test)],
             [repr(label) for label in audit.data.labels[labelled].tolist()],
             audit.classes,
             audit.groups[train].tolist(),
@@ -167,8 +166,3 @@ def compute(runs: Sequence[Run], executor: Executor) -> Iterator[SplitOutcome]:
 
 def _is_folder(value: Any) -> bool:
     return is_path(value) and Path(value).is_dir()
-
-
-def _content(info: ImageInfo) -> str:
-    """All that a result can depend on. A mask file shows in the boxes."""
-    return cache_key(info.fingerprint, info.level, info.boxes, info.pixel_size, info.checksum)

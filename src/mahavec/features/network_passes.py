@@ -193,7 +193,12 @@ def _descriptors(
             continue
         rows, columns = max(each.shape[:2] for each in layers)
         y, x = (np.indices((rows, columns)).reshape(2, -1).T + 0.5).T / [[rows], [columns]]
-        nearest = [m[(y * m.shape[0]).astype(int), (x * m.shape[1]).astype(int)] for m in layers]
+        nearest = [
+            m.reshape(rows * columns, -1)
+            if m.shape[:2] == (rows, columns)
+            else m[(y * m.shape[0]).astype(int), (x * m.shape[1]).astype(int)]
+            for m in layers
+        ]
         values.append(xp.hstack(nearest) if len(nearest) > 1 else nearest[0])
         places.append(np.column_stack([x * width - 0.5, y * height - 0.5]).astype(np.float32))
     joined = xp.vstack(values) if len(values) > 1 else values[0]

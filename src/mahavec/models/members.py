@@ -20,7 +20,7 @@ from mahavec.encoders.encoder import traits_of
 from mahavec.exceptions import warn
 from mahavec.preprocessing.groups import class_preserving_folds
 
-_CROSS_FOLDS = 3
+CROSS_FOLDS = 3
 _LONGEST_DESCRIPTOR = 256  # A word learns longer ones by heart.
 # With fewer, a codebook's own images look so unlike new ones that a fold must show by how much.
 _MANY_IMAGES, _MANY_GROUPS = 150, 40
@@ -54,12 +54,12 @@ def fit_members(
         images = np.delete(everything, held)
         if not cross_fit:
             return [Member(fitter.fit(images, advance) if refit else whole, images, held)]
-        thirds = class_preserving_folds(data.codes[images], data.groups[images], _CROSS_FOLDS, seed)
+        thirds = class_preserving_folds(data.codes[images], data.groups[images], CROSS_FOLDS, seed)
         if not thirds:
             raise ValueError(_TOO_FEW)
         return [Member(fitter.fit(images[t], advance), np.delete(images, t), held) for t in thirds]
 
-    n_fits = 1 + (_CROSS_FOLDS * (1 + n_own) if cross_fit else n_own)
+    n_fits = 1 + (CROSS_FOLDS * (1 + n_own) if cross_fit else n_own)
     with rows.executor.stage("Fitting codebooks", n_fits * len(rows.branches)) as advance:
         whole = fitter.fit(everything, advance)
         try:

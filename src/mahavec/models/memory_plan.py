@@ -19,13 +19,15 @@ class MemoryPlan(NamedTuple):
     members_a_pass: int  # So many members' vectors have room together.
 
 
-def check_disk_space(rows: TrainingRows) -> None:
-    """Measure the descriptors of one image, and refuse now if the vectors will have no room."""
+def make_room(rows: TrainingRows, n_sets: int) -> None:
+    """Refuse now if the vectors will have no room. The memo gets what `n_sets` of them leave."""
     (lengths,) = rows.apply([0], Each(lambda sets: [found.values.shape[1] for found in sets]))
     pairs = zip(rows.branches, lengths, strict=True)
     size = 4 * len(rows) * sum(branch.encoder.vector_length(d) or 0 for branch, d in pairs)
-    if size > budget(rows.branches, rows.executor).for_vectors:
+    if size > (room := budget(rows.branches, rows.executor).for_vectors):
         memory.check_scratch(size)
+    if rows.executor.memo:
+        rows.executor.memo.limit_to(room - n_sets * size - gram_bytes(len(rows)))
 
 
 def plan_memory(rows: TrainingRows, fitted: list[Branch]) -> MemoryPlan:

@@ -21,8 +21,8 @@ from mahavec.heads.novelty import NoveltyFeatures
 from mahavec.heads.streaming_svm import blocks_of
 from mahavec.heads.svm import gram_matrix
 from mahavec.models.fitted import FittedModel, TrainingRecord
-from mahavec.models.members import Member, fit_members
-from mahavec.models.memory_plan import MemoryPlan, check_disk_space, plan_memory
+from mahavec.models.members import CROSS_FOLDS, Member, fit_members
+from mahavec.models.memory_plan import MemoryPlan, make_room, plan_memory
 from mahavec.models.novelty_training import Novelty, RememberedRows
 from mahavec.models.settings import SupervisedSettings, cross_fits, learner_of
 from mahavec.runtime import memory
@@ -71,6 +71,7 @@ class Trainer:
     def __init__(
         self, settings: SupervisedSettings, data: TrainingSet, seed: int, executor: Executor
     ) -> None:
+        executor = replace(executor, memo=executor.memo or memory.Memo())
         self._settings, self._data, self._seed, self._executor = settings, data, seed, executor
         self._rows = TrainingRows(data, branches_of(settings, data.shapes), executor)
         self._learner = learner_of(settings, data.audit.data)
@@ -84,8 +85,8 @@ class Trainer:
         if learner.calibrates or not learner.may_share_codebooks:
             held = held_out_folds(data.codes, data.groups, self._seed, learner.holds_out_all)
         with self._executor.threads() as thread_map:
-            check_disk_space(rows)
             cross_fit = cross_fits(self._settings, rows.branches)
+            make_room(rows, (1 + len(held)) * (CROSS_FOLDS if cross_fit else 1))
             members = fit_members(rows, held, cross_fit, learner.may_share_codebooks, self._seed)
             if learner.calibrates and learner.gives_confidences and len(members.by_model) == 1:
                 warn(f"the confidences are not calibrated: {members.obstacle}")

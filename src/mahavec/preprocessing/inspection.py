@@ -20,6 +20,7 @@ from mahavec.preprocessing.requests import Request, image_tasks, requests_for
 from mahavec.preprocessing.sketches import sketch_of
 from mahavec.preprocessing.tiles import IMAGE_ERRORS, ImageChangedError, NoForegroundError
 from mahavec.preprocessing.zoom import zoomed
+from mahavec.runtime.cache import cache_key
 from mahavec.runtime.cluster import Task
 from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks, summarised
 from mahavec.runtime.executor import Executor
@@ -42,6 +43,11 @@ class ImageInfo(NamedTuple):
     @property
     def level(self) -> Level | None:
         return self.contrast.level if self.contrast else None
+
+    @property
+    def content(self) -> str:
+        """A digest of all that a result can depend on. A mask file shows in the boxes."""
+        return cache_key(self.fingerprint, self.level, self.boxes, self.pixel_size, self.checksum)
 
 
 @dataclass

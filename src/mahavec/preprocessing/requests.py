@@ -24,6 +24,7 @@ class Request(NamedTuple):
     # Only these tiles, each with a number of its own. A box of None is the whole image.
     tiles: Sequence[tuple[int, Box | None]] | None = None
     checksum: int | None = None  # What its source must have, if it has been read before.
+    content: str | None = None  # It is then known by this.
     # Where an image's tiles are shared out, each share has their number, and the remarks on it.
     total: int | None = None
     remarks: Remarks = ()

@@ -51,7 +51,7 @@ class TileResult(NamedTuple):
         return isinstance(self.value, Exception)
 
 
-_Load = Callable[[], Iterator[TileResult]]  # The part of reading that is left to the threads.
+Load = Callable[[], Iterator[TileResult]]  # The part of reading that is left to the threads.
 
 
 @dataclass
@@ -98,7 +98,7 @@ class TileStream:
             for first in range(0, len(tiles), size)
         ]
 
-    def _process(self, loads: Sequence[_Load]) -> list[TileResult]:
+    def _process(self, loads: Sequence[Load]) -> list[TileResult]:
         tiles = (tile for load in loads for tile in load())
         return list(map_batches(self._results, tiles, self.step.batch_size))
 
@@ -115,14 +115,14 @@ class TileStream:
         except IMAGE_ERRORS as error:
             return [error] if len(loaded) == 1 else [self._apply([one])[0] for one in loaded]
 
-    def _loads(self, request: Request) -> Iterator[_Load]:
+    def _loads(self, request: Request) -> Iterator[Load]:
         """A scan is opened by the caller's thread, so that only one is in memory at a time."""
         if self.preprocessor.tile is None:
             yield lambda: (tile for load in self._open(request) for tile in load())
         else:
             yield from self._open(request)
 
-    def _open(self, request: Request) -> Iterator[_Load]:
+    def _open(self, request: Request) -> Iterator[Load]:
         try:
             source = _open_unchanged(request, self._opener)
             request = self._with_tiles(request, source)

@@ -190,5 +190,8 @@ class NoCache(Cache):
 def _crc(arrays: dict[str, Array]) -> int:
     value = 0
     for name, array in sorted(arrays.items()):
-        value = zlib.crc32(array.tobytes(), zlib.crc32(f"{name}{array.shape}".encode(), value))
+        value = zlib.crc32(
+            array.reshape(-1).view(np.uint8).data,
+            zlib.crc32(f"{name}{array.shape}".encode(), value),
+        )
     return value

@@ -12,6 +12,7 @@ from mahavec.core.arrays import Map
 from mahavec.runtime.cache import Cache
 from mahavec.runtime.cluster import Cluster, Task, active_cluster
 from mahavec.runtime.devices import torch_device, uses_torch
+from mahavec.runtime.memory import Memo
 from mahavec.runtime.progress import Advance, Deadline, Display, no_display
 from mahavec.runtime.threads import threads
 
@@ -44,6 +45,7 @@ class Executor:
     deadline: Deadline | None = None
     # The extractors of the whole run. A network's pass keeps the layers of them all in the cache.
     extractors: tuple[Any, ...] = ()
+    memo: Memo | None = None  # For a run that passes over its images several times.
 
     @staticmethod
     def create(n_jobs: int | None = None, device: Any = None, max_memory: Any = None) -> "Executor":

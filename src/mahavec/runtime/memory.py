@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import tempfile
+import threading
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,6 +49,32 @@ class Budget:
         """The default budget uses every core: machines with many have memory to match."""
         fitting = int((self._spare - self.for_vectors) // bytes_each) if self._given else math.inf
         return int(max(1, min(thread_count(n_jobs), fitting)))
+
+
+class Memo:
+    """Values that one run keeps while they have room. Threads may share it.
+
+    A run passes over its images in turn, so the first are kept, and none makes way for a later one.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._kept = threading.Lock(), dict[Hashable, tuple[Any, int]]()
+        self._size, self._limit = 0, 0.0
+
+    def limit_to(self, limit: float) -> None:
+        with self._lock:
+            self._limit = limit
+            while self._kept and self._size > limit:
+                self._size -= self._kept.popitem()[1][1]
+
+    def get(self, key: Hashable) -> Any:
+        return self._kept.get(key, (None,))[0]
+
+    def keep(self, key: Hashable, value: Any, size: int) -> None:
+        with self._lock:
+            if key not in self._kept and self._size + size <= self._limit:
+                self._kept[key] = (value, size)
+                self._size += size
 
 
 def _bytes_in(amount: Any) -> float:

@@ -1,9 +1,11 @@
 """DINOv2 on ONNX Runtime, which needs no torch."""
 
 import json
+import threading
 from collections.abc import Set
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -13,31 +15,50 @@ from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, LayerNo
 from mahavec.features.backbones.dinov2_graph import block_names, build_graph
 from mahavec.features.backbones.onnx_graph import runtime, session_of
 from mahavec.features.backbones.weight_files import CONFIG, WEIGHTS, recorded_normalization
+from mahavec.runtime.files import version_of
 
+_NEEDED_AT_ONCE = (
+    "layernorm.weight",
+    "layernorm.bias",
+    "embeddings.patch_embeddings.projection.weight",
+    "embeddings.position_embeddings",
+)
 _KEPT_GRIDS = 16  # Position embeddings, for the shapes that were seen last.
 
 
 class OnnxBackbone(Backbone):
     def __init__(self, folder: Path, precision: str, fingerprint: str | None = None) -> None:
         """The fingerprint is given for weights that have been checked against a digest."""
-        weights = safetensors.numpy.load_file(folder / WEIGHTS)
+        self._weights = (folder / WEIGHTS).absolute()
+        self._version = version_of(self._weights)
         self._config = config = json.loads((folder / CONFIG).read_text("utf-8"))
-        self.fingerprint = fingerprint or fingerprint_of(weights.values())
+        self.fingerprint = fingerprint or fingerprint_of(self._load().values())
         self.key = [self.fingerprint, json.dumps(config), precision, runtime().__version__]
         self.precision = precision
         self.stages = self.layers = block_names(config)
         self.recorded_normalization = recorded_normalization(str(folder))
-        epsilon = config.get("layer_norm_eps", 1e-6)
-        self.final_norm = LayerNorm(weights["layernorm.weight"], weights["layernorm.bias"], epsilon)
-        kernel = weights["embeddings.patch_embeddings.projection.weight"]
+        with safetensors.safe_open(self._weights, "numpy") as file:
+            gains, biases, kernel, positions = map(file.get_tensor, _NEEDED_AT_ONCE)
+        self.final_norm = LayerNorm(gains, biases, config.get("layer_norm_eps", 1e-6))
         _, self.n_channels, self.patch, _ = kernel.shape
-        learned = weights["embeddings.position_embeddings"][0, 1:]
+        learned = positions[0, 1:]
         self._learned = learned.reshape(side := round(len(learned) ** 0.5), side, -1)
         self._positions = lru_cache(_KEPT_GRIDS)(self._resized_positions)
+        self._lock, self._built = threading.Lock(), None
 
-        graph = build_graph(weights, config, int8=precision == "int8")
-        del weights
-        self._session = session_of(graph)
+    @property
+    def _session(self) -> Any:
+        """It is built on first use, which never comes if all the features are in the cache."""
+        with self._lock:
+            if self._built is None:
+                graph = build_graph(self._load(), self._config, self.precision == "int8")
+                self._built = session_of(graph)
+            return self._built
+
+    def _load(self) -> dict[str, Float32Array]:
+        if version_of(self._weights) != self._version:
+            raise OSError(f"{self._weights} changed during the run. Repeat the run.")
+        return safetensors.numpy.load_file(self._weights)
 
     def run(
         self, batch: Float32Array, needed: Set[str], optional: Set[str]
