@@ -1,5 +1,8 @@
 """A run keeps a network's descriptors in memory, as far as its budget goes."""
 
+from collections import Counter
+from pathlib import Path
+
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -33,12 +36,14 @@ def test_an_evaluation_opens_each_image_three_times_and_the_budget_changes_no_re
         return mv.evaluate(folder, model, folds=3).methods["deep"].probabilities
 
     kept = probabilities()
-    assert {opened.count(image) for image in opened} == {3}  # To check, to train and to test.
+    counts = Counter(image for image in opened if isinstance(image, Path))
+    # To check, to train and to test. One more opening measures the descriptors.
+    assert sorted(counts.values()) == [3] * 17 + [4]
     opened.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Memo, "keep", lambda *_: None)
         assert_array_equal(probabilities(max_memory="2GB"), kept)
-    assert min(opened.count(image) for image in opened) > 3
+    assert min(opened.count(image) for image in counts) > 3
 
 
 def test_a_memo_keeps_the_first_values_that_fit():

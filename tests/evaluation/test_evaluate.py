@@ -30,7 +30,8 @@ def specimens(seed=0, n_groups=24, per_group=4):
 
 @pytest.mark.parametrize("metric", ["euclidean", "global", "local"])
 def test_random_labels_score_chance_with_groups_and_far_more_without(metric):
-    model, honest, leaky = quick(metric=metric, n_words=8, calibrate=False), [], []
+    branches = [(mv.DenseSIFT(4), mv.FisherVector(8, metric=metric, max_iter=5))]
+    model, honest, leaky = {"EucFV": mv.ImageClassifier(branches, calibrate=False)}, [], []
     for seed in range(3):
         images, labels, groups = specimens(seed)
         grouped = mv.evaluate(mv.Dataset(images, labels, groups), model, folds=4)

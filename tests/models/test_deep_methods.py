@@ -35,7 +35,7 @@ def fitted(method, **settings):
 
 
 @pytest.mark.parametrize("method", ["deep", "probe", "DeepBoW", "DeepFV"])
-def test_each_method_learns_explains_saves_and_loads(method, tmp_path, cache):
+def test_each_method_learns_explains_saves_and_loads(method, tmp_path, cache, few_tokens):
     model = fitted(method)
     assert_array_equal(model.predict(NEW), NEW_LABELS)
     assert len(state_of(model).cross_fitted) == 3 * method.startswith("Deep")

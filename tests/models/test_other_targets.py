@@ -202,7 +202,7 @@ def test_what_does_not_apply_is_refused(run, surfaces):
         (["--target", "number", "--min-recall", "a=0.9"], "not for --target number"),
         (["--target", "labels", "--min-recall", "lined=0.9"], "for one class an image"),
         (["--target", "number", "--learning-curve"], "for one class an image"),
-        (["--target", "number", "--suspects", "s.csv"], "--suspects is for classes"),
+        (["--target", "number", "--suspects", "s.csv"], "Drop --suspects"),
         (["--target", "number", "--folds", 99], "too few for 99"),
     ):
         assert cause in " ".join(run("evaluate", surfaces[0], *options, status=1).stderr.split())

@@ -20,8 +20,11 @@ class BranchFitter:
         self._samples = draw_samples(rows, quotas, seed, with_examples=examples)
         self.sample_shapes = [sample.values.shape for sample in self._samples]
 
-    def fit(self, images: Indices, advance: Advance) -> list[Branch]:
-        """Copies of the branches, fitted on these images alone. It advances by 1 a branch."""
+    def fit(self, images: Indices, advance: Advance, for_users: bool = True) -> list[Branch]:
+        """Copies of the branches, fitted on these images alone. It advances by 1 a branch.
+
+        Only those `for_users` are made ready for `exact` to be changed later, which takes time.
+        """
         executor, data, fitted = self._rows.executor, self._rows.data, []
         rows = data.rows_of(images)
         labels = None if self._labels is None else self._labels[data.owners[rows]]
@@ -32,7 +35,7 @@ class BranchFitter:
             ruling = {"n_jobs": executor.n_jobs, "device": executor.device or own.get("device")}
             encoder.set_params(**{key: ruling[key] for key in own})
             with executor.as_default():  # A subclass's own `fit` would expect sets, not a sample.
-                Encoder.fit(encoder, sample.of(rows), labels)
+                Encoder.fit(encoder, sample.of(rows)._replace(fixes_settings=not for_users), labels)
             fitted.append(branch._replace(encoder=encoder.set_params(**own)))
             advance(1)
         return fitted

@@ -63,9 +63,6 @@ class CodebookEncoder(CodebookSettings):
                 descriptors, class_rows, self._plan(), rng, run, advance, backend
             )
             self._adopt(*found, descriptors)
-            self._shortlist: Shortlist | None = learn_shortlist(
-                self.codebook_, self._rule_with(None), self._order > 0, descriptors, rng, run
-            )
 
     def encode(self, descriptors: Descriptors) -> Array:
         return np.asarray(self.encode_batch([descriptors])[0][0])
@@ -164,7 +161,12 @@ class CodebookEncoder(CodebookSettings):
         if labels is not None and needs_labels(self):
             _check_every_class(labels, labels[np.unique(sample.owners)])
         own = None if labels is None else labels[sample.owners]
-        self.learn(sample.values, own, np.random.default_rng(sample.seed))
+        self.learn(sample.values, own, rng := np.random.default_rng(sample.seed))
+        if self.codebook is None and not (self.exact and sample.fixes_settings):
+            with self._executor().threads() as run:
+                self._shortlist: Shortlist | None = learn_shortlist(
+                    self.codebook_, self._rule_with(None), self._order > 0, sample.values, rng, run
+                )
         return self
 
     @abstractmethod

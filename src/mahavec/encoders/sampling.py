@@ -42,6 +42,7 @@ class Sample(NamedTuple):
     owners: Indices  # The row that each descriptor came from.
     seed: int
     example: Descriptors | None = None  # One whole set, if it was asked for.
+    fixes_settings: bool = False  # Whether nobody can change the encoder after this fit.
 
     def of(self, rows: Indices) -> "Sample":
         """The part from some ascending rows, with owners that count among those."""

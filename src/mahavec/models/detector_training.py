@@ -41,7 +41,8 @@ def train_detector(
     fitter = BranchFitter(rows, None, seed)
     with executor.stage("Fitting codebooks", (1 + len(folds)) * len(rows.branches)) as advance:
         whole, *by_fold = (
-            fitter.fit(each, advance) for each in [everything, *(t for t, _ in folds)]
+            fitter.fit(each, advance, for_users=False)
+            for each in [everything, *(t for t, _ in folds)]
         )
 
     held_rows = [data.rows_of(held) for _, held in folds]

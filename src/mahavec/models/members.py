@@ -8,6 +8,7 @@ A fold of the calibration has an SVM of its own. It also gets codebooks of its o
 ones might favour the images that it holds out. Otherwise it costs next to nothing.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,12 +53,13 @@ def fit_members(
 
     def members(held: Indices, refit: bool) -> list[Member]:
         images = np.delete(everything, held)
+        fit = partial(fitter.fit, advance=advance, for_users=not len(held))
         if not cross_fit:
-            return [Member(fitter.fit(images, advance) if refit else whole, images, held)]
+            return [Member(fit(images) if refit else whole, images, held)]
         thirds = class_preserving_folds(data.codes[images], data.groups[images], CROSS_FOLDS, seed)
         if not thirds:
             raise ValueError(_TOO_FEW)
-        return [Member(fitter.fit(images[t], advance), np.delete(images, t), held) for t in thirds]
+        return [Member(fit(images[t]), np.delete(images, t), held) for t in thirds]
 
     n_fits = 1 + (CROSS_FOLDS * (1 + n_own) if cross_fit else n_own)
     with rows.executor.stage("Fitting codebooks", n_fits * len(rows.branches)) as advance:
