@@ -78,6 +78,13 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    from tests.networks import write_tiny_dinov2
+
+    return write_tiny_dinov2(tmp_path_factory.mktemp("dinov2"))
+
+
+@pytest.fixture(scope="session")
 def vl():
     if not vlfeat.available():
         pytest.skip("VLFeat is not installed (Debian: libvlfeat1)")

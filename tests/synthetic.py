@@ -32,10 +32,11 @@ def quick(method="EucFV", **settings):
 
 
 def use_few_tokens(monkeypatch):
-    """The named methods run their real networks at about the size of these images."""
+    """The named methods run their real networks at about these images' size, and tune briefly."""
     monkeypatch.setattr("mahavec.embedding.recipes.SIZE", 56)
     monkeypatch.setattr("mahavec.embedding.recipes.CNN_SIZE", 168)
     monkeypatch.setattr("mahavec.models.detector_recipes.SIZE", 112)
+    monkeypatch.setattr("mahavec.models.tuner.MOST_STEPS", 12)
 
 
 def write_image(path, pixels):
@@ -136,3 +137,13 @@ def write_surfaces(root, seed=0, count=40, shape=(40, 40)):
         rows.append(f"{n:02}.png,{8 * share:.2f},{grade},{bright},{lined},{seed}-{n // 2}")
     (root / "labels.csv").write_text("\n".join(rows))
     return root
+
+
+def cells(per_class=8, seed=0, side=48, radius=0.25):
+    """A dark object in the middle of each image, which is smooth or grainy."""
+    rng, labels = np.random.default_rng(seed), np.repeat(["grainy", "smooth"], per_class)
+    inside, images = np.hypot(*np.indices((side, side)) - (side - 1) / 2) < radius * side, []
+    for label in labels:
+        noise = np.where(inside & (label == "grainy"), 0.2, 0.04)
+        images.append(np.clip(rng.normal(0.75 - 0.4 * inside, noise), 0, 1).astype("f"))
+    return images, labels

@@ -17,9 +17,11 @@ from tests.running import running
 from tests.spying import locally
 from tests.synthetic import (
     GRADES,
+    cells,
     quick,
     use_few_tokens,
     write_folders,
+    write_image,
     write_parts,
     write_surfaces,
 )
@@ -39,6 +41,12 @@ def textures(root, seed):
     return write_folders(root, seed=seed, shape=SHAPE)
 
 
+def objects(root, seed):
+    for n, (pixels, label) in enumerate(zip(*cells(8, seed, side=SHAPE[0]), strict=True)):
+        write_image(root / label / f"{n:02}.png", pixels)
+    return root
+
+
 def parts(root, seed):
     return write_parts(root, 12, 4, seed=seed, shape=SHAPE)
 
@@ -55,6 +63,7 @@ DETECTING = {"false_alarms": 0.2, "random_state": 0}
 KINDS = {
     "classifier of words": Kind(quick("fast", n_words=4), textures, labelled),
     "classifier of a network": Kind(mv.ImageClassifier("deep", random_state=0), textures, labelled),
+    "tuned classifier": Kind(mv.ImageClassifier("tuned", random_state=0), objects, labelled),
     "classifier of tiles": Kind(quick("GMahaBoVW", n_words=12, tile=32), textures, labelled),
     "regressor": Kind(
         mv.ImageRegressor("fast", n_words=4, random_state=0),
@@ -97,7 +106,9 @@ def fitted(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, locally():
         use_few_tokens(patch)
         patch.setenv("MAHAVEC_CACHE", str(root / "cache"))
-        model = clone(kind.model).fit(*arguments, groups=groups)
+        if (model := clone(kind.model)).method == "tuned":
+            model.set_params(backbone=str(request.getfixturevalue("tiny_dinov2")))
+        model.fit(*arguments, groups=groups)
         mv.save(model, root / "model.safetensors")
         expected = model.assess(new.images)
     return Fitted(model, arguments, groups, new, expected, root / "model.safetensors", kind.figure)

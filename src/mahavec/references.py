@@ -39,6 +39,9 @@ DINOV2 = Reference(
     "DINOv2: Learning Robust Visual Features without Supervision",
     "arXiv:2304.07193",
 )
+LORA = Reference(
+    "Hu et al.", 2021, "LoRA: Low-Rank Adaptation of Large Language Models", "arXiv:2106.09685"
+)
 REGISTERS = Reference(
     "Darcet et al.", 2023, "Vision Transformers Need Registers", "arXiv:2309.16588"
 )

@@ -22,6 +22,13 @@ MODEL: Group = {
         min=0,
         show_default="600",
     ),
+    "symmetry": optional(
+        str,
+        _METHOD,
+        "NAME",
+        "How tuned may mirror and turn the images: none, mirror, flips, quarters or any.",
+        show_default="what keeps the labels",
+    ),
     "words": optional(int, _METHOD, "K", "Words in the codebook.", min=1),
     "encoding": optional(
         str, _METHOD, "NAME", "bow, soft, llc, vlad, super, fisher or covariance."
@@ -83,7 +90,7 @@ MODEL: Group = {
 OF_VECTORS: Group = {
     name: option
     for name, option in MODEL.items()
-    if name not in ("time_budget", "cross_fit", "calibrate", "min_recall")
+    if name not in ("time_budget", "symmetry", "cross_fit", "calibrate", "min_recall")
 }
 
 
@@ -125,7 +132,7 @@ def _numbers(kind: type, usage: str) -> Callable[[str], tuple[Any, ...]]:
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("encoding", "metric", "pooling"), str.lower),
+    **dict.fromkeys(("encoding", "metric", "pooling", "symmetry"), str.lower),
     "pyramid": _grids,
     "min_recall": _recall,
     "max_side": lambda side: side or None,

@@ -12,6 +12,7 @@ from mahavec.embedding.branches import vector_length
 from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import VectorEstimator, executor_of, set_state, state_of
+from mahavec.embedding.recipes import NEED_A_HEAD
 from mahavec.embedding.resolving import (
     branches_of,
     check_embedding,
@@ -37,8 +38,8 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
     Parameters
     ----------
     method : str, list or None, default=None
-        A method's name, as for `ImageClassifier`, but not "auto"; or your own branches, as a list
-        of (extractor, encoder) or (extractor, encoder, weight): see `Branch`.
+        A method's name, as for `ImageClassifier`, but not "auto" or "tuned"; or your own branches,
+        as a list of (extractor, encoder) or (extractor, encoder, weight): see `Branch`.
         None is "deep". It is "fast" beside a setting that needs words, such as `n_words`, or
         with a warning if the network is neither on this machine nor can be downloaded.
     {shared}
@@ -84,9 +85,9 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
         -------
         self
         """
-        if name_of_method(encoder := with_method(self)) == "auto":
+        if (name := name_of_method(encoder := with_method(self))) in NEED_A_HEAD:
             raise ValueError(
-                'the method "auto" compares classifiers, and an ImageEncoder has none. Choose '
+                f'the method "{name}" compares classifiers, and an ImageEncoder has none. Choose '
                 'another, such as "fast" or "deep".'
             )
         if y is not None:

@@ -73,6 +73,7 @@ class Recipe(NamedTuple):
     backbone: str | None = None
     cost: float = 10.0
     balanced: bool = False
+    is_tuned: bool = False  # A training adds the same branches on a network that it has tuned.
 
 
 def grid_of(shapes: Sequence[tuple[int, int]]) -> tuple[int, float]:
@@ -163,6 +164,7 @@ def _on_sift(encoder: Encoder) -> Recipe:
 METHODS: dict[str, Recipe] = {
     "fast": Recipe(_fast, balanced=True),
     "deep": Recipe(_deep, DEFAULT_BACKBONE, cost=2.0, balanced=True),
+    "tuned": Recipe(_deep, DEFAULT_BACKBONE, cost=2.0, balanced=True, is_tuned=True),
     "probe": Recipe(_probe, DEFAULT_BACKBONE, cost=1.0, balanced=True),
     # It stands for its first recipe until it has chosen, and passes a backbone on (see `auto`).
     "auto": Recipe(_fast, DEFAULT_BACKBONE, balanced=True),
@@ -171,6 +173,9 @@ METHODS: dict[str, Recipe] = {
     "DeepFV": _on_last_map(FisherVector(16, **_DEEP_FITTING), 10.0),
     **{name: _on_sift(encoder) for name, encoder in PAPER_METHODS.items()},
 }
+
+
+NEED_A_HEAD = ("auto", "tuned")  # They learn from the answers, and so make no `ImageEncoder`.
 
 
 def method_name(method: str) -> str:

@@ -1,7 +1,7 @@
 """The images of one training, as rows: a row is a tile, or else a whole image."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -19,8 +19,9 @@ from mahavec.preprocessing.audit import Audit
 from mahavec.preprocessing.groups import group_digest, merge_copies
 from mahavec.preprocessing.inspection import refusal
 from mahavec.preprocessing.requests import Request
+from mahavec.preprocessing.tiles import TileResult, TileStream
 from mahavec.runtime.executor import Executor
-from mahavec.runtime.steps import Step
+from mahavec.runtime.steps import Each, Step
 
 _TILES_A_TASK = 64
 
@@ -91,30 +92,28 @@ class TrainingRows:
 
     def apply(self, rows: Sequence[int], *steps: Step) -> Iterator[Any]:
         """Apply the steps to these ascending rows' descriptors, in order."""
-        data, images, infos = self.data, self.data.audit.data.images, self.data.audit.infos
-        requests = [
-            Request(
-                n,
-                images[n],
-                [(row, data.boxes[row]) for row in own],
-                infos[n].checksum,
-                infos[n].content,
-            )
-            for n, own in groupby(rows, lambda row: int(data.owners[row]))
-        ]
-        area = max(map(math.prod, data.shapes))
-        with stream(
-            requests,
-            data.preprocessor,
-            self.branches,
-            steps,
-            self.executor,
-            area,
-            tiles_a_task=_TILES_A_TASK,
-        ) as results:
-            for result in results:
-                if result.failed:
-                    image = result.tile.image
-                    error = refusal(result.value, images[image], data.audit.rows[image])
-                    raise error from result.value
-                yield result.value
+        data, area = self.data, max(map(math.prod, self.data.shapes))
+        reading = (self._requests(rows), data.preprocessor, self.branches, steps, self.executor)
+        with stream(*reading, area, tiles_a_task=_TILES_A_TASK) as results:
+            yield from map(self._value_of, results)
+
+    def pixels(self, rows: Sequence[int], convert: Callable[[Any], Any]) -> Iterator[Any]:
+        """Apply a function to these ascending rows' pixels, in order."""
+        work = TileStream(self.data.preprocessor, Each(convert), tiles_a_task=_TILES_A_TASK)
+        with self.executor.map(work, self._requests(rows)) as results:
+            yield from map(self._value_of, results)
+
+    def _requests(self, rows: Sequence[int]) -> list[Request]:
+        data, requests = self.data, []
+        for number, own in groupby(rows, lambda row: int(data.owners[row])):
+            image, info = data.audit.data.images[number], data.audit.infos[number]
+            tiles = [(row, data.boxes[row]) for row in own]
+            requests.append(Request(number, image, tiles, info.checksum, info.content))
+        return requests
+
+    def _value_of(self, result: TileResult) -> Any:
+        if result.failed:
+            audit, image = self.data.audit, result.tile.image
+            error = refusal(result.value, audit.data.images[image], audit.rows[image])
+            raise error from result.value
+        return result.value

@@ -65,7 +65,7 @@ class MethodResult:
     learning_curve : list of LearningPoint
         By rising number of training images. It is empty unless it was asked for.
     choices : list of str
-        The recipe that "auto" chose in each split. It is empty for other methods.
+        The recipe that "auto" or "tuned" chose in each split. It is empty for other methods.
     metrics : dict
         For grades, a `Metric` for "within_one" grade and for "kappa", with quadratic weights.
     """

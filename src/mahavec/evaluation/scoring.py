@@ -164,7 +164,7 @@ def fit_and_score(model: Any, audit: Audit) -> Evaluation | None:
     if final.choice and len(final.choice.balanced_accuracies) > 1:
         warnings.append(
             "The recipe was chosen on these same images, which flatters it a little. "
-            "An evaluation of the method auto has no such bias."
+            f"An evaluation of the method {name_of_method(model)} has no such bias."
         )
     if getattr(model, "min_recall", None):
         warnings.append(

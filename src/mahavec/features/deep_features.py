@@ -8,9 +8,11 @@ import numpy as np
 
 from mahavec.core.arrays import Float32Array
 from mahavec.core.checks import check_choice, check_count, check_flag, check_number, is_count
+from mahavec.features.backbones.adapters import Adapters
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.features.extractor import DescribeWith, DescriptorSets, Extractor
 from mahavec.features.network_passes import NetworkPasses, NetworkSettings, listed_layers, pin
+from mahavec.features.poses import N_POSES
 from mahavec.io.pixels import as_pixels, image_list
 from mahavec.runtime.executor import Executor
 
@@ -39,9 +41,14 @@ class DeepFeatures(NetworkSettings, Extractor):
         as it is; a transformer then skips what is left beyond the last whole patch.
     scales : sequence of float, default=(1.0,)
         Further factors. The grids follow one another, each in row-major order.
+    crop : float, default=1.0
+        Describe only this share of each side, about the middle. `size` is then that part's.
+    poses : sequence of int, default=(0,)
+        Describe the image in each of these ways, with the positions that it has unturned. Each is
+        a sum: 1 mirrors left and right, 2 top and bottom, and 4 then swaps rows and columns.
     pooled : bool, default=False
-        Give one descriptor a scale, with no position: the model's own pooled feature, or with
-        `layers`, their mean.
+        Give one descriptor a scale and pose, with no position: the model's own pooled feature, or
+        with `layers`, their mean.
     layer_norm : bool, default=False
         Pass the numbered or named layers through the network's final layer norm. Where it has none
         of their width, as in a CNN, each descriptor is standardised.
@@ -53,6 +60,8 @@ class DeepFeatures(NetworkSettings, Extractor):
         CPU.
     fingerprint : str or None, default=None
         Refuse any weights but those with this digest. A classifier sets it when it is fitted.
+    adapters : object or None, default=None
+        What the method "tuned" has learned, as the extractors of its `branches_` hold it.
     batch_size : int or None, default=None
         Images of one size that pass together. None is 16 on a GPU, and 1 on the CPU, where each
         core takes an image.
@@ -75,6 +84,12 @@ class DeepFeatures(NetworkSettings, Extractor):
             raise ValueError(f"scales must list factors, such as (1, 2); got {self.scales!r}.")
         for scale in self.scales:
             check_number("a scale", scale, positive=True)
+        check_number("crop", self.crop, positive=True, most=1)
+        poses = list(self.poses) if np.iterable(self.poses) else []
+        if not poses or not all(is_count(pose, 0) and pose < N_POSES for pose in poses):
+            raise ValueError(f"poses must list numbers from 0 to 7; got {self.poses!r}.")
+        if not isinstance(self.adapters, Adapters | None):
+            raise ValueError(f"adapters must be those of a tuned model; got {self.adapters!r}.")
         layers = listed_layers(self)
         if not layers or not all(isinstance(x, str | None) or is_count(x, -999) for x in layers):
             raise ValueError(f"layers must be numbers or names of layers; got {self.layers!r}.")

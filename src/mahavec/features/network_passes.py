@@ -17,6 +17,7 @@ from mahavec.features.backbones.loading import load_backbone
 from mahavec.features.backbones.maps import FeatureMaps, ImageMaps, Maps
 from mahavec.features.backbones.official import DEFAULT_BACKBONE
 from mahavec.features.descriptors import Descriptors
+from mahavec.features.poses import margins
 from mahavec.runtime.cache import Cache
 from mahavec.runtime.devices import BATCH, library_of, uses_torch
 from mahavec.runtime.executor import Executor
@@ -34,11 +35,14 @@ class NetworkSettings:
     _: KW_ONLY
     size: int | None = None
     scales: Sequence[float] = (1.0,)
+    crop: float = 1.0
+    poses: Sequence[int] = (0,)
     pooled: bool = False
     layer_norm: bool = False
     normalization: Sequence[Sequence[float]] | None = None
     precision: str = "float32"
     fingerprint: str | None = None
+    adapters: Any = None
     batch_size: int | None = None
     device: str = "cpu"
 
@@ -63,7 +67,7 @@ def backbone_of(settings: NetworkSettings) -> Backbone:
             "file cannot hold. Open it with mahavec.load(path, backbone=module)."
         )
     backbone = load_backbone(
-        model, str(settings.device), settings.precision, listed_layers(settings)
+        model, str(settings.device), settings.precision, listed_layers(settings), settings.adapters
     )
     if settings.fingerprint is not None and not backbone.has_fingerprint(settings.fingerprint):
         name = model if isinstance(model, str) else type(model).__name__
@@ -108,12 +112,14 @@ def _batch_size(settings: NetworkSettings) -> int:
 
 
 class _Pass(NamedTuple):
-    """One run of a network over each image, at one scale."""
+    """One run of a network over each image, at one scale and in one pose."""
 
     backbone: Backbone
     normalization: Any
     size: int | None
     scale: float
+    crop: float
+    pose: int
 
 
 class NetworkPasses(Step):
@@ -137,7 +143,11 @@ class NetworkPasses(Step):
         for extractor, backbone in zip(self._extractors, backbones, strict=True):
             names = _layer_names(extractor, backbone)
             normalization = backbone.normalization(extractor.normalization)
-            passes = [_Pass(backbone, normalization, extractor.size, s) for s in extractor.scales]
+            passes = [
+                _Pass(backbone, normalization, extractor.size, scale, extractor.crop, int(pose))
+                for scale in extractor.scales
+                for pose in extractor.poses
+            ]
             for each in passes:
                 if each not in self._mappers:
                     self._mappers[each] = FeatureMaps(*each, cache, _batch_size(extractor))
@@ -181,6 +191,7 @@ def _descriptors(
     pixels: Float32Array,
 ) -> Descriptors:
     values, places, xp = [], [], library_of(scales[0].views[0][names[0]])
+    top, left = margins(pixels.shape, settings.crop)
 
     def layer(maps: Maps, name: str) -> Float32Array:
         normed = settings.layer_norm and name not in (FINAL, POOLED)
@@ -200,6 +211,7 @@ def _descriptors(
             for m in layers
         ]
         values.append(xp.hstack(nearest) if len(nearest) > 1 else nearest[0])
-        places.append(np.column_stack([x * width - 0.5, y * height - 0.5]).astype(np.float32))
+        xy = np.column_stack([left + x * width - 0.5, top + y * height - 0.5])
+        places.append(xy.astype(np.float32))
     joined = xp.vstack(values) if len(values) > 1 else values[0]
     return Descriptors(joined, np.vstack(places) if places else None, pixels.shape[:2])

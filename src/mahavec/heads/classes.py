@@ -20,6 +20,7 @@ from mahavec.heads.predictions import Predictions, predictions_of
 from mahavec.heads.testing import LabelledImages, SplitPredictions, by_class
 from mahavec.heads.vector_head import VectorHead
 from mahavec.runtime.text import some_of
+from mahavec.tuning.examples import Objective
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,10 +151,19 @@ class ClassLearner(SVMLearner):
     classes: Array = field(default_factory=lambda: np.array([]))
     min_recall: tuple[int, float] | None = None  # A class's code, and the share of it to find.
 
+    merit = ("Balanced accuracy", ".1%")
+
     def __post_init__(self) -> None:
         # A recall is promised, so nothing may have seen the images that it is set on.
         self.holds_out_all = self.min_recall is not None
         self.may_share_codebooks = self.min_recall is None
+
+    def objective(self, labels: Array) -> Objective:
+        return Objective("softmax", (labels[:, None] == self.classes).astype(np.float64))
+
+    def merits(self, head: ClassHead, held: HeldOutImages) -> Float64Array:
+        predicted = self.classes[(held.scores.means() + head.offsets).argmax(axis=1)]
+        return np.asarray(predicted == held.labels, np.float64)
 
     def fit(self, data: TrainingVectors) -> LinearSVM:
         codes, costs = np.searchsorted(self.classes, data.labels), self.cost * self.weights_of(data)

@@ -18,6 +18,7 @@ from mahavec.heads.learner import TrainingVectors
 from mahavec.heads.linear import LinearSVM
 from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.ridge import fit_regression
+from mahavec.tuning.examples import Objective
 
 _LEAST_SLOPE = 0.05  # Where the images say nothing of the grade, the slope may be 0 or less.
 
@@ -50,6 +51,9 @@ class GradeHead(ClassHead):
 @dataclass
 class GradeLearner(ClassLearner):
     order: list[str] = field(default_factory=list)
+
+    def objective(self, labels: Array) -> Objective:
+        return Objective.of_values(ranks_of(labels, self.order))
 
     def fit(self, data: TrainingVectors) -> LinearSVM:
         ranks, weights = ranks_of(data.labels, self.order), self.weights_of(data) * data.weights

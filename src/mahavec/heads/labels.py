@@ -19,6 +19,7 @@ from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.vector_head import Assessment, Outputs, VectorHead
 from mahavec.runtime.text import joined, some_of
+from mahavec.tuning.examples import Objective
 
 _STEEPNESS = 2 / Calibration().temperature
 _LEAST_STEEPNESS = 0.01  # A higher score never gives a lower probability.
@@ -130,6 +131,14 @@ def _confidence(chances: Float64Array) -> float:
 
 class LabelsLearner(SVMLearner):
     holds_out_all = True  # A rare label needs every image that has it.
+    merit = ("Brier's score", ".3f")
+
+    def objective(self, labels: Array) -> Objective:
+        return Objective("sigmoid", flag_matrix(labels).astype(np.float64))
+
+    def merits(self, head: LabelsHead, held: HeldOutImages) -> Float64Array:
+        chances = head.outputs(held.scores.means())["probabilities"]
+        return np.asarray(-((chances - flag_matrix(held.labels)) ** 2).mean(axis=1))
 
     def fit(self, data: TrainingVectors) -> Linear:
         def fit_one(flags: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """How a head on vectors is learned. The training supplies the vectors and the held-out scores."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices, Map
 from mahavec.heads.aggregation import TileScores
@@ -9,6 +9,7 @@ from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.streaming_svm import fit_streaming
 from mahavec.heads.svm import fit_on_gram
 from mahavec.heads.vector_head import VectorHead
+from mahavec.tuning.examples import Objective
 
 
 class TrainingVectors(NamedTuple):
@@ -42,6 +43,15 @@ class Learner(ABC):
     calibrates = gives_confidences = True
     holds_out_all = False  # Otherwise a few hundred images suffice.
     may_share_codebooks = True  # Whether held-out images may have helped to fit them.
+    merit: ClassVar[tuple[str, str]]  # What the mean of `merits` is called, and its format.
+
+    @abstractmethod
+    def objective(self, labels: Array) -> Objective:
+        """What a network is tuned to predict."""
+
+    @abstractmethod
+    def merits(self, head: Any, held: HeldOutImages) -> Float64Array:
+        """How good each image's answer is, by which methods are compared. An error is negative."""
 
     @abstractmethod
     def fit(self, data: TrainingVectors) -> Any:

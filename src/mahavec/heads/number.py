@@ -21,6 +21,7 @@ from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, groups_for
 from mahavec.heads.vector_head import Assessment, Legend, Outputs, VectorHead
 from mahavec.runtime.text import significant
+from mahavec.tuning.examples import Objective
 
 COVERAGE = 0.9
 _LEAST_SPREAD = 0.25  # No value's usual error is taken to be under this share of the mean error.
@@ -134,6 +135,13 @@ class Measured(float):
 
 class NumberLearner(Learner):
     holds_out_all, gives_confidences = True, False
+    merit = ("Mean error", ".4g")
+
+    def objective(self, labels: Array) -> Objective:
+        return Objective.of_values(labels)
+
+    def merits(self, head: NumberHead, held: HeldOutImages) -> Float64Array:
+        return np.asarray(-np.abs(head.outputs(held.scores.means())["values"] - held.labels))
 
     def fit(self, data: TrainingVectors) -> Linear:
         return fit_regression(data.vectors, data.rows, data.labels, data.weights, data.groups)[0]

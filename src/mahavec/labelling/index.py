@@ -17,6 +17,7 @@ from mahavec.core.arrays import Float32Array, Indices
 from mahavec.datasets.dataset import without_groups
 from mahavec.embedding.estimator import MACHINE_PARAMS, executor_of, state_of
 from mahavec.embedding.image_encoder import ImageEncoder, fit_encoder
+from mahavec.embedding.recipes import NEED_A_HEAD
 from mahavec.embedding.resolving import (
     branches_of,
     check_embedding,
@@ -78,7 +79,7 @@ def _unit(rows: Float32Array) -> Float32Array:
 def encoder_like(model: ImageClassifier) -> ImageEncoder:
     """One with the model's settings, as far as those need no labels."""
     encoder = ImageEncoder(**{key: getattr(model, key) for key in ImageEncoder().get_params()})
-    if encoder.method == "auto":
+    if encoder.method in NEED_A_HEAD:
         encoder.set_params(method=default_method(encoder.get_params()))
     if any(needs_labels(branch.encoder) for branch in branches_of(encoder)):
         encoder.set_params(metric="global")

@@ -33,6 +33,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "probe": {"method": "probe"},
     "fast --metric local": {"method": "fast", "metric": "local"},
     "fast --encoding bow": {"method": "fast", "encoding": "bow"},
+    "tuned": {"method": "tuned"},  # It takes longer than all the others together.
 }
 _MOST_ROWS = 1500  # Images or tiles in a trial. With more, the winner is then trained on all.
 _LEAST_A_CLASS = 6
@@ -70,16 +71,13 @@ def choose(
 
     def trial(name: str, executor: Executor) -> _TriedRecipe:
         settings = recipe(model, name).set_params(calibrate=True)
-        trained, folds = Trainer(settings, data, seed, executor).train()
-        right = np.full(len(tried), np.nan)
-        for fold in folds:
-            predicted = (fold.scores.means() + trained.head.offsets).argmax(axis=1)
-            right[fold.held] = predicted == data.codes[fold.held]
-        return _TriedRecipe(name, trained, folds, right)
+        trained, folds = (trainer := Trainer(settings, data, seed, executor)).train()
+        return _TriedRecipe(name, trained, folds, trainer.merits(trained, folds))
 
     first, *others = RECIPES
     best, untried = trial(first, executor), dict[str, list[str]]()
-    scores = {first: _balanced(best.right, data.codes)} if best.folds else {}
+    scores = {first: balanced_mean(best.right, data.codes)} if best.folds else {}
+    n_held = {first: int((~np.isnan(best.right)).sum())}
     can_be_beaten = bool(scores) and scores[first] < 1
     for name in others if can_be_beaten else []:
         try:
@@ -96,7 +94,8 @@ def choose(
         except (ImportError, OSError, ValueError) as error:
             untried.setdefault(str(error).splitlines()[0].rstrip("."), []).append(name)
         else:
-            scores[name] = _balanced(rival.right, data.codes)
+            scores[name] = balanced_mean(rival.right, data.codes)
+            n_held[name] = int((~np.isnan(rival.right)).sum())
             if is_clearly_ahead(rival.right - best.right, data.codes, groups):
                 best = rival
 
@@ -104,7 +103,8 @@ def choose(
     if len(tried) < len(audit.data):
         whole = TrainingSet(audit, weights)
         trained, folds = Trainer(recipe(model, best.name), whole, seed, executor).train()
-    return replace(trained, choice=Choice(best.name, _reason(best, scores, untried), scores)), folds
+    reason = _reason(best, scores, n_held, untried)
+    return replace(trained, choice=Choice(best.name, reason, scores)), folds
 
 
 def _some(audit: Audit, seed: int) -> Indices:
@@ -124,24 +124,35 @@ def _shares(values: Float64Array, codes: Indices) -> Float64Array:
     return np.asarray(known / np.maximum(sizes[codes], 1) / max(int((sizes > 0).sum()), 1))
 
 
-def _balanced(values: Float64Array, codes: Indices) -> float:
+def balanced_mean(values: Float64Array, codes: Indices) -> float:
     return round(float(_shares(values, codes) @ np.nan_to_num(values)), 9)
 
 
 def is_clearly_ahead(gains: Float64Array, codes: Indices, groups: Array) -> bool:
     """Whether the gain exceeds its standard error over groups. The best may be only lucky."""
-    gain, members = _balanced(gains, codes), np.unique(groups.astype(str), return_inverse=True)[1]
+    gain, members = (
+        balanced_mean(gains, codes),
+        np.unique(groups.astype(str), return_inverse=True)[1],
+    )
     spread = np.bincount(members, _shares(gains, codes) * (np.nan_to_num(gains) - gain))
     return gain > math.sqrt(spread @ spread)
 
 
-def _reason(best: _TriedRecipe, scores: dict[str, float], untried: dict[str, list[str]]) -> str:
+def _reason(
+    best: _TriedRecipe,
+    scores: dict[str, float],
+    n_held: dict[str, int],
+    untried: dict[str, list[str]],
+) -> str:
     if not scores:
         return "There were too few images or groups to hold any out, so nothing was compared."
-    held = counted(int((~np.isnan(best.right)).sum()), "held-out image")
+    held = counted(most := max(n_held.values()), "held-out image")
     if len(scores) == 1 and not untried:
         return f"It was right on all {held}, so no other could do better."
-    listed = ", ".join(f"{name} {score:.1%}" for name, score in scores.items())
+    listed = ", ".join(
+        f"{name} {score:.1%}" + (f" (on {n_held[name]:,} of them)" if n_held[name] < most else "")
+        for name, score in scores.items()
+    )
     sentences = [f"Balanced accuracy on {held}: {listed}."]
     if max(scores.values()) > scores[best.name]:
         sentences.append("A later recipe must lead by more than a standard error, and none did.")

@@ -27,8 +27,8 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
     Parameters
     ----------
     method : str, list or None, default=None
-        The recipe "fast" or "deep", which may improve between releases; "auto", which compares
-        a few recipes on held-out images; "probe", a linear probe on a network's pooled feature;
+        The recipe "fast", "deep" or "tuned", which may improve between releases; "auto", which
+        compares those on held-out images; "probe", a linear probe on a network's pooled feature;
         DeepBoW or DeepFV; one of EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, LMahaFV, PCAFV,
         FCFV and BDFV; or your own branches, as a list of (extractor, encoder) or
         (extractor, encoder, weight): see `Branch`.
@@ -46,6 +46,9 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
     cross_fit : bool or "auto", default="auto"
         Fit codebooks on a third of the groups and an SVM on the rest, three times over, and
         average the scores. "auto" does so where deep features are encoded by words.
+    symmetry : {"auto", "none", "mirror", "flips", "quarters", "any"}, default="auto"
+        How "tuned" may change an image without changing its label: mirror it left and right, also
+        top and bottom, also turn it by quarters, or by any angle. "auto" finds out from the data.
     calibrate : bool, default=True
         Calibrate `predict_proba` on held-out images. That costs little with 150 images or more,
         a second training with fewer, and up to three more under the local metric.
@@ -73,7 +76,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         members, joined.
     intercept_ : array of shape (n_classes,), or (1,)
     choice_ : Choice or None
-        What "auto" chose, and why.
+        What "auto" or "tuned" chose, and why.
 
     See Also
     --------

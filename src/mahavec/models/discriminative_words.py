@@ -91,7 +91,8 @@ def _nearest(
     sides = extractor.patch_sides(found.image_shape)
     if sides is None or len(sides) != len(found):  # A subclass may leave patches out.
         # Three positions wide. A network's descriptor sees far beyond its own place.
-        area = math.prod(found.image_shape[:2]) * len(getattr(extractor, "scales", [1]))
+        area = math.prod(found.image_shape[:2]) * getattr(extractor, "crop", 1) ** 2
+        area *= math.prod(len(getattr(extractor, name, [1])) for name in ("scales", "poses"))
         sides = np.full(len(found), max(1, round(3 * math.sqrt(area / len(found)))))
     corners = np.round(found.xy - (sides[:, None] - 1) / 2).clip(0).astype(int)
     order = np.argsort(squares)

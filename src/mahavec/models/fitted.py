@@ -28,7 +28,7 @@ AnyHead = TypeVar("AnyHead", bound=Head)
 
 
 class Choice(NamedTuple):
-    """What the method "auto" chose.
+    """What the method "auto" or "tuned" chose.
 
     Attributes
     ----------

@@ -13,7 +13,7 @@ from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import warn
-from mahavec.models import auto
+from mahavec.models import auto, tuned
 from mahavec.models.settings import SupervisedSettings, check_labels, check_model, checked_weights
 from mahavec.models.training import Fold, Trainer
 from mahavec.preprocessing.audit import Audit, audit_images
@@ -52,6 +52,8 @@ def fit_audited(model: Any, audit: Audit, weights: Float64Array | None = None) -
     seed, executor = draw_seed(model.random_state), executor_of(model)
     if name_of_method(model) == "auto":
         trained, folds = auto.choose(model, audit, weights, seed, executor)
+    elif name_of_method(model) == "tuned":
+        trained, folds = tuned.choose(model, TrainingSet(audit, weights), seed, executor)
     else:
         trained, folds = Trainer(model, TrainingSet(audit, weights), seed, executor).train()
     set_state(model, trained)

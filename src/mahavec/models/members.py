@@ -8,6 +8,7 @@ A fold of the calibration has an SVM of its own. It also gets codebooks of its o
 ones might favour the images that it holds out. Otherwise it costs next to nothing.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.training_set import TrainingRows
 from mahavec.encoders.encoder import traits_of
 from mahavec.exceptions import warn
+from mahavec.models.tuner import Tuner
 from mahavec.preprocessing.groups import class_preserving_folds
 
 CROSS_FOLDS = 3
@@ -76,6 +78,29 @@ def fit_members(
             except ValueError as error:  # All the images sufficed, but this fold's may not.
                 obstacle = f"with some images held out, {error}"
     return Members(whole, by_model, cross_fit, obstacle)
+
+
+class TunedMembers:
+    """Each model has a network of its own, which its held images have not tuned."""
+
+    def __init__(self, rows: TrainingRows, tuner: Tuner, seed: int) -> None:
+        self._rows, self.tuner, self._seed = rows, tuner, seed
+        self._trials: list[Member] = []
+
+    def fit(self, folds: list[Indices], trials_only: bool) -> Members:
+        """With `trials_only`, the first trial stands for the final model. They are tuned once."""
+        self._trials = self._trials or list(map(self._member, folds))
+        none = np.empty(0, np.int64)
+        final = self._trials[0]._replace(held=none) if trials_only else self._member(none)
+        return Members(final.branches, [[each] for each in (final, *self._trials)], False, _TOO_FEW)
+
+    def _member(self, held: Indices) -> Member:
+        labels = self._rows.data.labels
+        images = np.delete(np.arange(len(labels)), held)
+        rows = replace(self._rows, branches=self.tuner.branches(images))
+        fitter = BranchFitter(rows, labels, self._seed)
+        with rows.executor.stage("Fitting codebooks", len(rows.branches)) as advance:
+            return Member(fitter.fit(images, advance), images, held)
 
 
 def _folds_to_refit(rows: TrainingRows, sample_shapes: list[tuple[int, ...]]) -> int:

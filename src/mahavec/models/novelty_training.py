@@ -47,7 +47,7 @@ class RememberedRows:
         )
 
     def learn(
-        self, by_model: Sequence[Sequence[NoveltyFeatures]], held: Sequence[Indices]
+        self, by_model: Sequence[Sequence[NoveltyFeatures]], held: Sequence[Indices], is_tuned: bool
     ) -> list[Novelty]:
         """For the final model, and then for each fold with its held images.
 
@@ -55,11 +55,14 @@ class RememberedRows:
         codebook has seen them, and encodes them a little differently from new images. Each fold
         shows that gap, between its own rows and those that it never saw. The gap shrinks in
         proportion as a codebook has more images. A fold that shares the final codebook shows none.
+
+        A tuned network knows its own images far better than that. So then only the rows that a fold
+        held out set the threshold, as that fold's network scored them.
         """
         data, images = self._data, self._images
         codes, groups = data.codes[images], data.groups[images]
         known, indicators = novelty.learn_classes(_joined(by_model[0]), codes, groups, images)
-        by_fold, gaps = [], []
+        by_fold, gaps, unseen = [], [], np.full_like(indicators, np.nan)
         for parts, some in zip(by_model[1:], held[1:], strict=True):
             rows = np.isin(images, some)  # The few that are remembered may miss a side.
             if parts[0] is by_model[0][0] or rows.all() or not rows.any():
@@ -69,10 +72,15 @@ class RememberedRows:
             smaller, seen = novelty.learn_classes(
                 own.of(~rows), *(x[~rows] for x in (codes, groups, images))
             )
-            of_unseen = (smaller.indicators(own.of(rows)) - indicators[rows]).mean(axis=0)
+            unseen[rows] = smaller.indicators(own.of(rows))
+            of_unseen = (unseen - indicators)[rows].mean(axis=0)
             gaps.append((of_unseen - (seen - indicators[~rows]).mean(axis=0)) * np.mean(~rows))
             by_fold.append(smaller)
-        if gaps:
+        used = np.arange(len(images))
+        if gaps and is_tuned:
+            used = np.flatnonzero(~np.isnan(unseen[:, 0]))
+            indicators, images, groups = unseen[used], images[used], groups[used]
+        elif gaps:
             indicators += np.mean(gaps, axis=0)
         scores = novelty.standardised(indicators, standard := novelty.standard_of(indicators))
         scans, by_image = TYPICAL.novelty_by(scores, images)
@@ -85,7 +93,7 @@ class RememberedRows:
             groups=ConformalScores.of(by_group, wholes),
         )
         by_row = np.full(len(data.owners), np.nan)
-        by_row[self.rows] = scores
+        by_row[self.rows[used]] = scores
         return [
             Novelty(replace(final, known=own), by_row[data.rows_of(some)])
             for own, some in zip([known, *by_fold], held, strict=True)

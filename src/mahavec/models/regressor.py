@@ -30,7 +30,7 @@ class ImageRegressor(RegressorMixin, SupervisedSettings):
     ----------
     method : str, list or None, default=None
         As for `ImageClassifier`, but not "auto".
-    cross_fit, false_alarms : default="auto" and 0.05
+    cross_fit, symmetry, false_alarms : default="auto", "auto" and 0.05
         As for `ImageClassifier`.
     {shared}
 

@@ -14,7 +14,7 @@ from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS, LABELS, NUMBER, label_names, strata_of
 from mahavec.embedding.branches import Branch, is_pooled, networks_of
 from mahavec.embedding.estimator import VectorEstimator, method_of
-from mahavec.embedding.recipes import find_method
+from mahavec.embedding.recipes import NEED_A_HEAD, find_method
 from mahavec.embedding.resolving import check_embedding, name_of_method
 from mahavec.encoders.encoder import traits_of
 from mahavec.features.deep_features import DeepFeatures
@@ -26,12 +26,15 @@ from mahavec.heads.learner import Learner
 from mahavec.heads.number import NumberLearner
 from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
 from mahavec.models.fitted import FittedModel
+from mahavec.models.tuner import check_can_tune
 from mahavec.runtime.text import some_of
+from mahavec.tuning.symmetry import SYMMETRIES
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class SupervisedSettings(VectorEstimator[FittedModel[Any]]):
     cross_fit: bool | str = "auto"
+    symmetry: str = "auto"
     false_alarms: float = FALSE_ALARMS
 
 
@@ -57,7 +60,19 @@ def check_model(settings: SupervisedSettings, data: Dataset) -> list[Branch]:
             raise ValueError("the method auto compares by classes. Choose another, such as deep.")
         if settings.backbone is not None:
             pinned(DeepFeatures(settings.backbone))  # One that was asked for is not passed over.
-    return check_embedding(settings, strata_of(data.labels, data.target, np.arange(len(data))))
+    branches = check_embedding(settings, strata_of(data.labels, data.target, np.arange(len(data))))
+    _check_tuning(settings, branches)
+    return branches
+
+
+def _check_tuning(settings: SupervisedSettings, branches: Sequence[Branch]) -> None:
+    check_choice("symmetry", settings.symmetry, ("auto", *SYMMETRIES))
+    if settings.symmetry != "auto" and name_of_method(settings) not in NEED_A_HEAD:
+        raise ValueError("`symmetry` is for the method tuned. Choose that, or leave it out.")
+    if name_of_method(settings) == "tuned":
+        check_can_tune(networks_of(branches)[0])
+        if cross_fits(settings, branches):
+            raise ValueError("the method tuned is not cross-fitted. Leave out `cross_fit`.")
 
 
 def learner_of(settings: SupervisedSettings, data: Dataset) -> Learner:

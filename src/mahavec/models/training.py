@@ -10,6 +10,8 @@ import numpy as np
 
 from mahavec.core.arrays import Float32Array, Float64Array, Indices, Map
 from mahavec.embedding.branches import on_device, signature_length, vector_length, vectorize
+from mahavec.embedding.estimator import method_of
+from mahavec.embedding.recipes import find_method
 from mahavec.embedding.resolving import branches_of
 from mahavec.embedding.training_set import TrainingRows, TrainingSet
 from mahavec.exceptions import warn
@@ -21,10 +23,11 @@ from mahavec.heads.novelty import NoveltyFeatures
 from mahavec.heads.streaming_svm import blocks_of
 from mahavec.heads.svm import gram_matrix
 from mahavec.models.fitted import FittedModel, TrainingRecord
-from mahavec.models.members import CROSS_FOLDS, Member, fit_members
+from mahavec.models.members import CROSS_FOLDS, Member, TunedMembers, fit_members
 from mahavec.models.memory_plan import MemoryPlan, make_room, plan_memory
 from mahavec.models.novelty_training import Novelty, RememberedRows
 from mahavec.models.settings import SupervisedSettings, cross_fits, learner_of
+from mahavec.models.tuner import Tuner
 from mahavec.runtime import memory
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.progress import Advance
@@ -74,29 +77,47 @@ class Trainer:
         executor = replace(executor, memo=executor.memo or memory.Memo())
         self._settings, self._data, self._seed, self._executor = settings, data, seed, executor
         self._rows = TrainingRows(data, branches_of(settings, data.shapes), executor)
-        self._learner = learner_of(settings, data.audit.data)
+        self.learner = learner_of(settings, data.audit.data)
+        self.tuned = None
+        if find_method(method_of(settings)).is_tuned:
+            objective = self.learner.objective(data.audit.data.labels)
+            tuner = Tuner(self._rows, objective, settings.symmetry, seed)
+            self.tuned = TunedMembers(self._rows, tuner, seed)
         self._remembered = RememberedRows(data, seed)
         self._empty = np.zeros(len(self._rows), bool)  # It marks the rows without descriptors.
 
-    def train(self) -> tuple[FittedModel[Any], list[Fold]]:
-        """The final model, and the folds that calibrated it."""
-        learner, rows, data = self._learner, self._rows, self._data
+    def train(self, trials_only: bool = False) -> tuple[FittedModel[Any], list[Fold]]:
+        """The final model, and the folds that calibrated it.
+
+        `trials_only` spares the final tuning of a network, to see first whether that helps.
+        """
+        learner, rows, data = self.learner, self._rows, self._data
         held: list[Indices] = []
         if learner.calibrates or not learner.may_share_codebooks:
             held = held_out_folds(data.codes, data.groups, self._seed, learner.holds_out_all)
+        if self.tuned and not learner.holds_out_all:
+            held = held[:1]  # Each takes minutes.
         with self._executor.threads() as thread_map:
             cross_fit = cross_fits(self._settings, rows.branches)
             make_room(rows, (1 + len(held)) * (CROSS_FOLDS if cross_fit else 1))
-            members = fit_members(rows, held, cross_fit, learner.may_share_codebooks, self._seed)
+            if self.tuned:
+                members = self.tuned.fit(held, trials_only)
+            else:
+                may_share = learner.may_share_codebooks
+                members = fit_members(rows, held, cross_fit, may_share, self._seed)
             if learner.calibrates and learner.gives_confidences and len(members.by_model) == 1:
                 warn(f"the confidences are not calibrated: {members.obstacle}")
-            fits = self._fit_all(members.by_model, plan_memory(rows, members.whole), thread_map)
+            plan = plan_memory(rows, members.whole)
+            if self.tuned:  # Its members share no descriptors.
+                plan = plan._replace(members_a_pass=1)
+            fits = self._fit_all(members.by_model, plan, thread_map)
             in_turn = iter(list(fits))
             learned = [list(islice(in_turn, len(own))) for own in members.by_model]
             self._warn_of_tiny_images()
             novelty = self._remembered.learn(
                 [[each.features for each in own] for own in learned],
                 [own[0].held for own in members.by_model],
+                is_tuned=self.tuned is not None,
             )
         final, *folds = map(
             partial(self._joined, members.cross_fitted), members.by_model, learned, novelty
@@ -105,6 +126,13 @@ class Trainer:
         if not learner.gives_confidences:
             warn(*head.caveats)
         return replace(final.model, branches=members.whole, head=head), folds
+
+    def merits(self, model: FittedModel[Any], folds: list[Fold]) -> Float64Array:
+        """For each image, from what `train` gave. It is NaN if the image was never held out."""
+        found = np.full(len(self._data.labels), np.nan)
+        for fold in folds:
+            found[fold.held] = self.learner.merits(model.head, self._held_out([fold]))
+        return found
 
     def _fit_all(
         self, by_model: list[list[Member]], plan: MemoryPlan, thread_map: Map
@@ -131,7 +159,7 @@ class Trainer:
         for member, *_ in places:
             owners = data.owners[rows := data.rows_of(member.training)]
             of_rows = (data.audit.data.labels[owners], data.weights[owners], data.groups[owners])
-            linear = self._learner.fit(
+            linear = self.learner.fit(
                 TrainingVectors(vectors, gram, rows, *of_rows, self._seed, run)
             )
             yield _Learned(
@@ -153,7 +181,8 @@ class Trainer:
             for member in members
         ]
         step = SideBySide(*(vectorize(on_device(member.branches, device)) for member in members))
-        for row, by_member in enumerate(self._rows.apply(range(n_rows), step)):
+        rows = replace(self._rows, branches=members[0].branches)
+        for row, by_member in enumerate(rows.apply(range(n_rows), step)):
             self._empty[row] = not by_member[0].signature.any()
             for own, found in zip(encoded, by_member, strict=True):
                 own.vectors[row] = found.vector
@@ -171,7 +200,7 @@ class Trainer:
         linear = mean_of([each.linear for each in learned])
         model = FittedModel(
             **vars(data.embedding(members[0].branches, images)),
-            head=self._learner.head(linear, novelty.detector, data.audit.data.labels[images]),
+            head=self.learner.head(linear, novelty.detector, data.audit.data.labels[images]),
             training=TrainingRecord.of(data, images, self._seed),
             cross_fitted=[member.branches for member in members] if cross_fitted else [],
         )

@@ -14,14 +14,17 @@ from typing import Any
 import numpy as np
 
 from mahavec.core.arrays import Array
+from mahavec.core.checks import check_choice
 from mahavec.core.codebook import Codebook, Shortlist, from_arrays, to_arrays
 from mahavec.embedding.estimator import MACHINE_PARAMS
 from mahavec.encoders.catalogue import BY_CLASS
 from mahavec.encoders.encoder import Encoder
+from mahavec.features.backbones.adapters import Adapters
 from mahavec.features.catalogue import EXTRACTORS
 from mahavec.features.extractor import Extractor
 from mahavec.features.network_passes import AbsentModule
 from mahavec.runtime.limits import MODEL_BYTES
+from mahavec.tuning.symmetry import SYMMETRIES
 
 BUILT_IN: dict[str, type] = {kind.__name__: kind for kind in (*EXTRACTORS, *BY_CLASS)}
 _NOT_SAVED = (*MACHINE_PARAMS, "batch_size")
@@ -84,6 +87,16 @@ def pack(value: Any, name: str, tensors: Tensors, exact: bool = False) -> Any:
         cells = pack(value.cells, f"{name}.cells", tensors)
         counts = {"n_parts": value.n_parts, "least": value.least}
         return {"type": "shortlist", "name": name, "cells": cells, **counts}
+    if isinstance(value, Adapters):  # Several extractors share them, and they are stored once.
+        name = f"adapters.{value.digest}"
+        for weight, (up, down) in value.factors.items():
+            tensors.update({f"{name}.{weight}.up": up, f"{name}.{weight}.down": down})
+        return {
+            "type": "adapters",
+            "name": name,
+            "n_steps": value.n_steps,
+            "symmetry": value.symmetry,
+        }
     if isinstance(value, AbsentModule):
         return {"type": "module", "name": value.name}
     if _is_module(value) and name.endswith((".model", ".backbone")):
@@ -155,12 +168,23 @@ class Unpacker:
                 lists, floors = (self.tensors[f"{packed['name']}.{n}"] for n in ("lists", "floors"))
                 cells = self.value(packed["cells"])
                 return Shortlist(cells, lists, floors, packed["n_parts"], packed["least"])
+            case "adapters":
+                return self._adapters(packed)
             case "module":
                 return AbsentModule(str(packed["name"]))
             case "own":
                 return self._own(self.trusted[packed["class"]], self.settings(packed["settings"]))
             case kind:
                 return BUILT_IN[kind](**self.settings(packed["settings"]))
+
+    def _adapters(self, packed: dict[str, Any]) -> Adapters:
+        check_choice("a symmetry", packed["symmetry"], SYMMETRIES)
+        start, tensors = f"{packed['name']}.", self.tensors
+        own = [k.removesuffix(".up") for k in tensors if k.startswith(start) and k.endswith(".up")]
+        if not own:
+            raise ValueError("the adapters are missing")
+        factors = {k.removeprefix(start): (tensors[f"{k}.up"], tensors[f"{k}.down"]) for k in own}
+        return Adapters(factors, int(packed["n_steps"]), packed["symmetry"])
 
     def _own(self, kind: type, settings: dict[str, Any]) -> Any:
         try:

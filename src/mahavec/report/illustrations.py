@@ -119,6 +119,7 @@ def _patches(found: examples.ClassWords) -> tuple[str, list[dict[str, Any]]]:
 
 def _source(extractor: Extractor) -> str:
     if isinstance(extractor, DeepFeatures):
-        return f"the network’s {layers_in_words(extractor) or 'final layer'}"
+        layers = layers_in_words(extractor) or "final layer"
+        return f"the {'tuned ' if extractor.adapters else ''}network’s {layers}"
     known = ON_A_GRID.get(type(extractor))
     return known.caption if known else type(extractor).__name__

@@ -22,6 +22,7 @@ from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.references import Cite
 from mahavec.report.head_in_words import head_in_words
 from mahavec.runtime.text import counted, joined
+from mahavec.tuning.symmetry import SYMMETRIES
 
 _LOCAL = "the local features of "
 _METRICS = {"global": "one Mahalanobis metric", "local": "a Mahalanobis metric for each class"}
@@ -103,7 +104,26 @@ def _network(features: DeepFeatures, cite: Cite) -> str:
     size = features.size
     scaled = f", on inputs scaled to the area of {size} × {size} pixels" if size else ""
     precision = " in 8-bit precision" if features.precision == "int8" else ""
+    if features.adapters:
+        return f"{_tuning(features, cite)} It was run{precision}{scaled}{_in_poses(features)}."
     return f"The network {name} was run{precision} without further training{scaled}."
+
+
+def _tuning(features: DeepFeatures, cite: Cite) -> str:
+    adapters = features.adapters
+    rank = len(next(iter(adapters.factors.values()))[1])
+    middle = f"the middle {features.crop:.0%} of " if features.crop < 1 else ""
+    return (
+        f"A copy of the network was tuned on {middle}the training images, by adapters of rank "
+        f"{rank} {cite(references.LORA)} on the linear layers of its blocks, in {adapters.n_steps} "
+        "steps of AdamW. For that, the images were slightly zoomed, shifted and tinted, and "
+        f"{SYMMETRIES[adapters.symmetry].in_words}."
+    )
+
+
+def _in_poses(features: DeepFeatures) -> str:
+    count = len(features.poses)
+    return f", and its features were pooled over {count} poses of each" if count > 1 else ""
 
 
 def _name_of(network: Any) -> str:
@@ -147,9 +167,11 @@ def layers_in_words(features: DeepFeatures) -> str:
 def _descriptors(extractor: Any, cite: Cite) -> str:
     if isinstance(extractor, DeepFeatures):
         layers = layers_in_words(extractor)
+        tuned = " after tuning" if extractor.adapters else ""
         if extractor.pooled:
-            return f"the mean feature of {layers}" if layers else "the network’s pooled feature"
-        return _LOCAL + (layers or "the final layer")
+            pooled = f"the mean feature of {layers}" if layers else "the network’s pooled feature"
+            return pooled + tuned
+        return _LOCAL + (layers or "the final layer") + tuned
     if (known := ON_A_GRID.get(type(extractor))) is None:
         return f"the descriptors of a custom extractor, {type(extractor).__name__}"
     name = known.in_words.format("Root" if getattr(extractor, "root", False) else "")

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import safetensors.numpy
+
+from mahavec.features.backbones.adapters import Adapters
 from mahavec.features.backbones.backbone import Backbone, Layer
 from mahavec.features.backbones.official import (
     check_digest,
@@ -15,7 +18,7 @@ from mahavec.features.backbones.official import (
     official_folder,
     official_of,
 )
-from mahavec.features.backbones.weight_files import check_whole, is_plain_dinov2
+from mahavec.features.backbones.weight_files import WEIGHTS, check_whole, is_plain_dinov2
 from mahavec.runtime.devices import torch_device, uses_torch
 
 _KEPT_BACKBONES = 3
@@ -47,14 +50,19 @@ def runs_on_onnx(model: Any, device: Any, layers: Sequence[Layer]) -> bool:
     return not inner and not uses_torch(device) and _has_onnx_graph(model)
 
 
-def load_backbone(model: Any, device: str, precision: str, layers: Sequence[Layer]) -> Backbone:
+def load_backbone(
+    model: Any, device: str, precision: str, layers: Sequence[Layer], adapters: Adapters | None
+) -> Backbone:
     """They are kept by what they are made of, so changed weights are loaded anew."""
     on_onnx = runs_on_onnx(model, device, layers)
+    if adapters and not _has_onnx_graph(model):
+        raise ValueError("this model's adapters are for DINOv2. Give its folder as `backbone`.")
     try:
-        key = (_identity(model), precision if on_onnx else device)
+        key = (_identity(model), precision if on_onnx else device, adapters and adapters.digest)
         with _loading:
             if (backbone := _loaded.pop(key, None)) is None:
-                backbone = _on_onnx(model, precision) if on_onnx else _on_torch(model, device)
+                load, where = (_on_onnx, precision) if on_onnx else (_on_torch, device)
+                backbone = load(model, where, adapters)
             _loaded[key] = backbone
             while len(_loaded) > _KEPT_BACKBONES:
                 del _loaded[next(iter(_loaded))]
@@ -84,14 +92,15 @@ def _identity(model: Any) -> Any:
     return torch_identity.weights_fingerprint(model), torch_identity.structure_fingerprint(model)
 
 
-def _on_onnx(model: str, precision: str) -> Backbone:
+def _on_onnx(model: Any, precision: str, adapters: Adapters | None) -> Backbone:
     from mahavec.features.backbones.onnx_backbone import OnnxBackbone
 
     official = official_of(model)
-    return OnnxBackbone(Path(_source(model)), precision, official and official.fingerprint)
+    fingerprint = official and official.fingerprint
+    return OnnxBackbone(Path(_source(model)), precision, fingerprint, adapters)
 
 
-def _on_torch(model: Any, device: str) -> Backbone:
+def _on_torch(model: Any, device: str, adapters: Adapters | None) -> Backbone:
     if isinstance(model, str):
         _check_folder_exists(model)
     from mahavec.features.backbones.torch_backbone import TorchBackbone
@@ -99,7 +108,10 @@ def _on_torch(model: Any, device: str) -> Backbone:
 
     torch_device(device)  # An absent one shows before anything is downloaded.
     network = from_name(_source(model)) if isinstance(model, str) else from_module(model)
-    return TorchBackbone(network, device)
+    backbone = TorchBackbone(network, device)
+    if adapters:
+        backbone.adapt(adapters, safetensors.numpy.load_file(Path(_source(model), WEIGHTS)))
+    return backbone
 
 
 def _source(model: str) -> str:

@@ -15,7 +15,8 @@ from PIL import Image
 from mahavec._source import source_digest
 from mahavec.core.arrays import Float32Array
 from mahavec.exceptions import collected_warnings, warn
-from mahavec.features.backbones.backbone import POOLED, Backbone
+from mahavec.features.backbones.backbone import POOLED, Backbone, Normalization
+from mahavec.features.poses import middle_of, posed, unposed
 from mahavec.io.pixels import resize
 from mahavec.runtime.cache import Cache, cache_key
 from mahavec.runtime.devices import in_batches, library_of
@@ -37,11 +38,31 @@ class ImageMaps(NamedTuple):
     extent: tuple[int, int]
 
 
+def scaled_shape(shape: Sequence[int], factor: float, patch: int) -> tuple[int, int]:
+    height, width = (patch * max(1, round(side * factor / patch)) for side in shape)
+    return height, width
+
+
+def channel_views(pixels: Float32Array, wanted: int) -> list[Float32Array]:
+    """The image itself if the network takes it, and otherwise each channel alone, as grey."""
+    found = np.atleast_3d(pixels).shape[2]
+    if found in (1, wanted) or (found, wanted) == (2, 3):
+        return [pixels]
+    return list(np.moveaxis(pixels, 2, 0))
+
+
+def normalised(pixels: Float32Array, normalization: Normalization) -> Float32Array:
+    pixels, (mean, deviation) = np.atleast_3d(pixels), np.array(normalization, np.float32)
+    if pixels.shape[2] == 2 and len(mean) == 3:  # They are shown as red and green.
+        pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])
+    return np.asarray((pixels - mean) / deviation)
+
+
 def sized(pixels: Float32Array, factor: float | None, patch: int) -> Input:
     """Whole patches: by rounding if the image is scaled anyway, and otherwise by a cut."""
     shape = pixels.shape[:2]
     if factor is not None:
-        height, width = (patch * max(1, round(side * factor / patch)) for side in shape)
+        height, width = scaled_shape(shape, factor, patch)
         PIXELS.check(height * width, "the scaled image")
         return Input(resize(pixels, height, width, Image.Resampling.BICUBIC), shape)
     height, width = (max(patch, side - side % patch) for side in shape)
@@ -53,7 +74,7 @@ def sized(pixels: Float32Array, factor: float | None, patch: int) -> Input:
 
 
 class FeatureMaps:
-    """Gives images' layers at one scale, and runs the network only for what the cache lacks."""
+    """Gives images' layers at one scale and pose, from the cache or else from the network."""
 
     def __init__(
         self,
@@ -61,6 +82,8 @@ class FeatureMaps:
         normalization: Sequence[Sequence[float]],
         size: int | None,
         scale: float,
+        crop: float,
+        pose: int,
         cache: Cache,
         batch_size: int,
     ) -> None:
@@ -68,25 +91,19 @@ class FeatureMaps:
         self.for_later = set[str]()  # Layers to put into the cache, since the network runs anyway.
         self._size, self._scale = size, scale
         self._backbone, self._cache, self._batch_size = backbone, cache, batch_size
-        self._mean, self._deviation = np.array(normalization, np.float32)
+        self._normalization, self._crop, self._pose = normalization, crop, pose
         code = source_digest("features/backbones/*.py")
         self._key = cache_key(code, backbone.key, np.array(normalization, float).tolist())
 
     def maps(self, images: Sequence[Float32Array]) -> list[ImageMaps]:
-        inputs = list(map(self._sized, images))
-        by_image = [self._views(each.pixels) for each in inputs]
-        found = iter(self._cached([view for views in by_image for view in views]))
+        inputs = [self._sized(middle_of(pixels, self._crop)) for pixels in images]
+        by_image = [channel_views(each.pixels, len(self._normalization[0])) for each in inputs]
+        found = self._cached([posed(view, self._pose) for views in by_image for view in views])
+        upright = ({name: unposed(m, self._pose) for name, m in maps.items()} for maps in found)
         return [
-            ImageMaps([next(found) for _ in views], each.extent)
+            ImageMaps([next(upright) for _ in views], each.extent)
             for views, each in zip(by_image, inputs, strict=True)
         ]
-
-    def _views(self, pixels: Float32Array) -> list[Float32Array]:
-        """The image itself if the network takes it, and otherwise each channel alone, as grey."""
-        found, wanted = np.atleast_3d(pixels).shape[2], len(self._mean)
-        if found in (1, wanted) or (found, wanted) == (2, 3):
-            return [pixels]
-        return list(np.moveaxis(pixels, 2, 0))
 
     def _sized(self, pixels: Float32Array) -> Input:
         size, area = self._size, pixels.shape[0] * pixels.shape[1]
@@ -145,7 +162,7 @@ class FeatureMaps:
         optional = set() if self._backbone.on_device else self.for_later
 
         def run(batch: Sequence[int]) -> dict[int, Maps]:
-            pixels = np.stack([self._normalised(windows[n]) for n in batch])
+            pixels = np.stack([normalised(windows[n], self._normalization) for n in batch])
             maps = self._backbone.run(pixels, self.needed, optional)
             if absent := [name for name in self.needed if name not in maps]:
                 raise ValueError(
@@ -158,12 +175,6 @@ class FeatureMaps:
             for some in in_batches(run, indices, self._batch_size):
                 found |= some
         return [found[index] for index in range(len(windows))]
-
-    def _normalised(self, pixels: Float32Array) -> Float32Array:
-        pixels = np.atleast_3d(pixels)
-        if pixels.shape[2] == 2 and len(self._mean) == 3:  # They are shown as red and green.
-            pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])
-        return np.asarray((pixels - self._mean) / self._deviation)
 
 
 def _spans(side: int, step: int) -> list[slice]:

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from mahavec.core.arrays import Float32Array, Float64Array
+from mahavec.features.backbones.adapters import Adapters
 from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, LayerNorm, fingerprint_of
 from mahavec.features.backbones.dinov2_graph import block_names, build_graph
 from mahavec.features.backbones.onnx_graph import runtime, session_of
@@ -27,23 +28,27 @@ _KEPT_GRIDS = 16  # Position embeddings, for the shapes that were seen last.
 
 
 class OnnxBackbone(Backbone):
-    def __init__(self, folder: Path, precision: str, fingerprint: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, precision: str, fingerprint: str | None, adapters: Adapters | None
+    ) -> None:
         """The fingerprint is given for weights that have been checked against a digest."""
-        self._weights = (folder / WEIGHTS).absolute()
-        self._version = version_of(self._weights)
-        self._config = config = json.loads((folder / CONFIG).read_text("utf-8"))
-        self.fingerprint = fingerprint or fingerprint_of(self._load().values())
+        self._adapters = adapters
+        self._file = (folder / WEIGHTS).absolute()
+        self._version = version_of(self._file)
+        self.config = config = json.loads((folder / CONFIG).read_text("utf-8"))
+        self.fingerprint = fingerprint or fingerprint_of(self.weights().values())
         self.key = [self.fingerprint, json.dumps(config), precision, runtime().__version__]
+        self.key += [adapters.digest] if adapters else []
         self.precision = precision
         self.stages = self.layers = block_names(config)
         self.recorded_normalization = recorded_normalization(str(folder))
-        with safetensors.safe_open(self._weights, "numpy") as file:
+        with safetensors.safe_open(self._file, "numpy") as file:
             gains, biases, kernel, positions = map(file.get_tensor, _NEEDED_AT_ONCE)
         self.final_norm = LayerNorm(gains, biases, config.get("layer_norm_eps", 1e-6))
         _, self.n_channels, self.patch, _ = kernel.shape
         learned = positions[0, 1:]
         self._learned = learned.reshape(side := round(len(learned) ** 0.5), side, -1)
-        self._positions = lru_cache(_KEPT_GRIDS)(self._resized_positions)
+        self.positions = lru_cache(_KEPT_GRIDS)(self._resized_positions)
         self._lock, self._built = threading.Lock(), None
 
     @property
@@ -51,14 +56,17 @@ class OnnxBackbone(Backbone):
         """It is built on first use, which never comes if all the features are in the cache."""
         with self._lock:
             if self._built is None:
-                graph = build_graph(self._load(), self._config, self.precision == "int8")
+                weights = self.weights()
+                weights |= self._adapters.merged(weights) if self._adapters else {}
+                graph = build_graph(weights, self.config, self.precision == "int8")
+                del weights
                 self._built = session_of(graph)
             return self._built
 
-    def _load(self) -> dict[str, Float32Array]:
-        if version_of(self._weights) != self._version:
-            raise OSError(f"{self._weights} changed during the run. Repeat the run.")
-        return safetensors.numpy.load_file(self._weights)
+    def weights(self) -> dict[str, Float32Array]:
+        if version_of(self._file) != self._version:
+            raise OSError(f"{self._file} changed during the run. Repeat the run.")
+        return safetensors.numpy.load_file(self._file)
 
     def run(
         self, batch: Float32Array, needed: Set[str], optional: Set[str]
@@ -71,21 +79,23 @@ class OnnxBackbone(Backbone):
     def _maps(self, pixels: Float32Array, wanted: Set[str]) -> dict[str, Float32Array]:
         patch, names = self.patch, sorted(wanted - {POOLED} | {FINAL})
         rows, columns = (side // patch for side in pixels.shape[:2])
-        patches = pixels.reshape(rows, patch, columns, -1).swapaxes(1, 2)
-        inputs = {
-            "patches": patches.reshape(1, rows * columns, -1),
-            "positions": self._positions(rows, columns),
-        }
+        inputs = {"patches": patches_of(pixels, patch), "positions": self.positions(rows, columns)}
         tokens = dict(zip(names, self._session.run(names, inputs), strict=True))
         maps = {k: v[0, -rows * columns :].reshape(rows, columns, -1) for k, v in tokens.items()}
         return maps | {POOLED: tokens[FINAL][:, :1]}
 
     def _resized_positions(self, rows: int, columns: int) -> Float32Array:
-        smooth = self._config["model_type"] == "dinov2_with_registers"
+        smooth = self.config["model_type"] == "dinov2_with_registers"
         down, across = (_bicubic(len(self._learned), n, smooth) for n in (rows, columns))
         # In float64, so that the order of a processor's sums does not reach the result.
         resized = across @ np.tensordot(down, self._learned, axes=1)
         return np.asarray(resized.reshape(1, rows * columns, -1), np.float32)
+
+
+def patches_of(pixels: Float32Array, patch: int) -> Float32Array:
+    """1 × patches × their values, from H × W × C pixels."""
+    rows, columns = (side // patch for side in pixels.shape[:2])
+    return pixels.reshape(rows, patch, columns, -1).swapaxes(1, 2).reshape(1, rows * columns, -1)
 
 
 def _bicubic(old: int, new: int, antialias: bool) -> Float64Array:

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from mahavec.core.arrays import Float32Array
 from mahavec.exceptions import warn
-from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, LayerNorm
+from mahavec.features.backbones.adapters import Adapters
+from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, LayerNorm, fingerprint_of
 from mahavec.features.backbones.torch_identity import structure_fingerprint, weights_fingerprint
 from mahavec.features.backbones.torch_sources import Network
 from mahavec.runtime.devices import (
@@ -48,6 +49,17 @@ class TorchBackbone(Backbone):
         self.n_channels = first.in_channels if first else 3
         patchwise = first is not None and first.stride == first.kernel_size
         self.patch = first.stride[0] if first is not None and patchwise else 1
+
+    def adapt(self, adapters: Adapters, stored: dict[str, Float32Array]) -> None:
+        """`stored` are the file's weights. A library may rename them, so values decide."""
+        merged = adapters.merged(stored)
+        by_value = {fingerprint_of([stored[name]]): each for name, each in merged.items()}
+        for weight in self.network.module.parameters():
+            if (new := by_value.pop(fingerprint_of([on_host(weight)]), None)) is not None:
+                weight.data.copy_(torch.from_numpy(new))
+        if by_value:
+            raise ValueError("the adapters do not fit this transformers. Leave out `device`.")
+        self.key.append(adapters.digest)
 
     def _final_norm(self) -> LayerNorm | None:
         for norm in map(self._modules.get, _FINAL_NORMS):

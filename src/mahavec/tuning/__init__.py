@@ -1,0 +1,1 @@
+"""Tuning DINOv2 on a training's images, by low-rank adapters."""
