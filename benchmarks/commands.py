@@ -96,7 +96,12 @@ def deep(results, root):
     runs = both(root, "evaluate", root / "fmd", "--method", "deep")
     ours, theirs, script = best_times(1, *runs, partial(python, "-c", SCRIPT, root / "fmd"))
     results.faster("`evaluate --method deep`", ours, PEER, theirs, 1.7)
-    results.faster("the same", ours, "a script on transformers", script, 0.8)
+    results.faster("the same", ours, "a script on transformers", script, 2)
+    with tempfile.TemporaryDirectory() as cache:
+        again = partial(command, "evaluate", root / "fmd", cache=cache)
+        again()
+        (ours,) = best_times(1, partial(again, "--seed", 1))
+    results.faster("a second run, on other splits", ours, "that script", script, 5)
 
 
 def calibration(results, root):

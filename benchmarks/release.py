@@ -17,10 +17,10 @@ def unpack_release(folder):
     return folder / "src"
 
 
-def python(*arguments, source=NOW):
-    """With an empty cache of features and splits. Weights and compiled code stay."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"PYTHONPATH": str(source), "MAHAVEC_CACHE": cache}
+def python(*arguments, source=NOW, cache=None):
+    """By default with an empty cache of features and splits. Weights and compiled code stay."""
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"PYTHONPATH": str(source), "MAHAVEC_CACHE": cache or empty}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         line = [sys.executable, *map(str, arguments)]
         done = subprocess.run(line, env=environment, capture_output=True, text=True)
@@ -29,5 +29,5 @@ def python(*arguments, source=NOW):
     return done.stdout
 
 
-def command(*arguments, source=NOW):
-    return python("-m", "mahavec", *arguments, "--quiet", source=source)
+def command(*arguments, **options):
+    return python("-m", "mahavec", *arguments, "--quiet", **options)

@@ -107,10 +107,8 @@ def script():
         seconds = found.methods["deep"].train_seconds + result.train_seconds  # They share features.
         predicted = plain_lora(data.images[train], data.labels[train], data.images[test], seconds)
         theirs = balanced_accuracy_score(data.labels[test], predicted)
-        print(
-            f"| {name} | {seconds:.0f} | {100 * result.balanced_accuracy:.1f} | {100 * theirs:.1f} |",
-            flush=True,
-        )
+        ours = result.balanced_accuracy
+        print(f"| {name} | {seconds:.0f} | {100 * ours:.1f} | {100 * theirs:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

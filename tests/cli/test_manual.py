@@ -56,6 +56,7 @@ def lay_out(page, folder, model):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mahavec.models.tuner.MOST_STEPS", 1)
     lay_out(page, folder, model)
     for line in commands(page):
         if line == ["demo"]:  # .ci/check_package.py runs it, as installed.
@@ -66,7 +67,7 @@ def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, reque
                     server.studied()["method"] if line[0] == "label" else server.get("/health").ok
                 )
             continue
-        if "microsoft/resnet-50" in line:
+        if {"microsoft/resnet-50", "tuned"} & {*line}:
             pytest.importorskip("timm")
         if "--scheduler" in line:  # The one change: the manual's address is made up.
             address = request.getfixturevalue("cluster").scheduler_address

@@ -115,6 +115,6 @@ def test_the_commands_tell_the_choice(recipes, folder, tmp_path):
 def test_every_real_recipe_runs():
     labels = np.random.default_rng(0).permutation(LABELS)  # None is perfect, so all are tried.
     model = mv.ImageClassifier("auto", backbone="timm/resnet18.a1_in1k", random_state=0)
-    assert list(model.fit(textures(shape=(64, 64))[0], labels).choice_.balanced_accuracies) == list(
-        auto.RECIPES
-    )
+    choice = model.fit(textures(shape=(64, 64))[0], labels).choice_
+    assert [*choice.balanced_accuracies, "tuned"] == list(auto.RECIPES)
+    assert "Not tried: tuned (the method tuned is for the small and base" in choice.reason
