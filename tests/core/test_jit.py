@@ -47,6 +47,13 @@ def test_kernels_work_where_nothing_can_be_written(tmp_path):
     assert cache_hits_of_two_runs(tmp_path, home=tmp_path / "file") == [0, 0]
 
 
+def test_kernels_work_on_a_full_disk(tmp_path):
+    full = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9, 9))"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    output = subprocess.check_output([sys.executable, "-Bc", full + SCRIPT], env=environment)
+    assert output.split()[-1] == b"0"
+
+
 def test_a_change_to_a_helper_in_another_file_takes_effect(tmp_path):
     core = copy_of_the_package(tmp_path) / "core"
     (core / "outer.py").write_text(

@@ -129,7 +129,9 @@ def test_tiles_reach_the_network_at_their_own_size(cache):
 
 
 def test_a_backbone_for_sift_is_refused():
-    with pytest.raises(ValueError, match="for the methods deep, probe, auto, DeepBoW, DeepFV"):
+    with pytest.raises(
+        ValueError, match="for the methods deep, tuned, probe, auto, DeepBoW, DeepFV"
+    ):
         fitted("fast", backbone=DINO)
 
 

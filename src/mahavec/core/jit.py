@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 from mahavec._source import source_digest
 
@@ -20,6 +21,12 @@ _OPTIONS = {
 }
 
 
+class _MachineCode(FunctionCache):
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # On a full disk, Numba would fail the call that it has compiled.
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code for later runs.
 
@@ -28,12 +35,10 @@ def kernel(function: Function) -> Function:
     files are named after the function, so the name gets a digest of every helper's source.
     """
     function.__qualname__ += _stamp()
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder at all can be written: compile in every run.
-        compiled = numba.njit(**_OPTIONS)(function)
-    else:
-        if compiled is not function:  # NUMBA_DISABLE_JIT leaves the function as it is.
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    if compiled is not function:  # NUMBA_DISABLE_JIT leaves the function as it is.
+        with suppress(RuntimeError):  # No folder at all can be written: compile in every run.
+            compiled._cache = _MachineCode(function)  # noqa: SLF001
             _remove_outdated(compiled.stats.cache_path)
     return cast(Function, compiled)
 
