@@ -53,14 +53,11 @@ def unsorted(folder):
 
 def label_batches(server, truth):
     """The time of each action, until its answer and the next screen's images have come."""
-    times = []
-    for name in sorted(set(truth.values())):
-        server.act(do="add", name=name)
+    times, ids = [], server.classes(*truth.values())
     for _ in range(N_BATCHES):
-        cards, revision = server.cards("teach"), server.summary()["revision"]
-        images = [{"id": card["id"], "label": truth[card["name"]]} for card in cards]
+        cards = server.cards("teach")
         start = time.perf_counter()
-        server.act(revision, do="label", view="teach", images=images).raise_for_status()
+        server.give(cards, truth, "teach", ids)
         server.cards("teach")
         times.append(time.perf_counter() - start)
     return times

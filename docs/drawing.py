@@ -80,12 +80,10 @@ def labelling(names):
     truth = names["truth"]
     with running("label", "unsorted") as server:
         server.studied()
-        for name in sorted(set(truth.values())):
-            server.act(do="add", name=name)
+        server.classes(*truth.values())
 
         def label(view):
-            images = [{"id": c["id"], "label": truth[c["name"]]} for c in server.cards(view)]
-            server.act(do="label", view=view, images=images).raise_for_status()
+            server.give(server.cards(view), truth, view)
 
         for _ in range(4):
             label("teach")

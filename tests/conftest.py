@@ -17,7 +17,14 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Each of these files takes a minute or more. They start first, so that all cores end together.
-SLOWEST = ("test_manual.py", "test_in_chromium.py", "test_detector.py", "test_onnx.py")
+SLOWEST = (
+    "test_manual.py",
+    "test_contract.py",
+    "test_tuned.py",
+    "test_page_faults.py",
+    "test_detector.py",
+    "test_onnx.py",
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -29,7 +36,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_makereport(item):
     """In CI, a skip would hide a missing peer or data set."""
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+    may_skip = any(map(item.get_closest_marker, ("gpu", "desktop")))
+    if report.skipped and os.environ.get("CI") and not may_skip:
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
 
@@ -149,13 +157,18 @@ def only_on_workers(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def playwright():
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed (Debian: chromium)")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    return playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="session")

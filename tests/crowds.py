@@ -55,26 +55,23 @@ def crowd_of_labellers(folder):
     def turn(own, number, n):
         card, label = cards[3 * number + n % 3], "abc"[n // 3 % 3]
         assert own.get(f"{server.root}/images/{card['id']}/small").content == pictures[card["id"]]
-        assert own.get(f"{server.root}/api/views/teach").ok
-        status, images = 409, [{"id": card["id"], "label": label}]
-        while status == 409:  # Another client came first.
-            revision = own.get(f"{server.root}/api/summary").json()["revision"]
-            body = {
-                "revision": revision,
-                "action": {"do": "label", "view": "all", "images": images},
-            }
-            status = own.post(f"{server.root}/api/actions", json=body).status_code
-        assert status == 200
+        assert own.post(f"{server.root}/api/views/teach", json={}).ok
+        image = {
+            "id": card["id"],
+            "seen": ids.get(saved.get(card["name"]), ""),
+            "label": ids[label],
+        }
+        action = {"do": "label", "view": "all", "images": [image]}
+        assert own.post(f"{server.root}/api/actions", json={"action": action}).ok
         saved[card["name"]] = label
 
     write_unsorted(folder, N_CLIENTS)
     with running("label", folder, "--method", "EucFV:words=4") as server:
         server.studied()
-        for name in "abc":
-            server.act(do="add", name=name)
-        cards, saved = server.cards("all"), {}
+        ids, cards, saved = server.classes(*"abc"), server.cards("all"), {}
         pictures = {card["id"]: server.get(f"/images/{card['id']}/small").content for card in cards}
         yield partial(press, server, turn)
     with (folder / "labels.csv").open(newline="") as file:
-        assert {row["image"]: row["label"] for row in csv.DictReader(file)} == saved
+        rows = [row for row in csv.DictReader(file) if row["image"]]
+    assert {row["image"]: row["label"] for row in rows} == saved
     assert len(saved) > N_CLIENTS

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import time
 from contextlib import contextmanager
 
@@ -11,9 +12,11 @@ from tests.forked import Forked
 
 
 class Running:
-    def __init__(self, process, errors=str):
+    def __init__(self, process, errors=str, address=None):
         self.process, self.errors = process, errors
-        found = re.search(r"(http://[^/\s]+)(/\?token=(\S+))?", process.stdout.readline())
+        found = re.search(
+            r"(http://[^/\s]+)(/\?token=(\S+))?", address or process.stdout.readline()
+        )
         assert found, self.errors()
         self.address, self.root, self.token = found[0], found[1], found[3]
         self.client = requests.Session()
@@ -41,12 +44,24 @@ class Running:
         return self.wait_for(lambda summary: not summary["is_studying"], seconds)
 
     def cards(self, view, **choice):
-        sections = self.get(f"/api/views/{view}", params=choice).json()["sections"]
+        sections = self.post(f"/api/views/{view}", json=choice).json()["sections"]
         return [card for section in sections for card in section["cards"]]
 
-    def act(self, revision=None, **action):
-        revision = self.summary()["revision"] if revision is None else revision
-        return self.post("/api/actions", json={"revision": revision, "action": action})
+    def act(self, **action):
+        return self.post("/api/actions", json={"action": action})
+
+    def classes(self, *names):
+        """Their ids, by name. Those that are named are made if need be."""
+        for name in sorted(set(names) - {each["name"] for each in self.summary()["classes"]}):
+            self.act(do="add", id=secrets.token_hex(4), name=name).raise_for_status()
+        return {each["name"]: each["id"] for each in self.summary()["classes"]}
+
+    def give(self, cards, truth, view, ids=None):
+        ids = ids or self.classes(*(truth[card["name"]] for card in cards))
+        images = [
+            {"id": c["id"], "seen": c["answer"], "label": ids[truth[c["name"]]]} for c in cards
+        ]
+        self.act(do="label", view=view, images=images).raise_for_status()
 
     def do(self, task):
         self.post(f"/api/tasks/{task}").raise_for_status()

@@ -22,8 +22,8 @@ from mahavec.embedding.recipes import METHODS
 from mahavec.encoders.catalogue import ENCODINGS
 from mahavec.evaluation.results import record_of
 from mahavec.exceptions import collected_warnings
-from mahavec.labelling.label_table import table_bytes
 from mahavec.labelling.labels import Entry, Labels
+from mahavec.labelling.table_reading import new_table
 from mahavec.mapping.scan_map import AREA_COLUMNS, LEFT_OUT_COLUMNS
 from mahavec.report.charts import charts_of
 from mahavec.report.prediction_table import PredictionTable
@@ -38,7 +38,7 @@ RESULTS = (
     "Estimates LabelPredictions Metric TargetResult "
     "LearningPoint MahavecWarning MethodResult Predictions ScanMap Split Suspect TilePredictions"
 )
-HOWS = "GIVEN SAMPLE OFFERED CHOSEN ACCEPTED CONFIRMED SKIPPED"
+HOWS = "GIVEN SAMPLE OFFERED CHOSEN ACCEPTED CONFIRMED EDITED REVISED SKIPPED"
 KEYED_BY_DATA = ("top_n", "recall", "recall_intervals", "precision", "versions", "class_counts")
 
 
@@ -145,8 +145,8 @@ def surface():
     yield f"columns of areas: {','.join(AREA_COLUMNS)}"
     yield f"columns of what is left out: {','.join(LEFT_OUT_COLUMNS)}"
     yield f"columns of similar: {','.join(SIMILAR)}"
-    table = table_bytes(Labels({"a": Entry(group="g")}), Path("labels.csv"), Path.cwd())
-    yield f"columns of labels: {table.decode().splitlines()[0]}"
+    table = new_table(Path("labels.csv"), Path.cwd()).saying(Labels({"a": Entry(group="g")}))
+    yield f"columns of labels: {table.content.decode().splitlines()[0]}"
     description = prediction_app(WarmModel(model, True), "localhost", None).openapi()
     for path, methods in description["paths"].items():
         for method, operation in methods.items():

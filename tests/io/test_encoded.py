@@ -10,7 +10,7 @@ from PIL import Image
 
 import mahavec as mv
 from mahavec.io.pixels import image_list
-from mahavec.preprocessing.display import display_rgb
+from mahavec.preprocessing.display import DisplayedImage
 from mahavec.preprocessing.preprocessor import Preprocessor
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
@@ -59,7 +59,7 @@ def test_mistakes_are_named(images, message):
 def test_a_dim_image_with_a_hot_pixel_fills_the_screens_range():
     values = np.tile(np.arange(100, 300, dtype=np.uint16), (100, 1))
     values[0, 0] = 65535
-    shown = display_rgb(values, Preprocessor(), 200)
+    shown = DisplayedImage(values, Preprocessor(), 200).whole()
     assert np.allclose(shown[50, :, 0], np.linspace(0, 1, 200), atol=0.02)
 
 
@@ -68,6 +68,12 @@ def test_each_of_many_channels_shows_in_a_colour_of_its_own(tmp_path):
     for channel, peak in enumerate((40, 400, 4000, 40_000, 90)):
         planes[channel, :, 20 * channel : 20 * channel + 20] = peak
     tifffile.imwrite(path := tmp_path / "a.tif", planes, metadata={"axes": "CYX"})
-    colours = display_rgb(path, Preprocessor(), 100)[0, 10::20]
+    colours = DisplayedImage(path, Preprocessor(), 100).whole()[0, 10::20]
     assert (len(np.unique(colours, axis=0)), colours.max(axis=1).tolist()) == (5, [1] * 5)
-    assert display_rgb(path, Preprocessor(), 100, 2)[0, 10::20, 0].tolist() == [0, 0, 1, 0, 0]
+    assert DisplayedImage(path, Preprocessor(), 100, 2).whole()[0, 10::20, 0].tolist() == [
+        0,
+        0,
+        1,
+        0,
+        0,
+    ]

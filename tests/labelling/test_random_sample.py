@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mahavec.evaluation.statistics import accuracy_interval
 from mahavec.labelling.labels import Labels
 from mahavec.labelling.listing import Listing
 from mahavec.labelling.state import FeatureIndex, LabellingState
@@ -27,9 +28,17 @@ def labelled(now, rows, how, truth=None):
     return LabellingState(now.listing, now.labels.with_labels(made), now.features, 0)
 
 
-@pytest.mark.parametrize(("n", "size"), [(2, 0), (3, 1), (300, 60), (5000, 200)])
+@pytest.mark.parametrize(("n", "size"), [(15, 0), (16, 8), (300, 60), (5000, 200)])
 def test_a_fifth_is_set_aside(n, size):
-    assert len(state(n).sample.order) == size
+    sample = state(n).sample
+    assert (len(sample.order), sample.lack is None) == (size, size > 0)
+
+
+@pytest.mark.parametrize("size", [1, 30])
+def test_the_least_sample_can_show_that_a_model_is_better_than_a_coin(size):
+    groups = [f"patient {n // size}" for n in range(16 * size)]
+    drawn = np.array(groups)[state(len(groups), groups).sample.drawn]
+    assert accuracy_interval(np.ones(len(drawn), bool), drawn, len(drawn))[0] > 0.5
 
 
 def test_no_screen_suggests_anything_for_the_sample_its_groups_or_their_copies():

@@ -16,7 +16,8 @@ from mahavec.cli import app
 from mahavec.features.backbones import official
 from mahavec.labelling import index
 from mahavec.labelling.active_learning import next_to_label, ridge_scores
-from tests.synthetic import textures, write_unsorted
+from mahavec.preprocessing.preprocessor import Preprocessor
+from tests.synthetic import stripes, textures, write_image, write_unsorted
 
 QUICK = mv.ImageEncoder("EucFV", n_words=4)
 
@@ -117,6 +118,22 @@ def test_the_vectors_are_kept_until_a_file_changes(tmp_path, cache, monkeypatch)
     shutil.copy(tmp_path / "000.png", tmp_path / "008.png")
     rows, _ = similar(tmp_path / "000.png", "--in", tmp_path, "--top", 2)
     assert [row["similarity"] for row in rows] == ["1.0000"] * 2
+
+
+def test_a_folder_that_is_indexed_again_has_only_its_changed_files_read(tmp_path, monkeypatch):
+    write_unsorted(tmp_path, 4)
+    files, revisits = sorted(tmp_path.iterdir()), index.Revisits(tmp_path)
+    encoder, read, opening = QUICK, [], Preprocessor.open
+    first = index.index_of(files, encoder, revisits=revisits)
+    monkeypatch.setattr(Preprocessor, "open", lambda s, i: read.append(i) or opening(s, i))
+    write_image(files[3], stripes(1, np.random.default_rng(9)))
+    second = index.index_of(files, encoder, revisits=revisits)
+    assert set(read) == {files[3]}
+    assert np.array_equal(second.vectors, first.encoder.transform(files))
+    # Once half of the images are new, the encoder no longer stands for the folder.
+    for file in files[:6]:
+        write_image(file, stripes(1, np.random.default_rng(int(file.stem))))
+    assert all(index.index_of(files, encoder, revisits=revisits).is_original)
 
 
 def test_broken_and_foreign_images_are_named_and_stop_nothing(tmp_path):

@@ -2,8 +2,9 @@
 
 import secrets
 import threading
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -15,6 +16,7 @@ from mahavec.cli.terminal import command, say, tell
 
 if TYPE_CHECKING:
     from mahavec.labelling.session import Session
+    from mahavec.models.classifier import ImageClassifier
 
 
 @with_groups(settings=MODEL, table=LABEL_TABLE)
@@ -53,6 +55,11 @@ def label(
         from mahavec.web.listening import BackgroundServer, address_of, listen
 
         reading, of_data = parameters(settings), data_options(table, group_pattern)
+        chosen = cache(
+            partial(_classifier, method, settings | {"random_state": seed, "n_jobs": jobs})
+        )
+        if method or any(value is not None for value in settings.values()):
+            chosen()  # A mistake is refused before there is a page. Without one, it comes sooner.
         with (
             listen(host, port) as listener,
             open_session(folder, output, of_data, reading, seed) as session,
@@ -63,8 +70,9 @@ def label(
             say(f"Each label is saved at once in {session.file.path}", "Ctrl-C stops the page.")
             if browser:
                 threading.Thread(target=_open, args=[address], daemon=True).start()
-            settings |= {"random_state": seed, "n_jobs": jobs}
-            _work(session, method, settings, near_copies)
+            with session.display("Loading the method", 1):
+                name, model, session.remarks["method"] = chosen()
+            _work(session, name, model, near_copies)
 
 
 def _open(address: str) -> None:
@@ -74,26 +82,27 @@ def _open(address: str) -> None:
         tell("note", "no browser was found. Open that address in one.")
 
 
-def _work(
-    session: "Session",
-    method: str | None,
-    settings: dict[str, Any],
-    near_copies: bool,
-) -> None:
-    """These imports take seconds, and so come after the page is up."""
+def _classifier(method: str | None, settings: Group) -> tuple[str, "ImageClassifier", list[str]]:
+    """Its name, itself, and any warnings. These imports take seconds."""
     from mahavec.cli.variations import classifiers, methods_or_default
-    from mahavec.embedding.resolving import check_embedding, preprocessor_of
+    from mahavec.embedding.resolving import check_embedding
     from mahavec.exceptions import collected_warnings
+    from mahavec.labelling.index import encoder_like
+
+    with collected_warnings() as warnings:
+        methods = methods_or_default([method] if method else [], settings)
+    ((name, model),) = classifiers(methods, settings).items()
+    check_embedding(encoder_like(model), None)
+    return name, model, warnings
+
+
+def _work(session: "Session", method: str, model: "ImageClassifier", near_copies: bool) -> None:
+    from mahavec.embedding.resolving import preprocessor_of
     from mahavec.labelling.background import BackgroundWorker
     from mahavec.labelling.index import encoder_like
     from mahavec.labelling.outputs import TrainingJobs
 
-    with session.display("Loading the method", 1):
-        with collected_warnings() as warnings:
-            methods = methods_or_default([method] if method else [], settings)
-        session.tell(*warnings)
-        ((session.method, model),) = classifiers(methods, settings).items()
-        check_embedding(encoder := encoder_like(model), None)
+    jobs = TrainingJobs(method, model, session.file.results, near_copies)
+    session.method, session.settings = method, jobs.settings
     session.reading = preprocessor_of(model)
-    jobs = TrainingJobs(model, session.file.results, near_copies)
-    BackgroundWorker(session, encoder, jobs, near_copies).run()
+    BackgroundWorker(session, encoder_like(model), jobs, near_copies).run()

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from mahavec.datasets.layout import Columns
-from mahavec.datasets.sheets import Rows, Sheets
+from mahavec.datasets.sheets import DELIMITERS, Rows, Sheets
 from mahavec.datasets.vocabulary import (
     SPECIMENS,
     TEST,
@@ -64,6 +64,8 @@ class Header(NamedTuple):
     cells: list[str]
     columns: dict[str, list[int]]  # For each role, these columns have its surest name.
     below: Rows
+    number: int
+    separator: str = ","
 
 
 def find_header(
@@ -74,9 +76,11 @@ def find_header(
     `chosen` has the user's own heading for some roles. The group's need not be in the table.
     """
     found, failure = [], None
-    for rows in sheets.readings():
+    separators = repeat(",") if sheets.is_workbook else DELIMITERS
+    for rows, separator in zip(sheets.readings(), separators, strict=False):
         try:
-            found += _header_in(rows, {*required, *chosen} - {"group"}, chosen)
+            headers = _header_in(rows, {*required, *chosen} - {"group"}, chosen)
+            found += [header._replace(separator=separator) for header in headers]
         except ValueError as error:  # Perhaps only under this separator.
             failure = failure or error
     if failure and not found:
@@ -203,7 +207,7 @@ def _header_in(rows: Rows, required: set[str], chosen: Mapping[str, str]) -> lis
         passed.append((number, cells))
         columns = _roles(cells, chosen)
         if required <= set(columns):
-            found, passed = [Header(cells, columns, rows)], []
+            found, passed = [Header(cells, columns, rows, number)], []
             if len(columns) > 1:
                 return found
         elif found:  # A lone "Images" is a title only if another header follows at once.

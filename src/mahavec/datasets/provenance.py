@@ -10,7 +10,9 @@ SAMPLE = "sample"  # The image was drawn at random, and shown without a suggesti
 OFFERED = "offered"  # The page chose the image, for being new or hard.
 CHOSEN = "chosen"  # The user chose the image, perhaps with a suggestion in view.
 ACCEPTED = "accepted"  # The label is the model's suggestion.
-CONFIRMED = "confirmed"  # The model doubted the label, and the user kept it.
+CONFIRMED = "confirmed"  # The model doubted the label, and the user kept or corrected it.
+EDITED = "edited"  # Another program wrote it into the page's table.
+REVISED = "revised"  # It is of the random sample, but was not given blind.
 SKIPPED = "skipped"
 # A model had a part in these.
 _GUIDED = (OFFERED, CHOSEN, ACCEPTED, CONFIRMED)

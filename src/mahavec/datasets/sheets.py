@@ -16,7 +16,7 @@ from typing import Any
 from mahavec.runtime.limits import ROWS, TABLE_BYTES, LimitError
 
 Rows = Iterator[tuple[int, list[str]]]
-_DELIMITERS = ",;\t"
+DELIMITERS = ",;\t"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _MOST_NULS = 0.1  # With a greater share of them, a file is no text.
 # Formatting a whole row or column leaves up to millions of these, and openpyxl visits each.
@@ -38,7 +38,8 @@ class Sheets:
     def __init__(self, path: Path, encoding: str | None) -> None:
         TABLE_BYTES.check(path.stat().st_size, path)
         self._path, content = path, path.read_bytes()
-        self._workbook, self._text = list[list[list[str]]](), ""
+        self.content = content
+        self._workbook, self.text = list[list[list[str]]](), ""
         self.guessed_encoding: str | None = None
         if content.startswith(b"PK\x03\x04"):
             self._workbook = _sheets(content, path)
@@ -48,8 +49,8 @@ class Sheets:
                 "password."
             )
         elif content:
-            self._text = self._decoded(content, encoding)
-            ROWS.check(max(self._text.count("\n"), self._text.count("\r")), path)
+            self.text = self._decoded(content, encoding)
+            ROWS.check(max(self.text.count("\n"), self.text.count("\r")), path)
 
     @property
     def is_workbook(self) -> bool:
@@ -62,7 +63,7 @@ class Sheets:
         """
         if self._workbook:
             return map(_numbered, self._workbook)
-        return (_numbered(_records(self._text, mark, self._path)) for mark in _DELIMITERS)
+        return (_numbered(_records(self.text, mark, self._path)) for mark in DELIMITERS)
 
     def _decoded(self, content: bytes, encoding: str | None) -> str:
         from bs4 import UnicodeDammit

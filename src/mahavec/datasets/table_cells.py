@@ -56,22 +56,23 @@ class TableCells:
         self, path: Path, options: TableOptions, need_labels: bool, unfinished: bool = False
     ) -> None:
         self._unfinished = unfinished
-        self.path, self._sheets = path, Sheets(path, options.encoding)
+        self.path, self.sheets = path, Sheets(path, options.encoding)
         self._chosen, self._need_labels = options.headings, need_labels
         self.faults: dict[int, str] = {}  # The keys are the rows' numbers.
         self.advice = ""  # What to add to a list of faults.
         required = ["image", "label"] if need_labels else ["image"]
-        arguments = (path, self._sheets, required, self._chosen)
+        arguments = (path, self.sheets, required, self._chosen)
         header = columns.find_header(*arguments) or columns.find_header(
-            path, self._sheets, ["image"], self._chosen
+            path, self.sheets, ["image"], self._chosen
         )
         if header is None:
             raise ValueError(columns.lack_of_header(*arguments))
         self.headings = [HOW if is_how(cell) else cell for cell in header.cells]
+        self.header_number, self.separator = header.number, header.separator
         self.is_predictions = set(header.cells) >= _OF_PREDICTIONS
         self.is_of_the_page = HOW in self.headings
         self.label_heading = next((header.cells[i] for i in header.columns.get("label", ())), None)
-        self._columns = {
+        self.role_columns = {
             role: columns.only_column(role, header, path)
             for role in header.columns
             if need_labels or role != "label"
@@ -80,25 +81,21 @@ class TableCells:
         self._rows = {
             number: cells
             for number, cells in header.below
-            if set(cells) - {"", UNCOMPUTED} or any(_cell(cells, i) for i in self._columns.values())
+            if set(cells) - {"", UNCOMPUTED}
+            or any(_cell(cells, i) for i in self.role_columns.values())
         }
         if self.is_of_the_page and not unfinished:
             # The page also lists the classes without an image, and images without a label.
-            needed = [index for role, index in self._columns.items() if role != "group"]
+            needed = [index for role, index in self.role_columns.items() if role != "group"]
             self._rows = {n: c for n, c in self._rows.items() if all(_cell(c, i) for i in needed)}
         self._classes: list[int] = []  # The columns of a table that has one for each class.
-        if need_labels and "label" not in self._columns:
+        if need_labels and "label" not in self.role_columns:
             self._take_columns_as_classes(columns.lack_of_header(*arguments))
 
-    @property
-    def is_guessed(self) -> bool:
-        """Whether the text's encoding is."""
-        return self._sheets.guessed_encoding is not None
-
     def warn_of_guessed_text(self) -> None:
-        if not (encoding := self._sheets.guessed_encoding):
+        if not (encoding := self.sheets.guessed_encoding):
             return
-        roles = reversed(self._columns.values())  # The labels say more than the files' names.
+        roles = reversed(self.role_columns.values())  # The labels say more than the files' names.
         used = [*self.class_headings, *(cell for index in roles for cell in self._column(index))]
         if doubtful := [cell for cell in dict.fromkeys(used) if not cell.isascii()]:
             warn(
@@ -111,7 +108,7 @@ class TableCells:
         """For each row without a fault, the cell of each role."""
         records = {}
         for number, cells in self._rows.items():
-            record = {role: _cell(cells, index) for role, index in self._columns.items()}
+            record = {role: _cell(cells, index) for role, index in self.role_columns.items()}
             if self.is_predictions or self.is_of_the_page:
                 record = {role: without_guard(text) for role, text in record.items()}
             if not self._need_labels and _has_no_value(record.get("group", "")):
@@ -126,7 +123,7 @@ class TableCells:
         return records
 
     def heading_of(self, role: str) -> str | None:
-        return self.headings[self._columns[role]] if role in self._columns else None
+        return self.headings[self.role_columns[role]] if role in self.role_columns else None
 
     @property
     def class_headings(self) -> list[str]:
@@ -144,7 +141,7 @@ class TableCells:
         return [_cell(cells, index) for cells in self._rows.values()]
 
     def _unused_columns(self) -> list[int]:
-        used = {*self._columns.values(), *self._classes}
+        used = {*self.role_columns.values(), *self._classes}
         return [i for i, heading in enumerate(self.headings) if heading and i not in used]
 
     def _take_columns_as_classes(self, refusal: str) -> None:
@@ -197,7 +194,7 @@ class TableCells:
             if "\n" in text:
                 remedy = (
                     "Take the line break out of its cell"
-                    if self._sheets.is_workbook
+                    if self.sheets.is_workbook
                     else "Look for a stray quote"
                 )
                 return f"{row}: the {role} runs over several lines. {remedy}."

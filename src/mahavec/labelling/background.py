@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from mahavec.embedding.image_encoder import ImageEncoder
-from mahavec.labelling.index import index_of
+from mahavec.labelling.index import Revisits, index_of
 from mahavec.labelling.listing import list_folder
 from mahavec.labelling.outputs import TrainingJobs
+from mahavec.labelling.saved_models import measured_in
 from mahavec.labelling.session import Session
 from mahavec.labelling.state import FeatureIndex
 from mahavec.runtime.executor import Executor
@@ -26,32 +27,34 @@ class BackgroundWorker:
     def run(self) -> NoReturn:
         """A job waits for the vectors, since the sample's copies are found with them."""
         session, pause = self.session, _SECONDS_BETWEEN_LOOKS
-        session.saved_model = self.jobs.latest()
+        revisits = Revisits(session.state.listing.folder)
         with Executor(display=session.display).as_default():
             while True:
                 if session.state.features.stamp != session.state.listing.stamp:
-                    self._compute_features()
+                    self.study(revisits)
                 if session.has_task.wait(pause):
-                    self._do_task()
+                    self.do_task()
                 start = time.monotonic()
-                self._look_at_folder()
+                self.look_at_folder()
                 pause = max(_SECONDS_BETWEEN_LOOKS, (time.monotonic() - start) / _SHARE_FOR_LOOKING)
 
-    def _look_at_folder(self) -> None:
+    def look_at_folder(self) -> None:
         before = self.session.state.listing
         try:
             listing = list_folder(before.folder, self.session.reading, before.options)
         except _FAULTS as error:
-            self.session.tell(f"New images are not picked up: {error}")
+            self.session.remarks["folder"] = [f"New images are not picked up: {error}"]
             return
+        self.session.remarks["folder"] = []
         if listing.stamp != before.stamp:
             self.session.update(listing=listing)
 
-    def _compute_features(self) -> None:
+    def study(self, revisits: Revisits) -> None:
+        self.session.look_at_pictures()
         listing = self.session.state.listing
         names, files = listing.names, list(map(listing.path, range(len(listing.names))))
         try:
-            index = index_of(files, self.encoder, self.near_copies)
+            index = index_of(files, self.encoder, self.near_copies, revisits)
             features = FeatureIndex(
                 listing.stamp,
                 {names[row]: place for place, row in enumerate(index.rows)},
@@ -59,22 +62,24 @@ class BackgroundWorker:
                 index.duplicates,
                 {names[row]: problem for row, problem in index.problems.items()},
             )
-            self.session.tell(*index.remarks)
+            remarks = index.remarks
         except _FAULTS as error:
             features = FeatureIndex(listing.stamp)
-            self.session.tell(f"You can label, but the page cannot suggest: {_cause(error)}")
+            remarks = [f"You can label, but the page cannot suggest: {_cause(error)}"]
+        self.session.remarks["study"] = remarks
         self.session.update(features=features)
 
-    def _do_task(self) -> None:
+    def do_task(self) -> None:
         session, fault = self.session, None
         state, saved_model = session.state, session.saved_model
         try:
             if session.task == "train":
                 session.saved_model = self.jobs.train(state)
+                session.update(measured=measured_in(session.file.results))
             elif saved_model is None:
                 fault = "there is no model yet. Train one first."
             elif session.task == "predict":
-                session.tell(*self.jobs.predict(state, saved_model))
+                session.saved_model = self.jobs.predict(state, saved_model)
             else:
                 self.jobs.report(state, saved_model)
         except _FAULTS as error:

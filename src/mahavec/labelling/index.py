@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -30,10 +32,12 @@ from mahavec.io.pixels import ImageLike, is_path
 from mahavec.models.classifier import ImageClassifier
 from mahavec.persistence.model_file import load, save
 from mahavec.preprocessing import inspection
-from mahavec.preprocessing.audit import audit_of
+from mahavec.preprocessing.audit import Audit, audit_of
 from mahavec.preprocessing.inspection import ImageInfo
+from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.tiles import IMAGE_ERRORS, NoForegroundError
 from mahavec.runtime.cache import Cache, cache_key
+from mahavec.runtime.executor import Executor
 from mahavec.runtime.files import atomic_write
 from mahavec.runtime.resuming import stamp
 from mahavec.runtime.text import counted, one_line
@@ -51,6 +55,8 @@ class Index:
     problems: dict[int, str]  # It says why an image has no vector. A mask has no entry.
     unreadable: list[int]
     remarks: list[str]
+    contents: list[str]  # A digest of what each vector was made from.
+    is_original: list[bool]  # Whether its image was there when the encoder was fitted.
 
     def warnings(self) -> list[str]:
         if not self.problems:
@@ -86,33 +92,72 @@ def encoder_like(model: ImageClassifier) -> ImageEncoder:
     return encoder
 
 
-def index_of(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: bool = True) -> Index:
+class Revisits:
+    """For a folder that is indexed again and again: only the files that changed are studied."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._infos: dict[tuple[Any, ...], ImageInfo] = {}
+
+    def inspect(
+        self, images: Sequence[Any], reading: Preprocessor, executor: Executor, sketching: bool
+    ) -> list[ImageInfo]:
+        settings = repr(reading)
+        keys = [(image, stamp(reading.files_of(image)), settings) for image in images]
+        # An error may pass, as when the file's permissions are mended.
+        due = [key for key in keys if key not in self._infos or self._infos[key].error]
+        found = inspection.inspect_images([key[0] for key in due], reading, executor, sketching)
+        self._infos |= zip(due, found, strict=True)
+        return [self._infos[key] for key in keys]
+
+
+def index_of(
+    images: Sequence[ImageLike],
+    encoder: ImageEncoder,
+    near_copies: bool = True,
+    revisits: Revisits | None = None,
+) -> Index:
     """Fit a copy of the encoder on some of the images, and encode all that can be read."""
     branches, executor = check_embedding(encoder, None), executor_of(encoder)
     if not (isinstance(encoder.method, str) and isinstance(encoder.backbone, str | Path | None)):
-        return _computed(images, clone(encoder), near_copies)  # A user's own code may change.
+        # A user's own code may change.
+        return _computed(_survey(images, encoder, near_copies, None), clone(encoder), None)
     reading, cache = preprocessor_of(encoder), executor.cache or Cache()
     settings = clone(encoder).set_params(n_jobs=None, max_memory=None)
+    steps = [one_line(each) for each in (settings, *(branch.extractor for branch in branches))]
+    method = cache_key(source_digest(), steps, near_copies)
     key = cache_key(
-        source_digest(),
-        [one_line(each) for each in (settings, *(branch.extractor for branch in branches))],
+        method,
         stamp(Path(file).absolute() for image in images for file in reading.files_of(image)),
         [str(image) if is_path(image) else joblib.hash(image) for image in images],
-        near_copies,
     )
-    with suppress(OSError, ValueError, EOFError):
-        index = _kept(cache, key)
-        index.encoder.set_params(**{name: getattr(encoder, name) for name in MACHINE_PARAMS})
-        if not _any_mended(images, index):
-            return index
-    _keep(index := _computed(images, clone(encoder), near_copies), cache, key)
+    if (index := _kept(cache, key, encoder)) and not _any_mended(images, index):
+        return index
+    survey, earlier = _survey(images, encoder, near_copies, revisits), None
+    of_the_folder = revisits and cache_key(
+        method, str(revisits.folder), repr(survey.audit.preprocessor)
+    )
+    if of_the_folder and (latest := cache.read(of_the_folder, "latest")):
+        earlier = _kept(cache, latest["key"].tobytes().decode(), encoder)
+    _keep(index := _computed(survey, clone(encoder), earlier), cache, key)
+    if of_the_folder:
+        cache.write(of_the_folder, "latest", {"key": np.frombuffer(key.encode(), "u1")})
     return index
 
 
-def _computed(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: bool) -> Index:
+class _Survey(NamedTuple):
+    audit: Audit
+    problems: dict[int, str]
+    unreadable: list[int]
+
+
+def _survey(
+    images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: bool, revisits: Revisits | None
+) -> _Survey:
     executor = executor_of(encoder)
+    inspect = revisits.inspect if revisits else inspection.inspect_images
     reading, infos = inspection.inspect_for_training(
-        images, preprocessor_of(encoder), executor, near_copies
+        images, preprocessor_of(encoder), executor, near_copies, inspect
     )
     unreadable = [row for row, info in enumerate(infos) if info.error]
     if reading.channels is None:
@@ -128,13 +173,26 @@ def _computed(images: Sequence[ImageLike], encoder: ImageEncoder, near_copies: b
         raise ValueError("\n".join(["no image can be used.", *[*problems.values()][:3]]))
     data = without_groups(images, [0] * len(images))
     audit = audit_of(data, reading, readable, remarks, executor, near_copies)
-    remarks = with_remarks_on_shrinking(audit, branches_of(encoder)).remarks
-    some = np.random.default_rng(0).permutation(len(audit.rows))[:_MOST_TO_FIT]
-    fit_encoder(encoder, audit.subset(np.sort(some)))
-    vectors, _ = state_of(encoder).encode(list(audit.data.images), executor)
-    return Index(
-        encoder, audit.rows, vectors, audit.duplicates.numbers, problems, unreadable, remarks
-    )
+    return _Survey(with_remarks_on_shrinking(audit, branches_of(encoder)), problems, unreadable)
+
+
+def _computed(survey: _Survey, encoder: ImageEncoder, earlier: Index | None) -> Index:
+    """An earlier index gives its encoder and its vectors, while most of the images were in it."""
+    audit, executor = survey.audit, executor_of(encoder)
+    images, contents = list(audit.data.images), [info.content for info in audit.infos]
+    originals = set(compress(earlier.contents, earlier.is_original) if earlier else ())
+    is_original = [content in originals for content in contents]
+    if earlier and 2 * sum(is_original) > len(images):
+        encoder, places = earlier.encoder, {c: n for n, c in enumerate(earlier.contents)}
+        vectors = earlier.vectors[[places.get(content, 0) for content in contents]]
+        if new := [row for row, content in enumerate(contents) if content not in places]:
+            vectors[new], _ = state_of(encoder).encode([images[row] for row in new], executor)
+    else:
+        some = np.random.default_rng(0).permutation(len(images))[:_MOST_TO_FIT]
+        fit_encoder(encoder, audit.subset(np.sort(some)))
+        vectors, is_original = state_of(encoder).encode(images, executor)[0], [True] * len(images)
+    found = (survey.problems, survey.unreadable, audit.remarks, contents, is_original)
+    return Index(encoder, audit.rows, vectors, audit.duplicates.numbers, *found)
 
 
 def _of_the_usual_channels(infos: list[ImageInfo]) -> list[ImageInfo]:
@@ -173,7 +231,8 @@ def _keep(index: Index, cache: Cache, key: str) -> None:
         np.save(stream, index.vectors)
     with cache.writing(key, "encoder") as path:
         save(index.encoder, path)
-    notes = json.dumps([[*index.problems.items()], index.unreadable, index.remarks]).encode()
+    lists = (index.unreadable, index.remarks, index.contents, index.is_original)
+    notes = json.dumps([[*index.problems.items()], *lists]).encode()
     arrays = {
         "rows": index.rows,
         "duplicates": index.duplicates,
@@ -182,16 +241,13 @@ def _keep(index: Index, cache: Cache, key: str) -> None:
     cache.write(key, "index", arrays)
 
 
-def _kept(cache: Cache, key: str) -> Index:
-    if (arrays := cache.read(key, "index")) is None:
-        raise FileNotFoundError(key)
-    problems, unreadable, remarks = json.loads(arrays["notes"].tobytes())
-    return Index(
-        load(cache.path(key, "encoder")),
-        arrays["rows"],
-        np.load(cache.path(key, "vectors"), mmap_mode="r"),
-        arrays["duplicates"],
-        dict(problems),
-        unreadable,
-        remarks,
-    )
+def _kept(cache: Cache, key: str, like: ImageEncoder) -> Index | None:
+    with suppress(OSError, ValueError, EOFError):
+        if arrays := cache.read(key, "index"):
+            problems, *lists = json.loads(arrays["notes"].tobytes())
+            machine = {name: getattr(like, name) for name in MACHINE_PARAMS}
+            encoder: Any = load(cache.path(key, "encoder")).set_params(**machine)
+            vectors = np.load(cache.path(key, "vectors"), mmap_mode="r")
+            rows, duplicates = arrays["rows"], arrays["duplicates"]
+            return Index(encoder, rows, vectors, duplicates, dict(problems), *lists)
+    return None

@@ -1,100 +1,135 @@
-"""Labels to the bytes of a table, and any label table to labels."""
+"""The label table as its user wrote it. A change touches only the cells that it is about.
 
-import os
+Rows and columns are added at the end, so that her formulas go on pointing at the same cells.
+"""
+
 import posixpath
-import re
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from mahavec.datasets.grouping import is_outside_the_table
-from mahavec.datasets.provenance import ACCEPTED, GIVEN, HOW, SKIPPED
-from mahavec.datasets.table_cells import TableCells, TableOptions
-from mahavec.datasets.tables import locate_rows
-from mahavec.labelling.labels import NO_ENTRY, Entry, Labels
-from mahavec.runtime.spreadsheet import csv_bytes
+from mahavec.datasets.provenance import HOW
+from mahavec.labelling.labels import Labels
+from mahavec.labelling.verbatim import Dialect, spelled
 from mahavec.runtime.text import guarded
 
-_OUR_HEADINGS = re.compile(r"\W*(image|label|group)s?\W*", re.IGNORECASE)
+IMAGE, LABEL, GROUP = "image", "label", "group"
 
 
-def table_bytes(labels: Labels, path: Path, folder: Path) -> bytes:
-    """The rows go class by class, which keeps the classes' order. An empty class has one too."""
-    entries, start = labels.entries, _relative(folder, path.parent.resolve())
-    has_groups = any(entry.group for entry in entries.values())
-    by_label: dict[str, list[str]] = {label: [] for label in (*labels.classes, "")}
-    for name in sorted(entries):
-        if entries[name] != NO_ENTRY:
-            by_label[entries[name].label].append(name)
+class Row(NamedTuple):
+    cells: Sequence[str]  # As they are spelled.
+    image: str = ""
+    lone_class: str = ""  # A class without an image has a row too.
 
-    def row(image: str, label: str, group: str, how: str, others: tuple[str, ...]) -> list[str]:
-        blanks = [""] * (len(labels.other_headings) - len(others))
-        return [image, label, *[group] * has_groups, how, *others, *blanks]
-
-    rows = [row("image", "label", "group", HOW, labels.other_headings)]
-    for label, names in by_label.items():
-        if label and not names:
-            rows.append(row("", label, "", "", ()))
-        for name in names:
-            _, how, group, others = entries[name]
-            rows.append(row(_cell(start, name), label, group or name, how, others))
-    return csv_bytes(rows, path)
+    def with_cells(self, texts: Mapping[int, str]) -> "Row":
+        cells = [*self.cells, *[""] * (max(texts, default=-1) + 1 - len(self.cells))]
+        for index, text in texts.items():
+            cells[index] = spelled(text)
+        return self._replace(cells=cells)
 
 
-def _cell(start: str, name: str) -> str:
-    """A spreadsheet would run a name such as =1.png, and a reader would strip a space."""
-    cell = posixpath.normpath(posixpath.join(start, name))
-    return f"./{cell}" if guarded(cell) != cell or cell != cell.lstrip() else cell
+@dataclass(frozen=True)
+class LabelTable:
+    start: str  # The way to the images' folder, from where the table's paths count.
+    dialect: Dialect = field(default_factory=Dialect)
+    labels: Labels = field(default_factory=Labels)  # What the rows say.
+    above: Sequence[Row] = ()  # A title, say.
+    header: Row = Row(())  # noqa: RUF009
+    rows: Sequence[Row] = ()
+    roles: Mapping[str, int] = field(default_factory=dict)  # The columns that the page fills in.
+    others: Mapping[str, int] = field(default_factory=dict)  # The user's own, by heading.
 
+    @property
+    def content(self) -> bytes:
+        return self.dialect.content(row.cells for row in (*self.above, self.header, *self.rows))
 
-def read_labels(path: Path, folder: Path, options: TableOptions) -> Labels:
-    """The options hold until the page has written the table, with its own headings."""
-    table = _cells(path, options)
-    options = TableOptions() if table.is_of_the_page else options
-    wanted = options.group_column
-    if wanted and not table.heading_of("group") and not is_outside_the_table(wanted):
-        raise ValueError(
-            f"{path} has no column {wanted}. Choose one of {', '.join(table.headings)} with "
-            "`group_column`."
+    def saying(self, labels: Labels) -> "LabelTable":
+        table = self._with_columns_for(labels)
+        said = self.labels
+        new_roles = [role for role in table.roles if role not in self.roles]
+        revised = {
+            heading: (said.columns.get(heading, {}), cells)
+            for heading, cells in labels.columns.items()
+            if said.columns.get(heading) != cells
+        }
+        empty = set(labels.classes) - {entry.label for entry in labels.entries.values()}
+
+        def of_image(row: Row) -> Row:
+            old, new = said.of(name := row.image), labels.of(name)
+            if old == new and row.cells and not (new_roles or revised):
+                return row
+            # An image without a group is its own, and other commands want that said.
+            ours = {LABEL: new.label, HOW: new.how, GROUP: new.group or name}
+            is_due = {
+                LABEL: old.label != new.label,
+                HOW: old.how != new.how,
+                GROUP: old.group != new.group or bool(new.label and not (old.label or new.group)),
+            }
+            texts = {
+                table.roles[role]: guarded(text)
+                for role, text in ours.items()
+                if role in table.roles and (is_due[role] or role in new_roles or not row.cells)
+            }
+            if not row.cells:
+                texts = dict.fromkeys(range(len(table.header.cells)), "") | texts
+                texts[table.roles[IMAGE]] = self._path_of(name)
+            for heading, (before, after) in revised.items():
+                if before.get(name) != after.get(name):
+                    texts[table.others[heading]] = after.get(name, "")
+            return row.with_cells(texts)
+
+        def rows() -> Iterator[Row]:
+            added = (Row((), name) for name in labels.entries if name not in said.entries)
+            for row in (*table.rows, *added):
+                if row.image in labels.entries:
+                    yield of_image(row)
+                elif row.lone_class in empty or not (row.image or row.lone_class):
+                    yield row
+            listed = {row.lone_class for row in table.rows}
+            blank = [""] * len(table.header.cells)
+            for name in labels.classes:
+                if name in empty and name not in listed:
+                    yield Row(blank, "", name).with_cells({table.roles[LABEL]: guarded(name)})
+
+        return replace(table, labels=labels, rows=list(rows()))
+
+    def _with_columns_for(self, labels: Labels) -> "LabelTable":
+        table = self
+        for heading in self.others.keys() - labels.columns.keys():
+            table = table._without_column(heading)
+        has_groups = any(entry.group for entry in labels.entries.values())
+        roles = [r for r in (IMAGE, LABEL, *[GROUP] * has_groups, HOW) if r not in table.roles]
+        others = [heading for heading in labels.columns if heading not in table.others]
+        if not roles + others:
+            return table
+        added = {h: index for index, h in enumerate(roles + others, len(table.header.cells))}
+        blanks = dict.fromkeys(added.values(), "")
+        return replace(
+            table,
+            header=table.header.with_cells({index: heading for heading, index in added.items()}),
+            rows=[row.with_cells(blanks) if any(row.cells) else row for row in table.rows],
+            roles={**table.roles, **{role: added[role] for role in roles}},
+            others={**table.others, **{heading: added[heading] for heading in others}},
         )
-    headings = [heading for heading in table.other_columns() if heading != HOW]
-    entries, first_rows, classes = dict[str, Entry](), dict[str, int](), dict[str, None]()
-    for number, (image, label, group) in (located := locate_rows(table, options)).rows.items():
-        classes[label] = None
-        if image == located.folder:  # The row names a class alone.
-            continue
-        cells, name = table.other_cells(number), _name(image, folder)
-        how = cells.get(HOW, ACCEPTED if table.is_predictions else "")
-        if label:
-            how = GIVEN if how in ("", SKIPPED) else how
-        elif how != SKIPPED:
-            how = ""
-        others = tuple(cells[heading] for heading in headings)
-        entry = Entry(label, how, "" if group in (None, name) else str(group), others)
-        if entries.setdefault(name, entry).label != label:
-            raise ValueError(
-                f"{path}, rows {first_rows[name]} and {number}: {name} has two labels. Remove one."
-            )
-        first_rows.setdefault(name, number)
-    # The user's own column "label" must not rival the one that was chosen in its place.
-    headings = [f"former {h}" if _OUR_HEADINGS.fullmatch(h) else h for h in headings]
-    return Labels(entries, tuple(filter(None, classes)), tuple(headings))
 
+    def _without_column(self, heading: str) -> "LabelTable":
+        gone = self.others[heading]
 
-def _cells(path: Path, options: TableOptions) -> TableCells:
-    with suppress(ValueError):
-        if (table := TableCells(path, TableOptions(), False, unfinished=True)).is_of_the_page:
-            options = TableOptions(encoding=options.encoding if table.is_guessed else None)
-    return TableCells(path, options, need_labels=True, unfinished=True)
+        def narrowed(row: Row) -> Row:
+            return row._replace(cells=[cell for n, cell in enumerate(row.cells) if n != gone])
 
+        def shifted(columns: Mapping[str, int]) -> dict[str, int]:
+            return {name: n - (n > gone) for name, n in columns.items() if n != gone}
 
-def _name(image: Path, folder: Path) -> str:
-    """A link inside the folder is a part of the name, and one on the way to it is not."""
-    name = _relative(image, folder)
-    return _relative(image.parent.resolve() / image.name, folder) if name[:3] == "../" else name
+        return replace(
+            self,
+            header=narrowed(self.header),
+            rows=list(map(narrowed, self.rows)),
+            roles=shifted(self.roles),
+            others=shifted(self.others),
+        )
 
-
-def _relative(path: Path, start: Path) -> str:
-    try:
-        return os.path.relpath(path, start).replace(os.sep, "/")
-    except ValueError:  # Windows has no way from one drive to another.
-        return path.as_posix()
+    def _path_of(self, name: str) -> str:
+        """A spreadsheet would run a name such as =1.png, and a reader would strip a space."""
+        cell = posixpath.normpath(posixpath.join(self.start, name))
+        return f"./{cell}" if guarded(cell) != cell or cell != cell.lstrip() else cell

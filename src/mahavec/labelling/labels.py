@@ -1,12 +1,15 @@
-"""The labels at one moment. Every change gives a new object, so the old one serves to undo it."""
+"""The labels at one moment. Every change gives a new object."""
 
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import NamedTuple
 from unicodedata import normalize
 
 from mahavec.datasets.provenance import SKIPPED
 from mahavec.datasets.table_cells import is_spreadsheet_error
+from mahavec.datasets.vocabulary import spelling_key
 from mahavec.runtime.text import printable, without_guard
 
 _LONGEST_NAME = 200
@@ -18,20 +21,54 @@ class Entry(NamedTuple):
     label: str = ""
     how: str = ""
     group: str = ""
-    others: tuple[str, ...] = ()  # These are the cells of the user's own columns.
 
 
 NO_ENTRY = Entry()
 
 
+class Identity(NamedTuple):
+    """What stays with a class, whatever becomes of its name or of the order of the rows."""
+
+    id: str
+    slot: int = 0  # It gives the number key and the colour.
+
+    @classmethod
+    def new(cls) -> "Identity":
+        return cls(secrets.token_hex(4))
+
+
+def in_slots(wanted: Iterable[tuple[str, Identity]]) -> dict[str, Identity]:
+    """Classes in the order of their slots. One whose slot is taken gets the first that is free."""
+    classes, taken = dict[str, Identity](), set[int]()
+    free = (slot for slot in count() if slot not in taken)
+    for name, identity in wanted:
+        classes[name] = identity._replace(slot=next(free)) if identity.slot in taken else identity
+        taken.add(classes[name].slot)
+    return dict(sorted(classes.items(), key=lambda item: item[1].slot))
+
+
 @dataclass(frozen=True)
 class Labels:
     entries: Mapping[str, Entry] = field(default_factory=dict)  # The keys are the images' names.
-    classes: tuple[str, ...] = ()  # Their order gives them their number keys.
-    other_headings: tuple[str, ...] = ()
+    classes: Mapping[str, Identity] = field(default_factory=dict)
+    # The user's own columns. Each has the cells that are not empty, by the images' names.
+    columns: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def of(self, name: str) -> Entry:
         return self.entries.get(name, NO_ENTRY)
+
+    def id_of(self, label: str) -> str:
+        """It is empty text for no label."""
+        return label and self.classes[label].id
+
+    def class_with(self, id: str) -> str:
+        for name, identity in self.classes.items():
+            if identity.id == id:
+                return name
+        raise ValueError("that class has been removed, or merged into another. Choose again.")
+
+    def members(self, label: str) -> list[str]:
+        return [name for name, entry in self.entries.items() if entry.label == label]
 
     def with_labels(self, labels: Mapping[str, tuple[str, str]]) -> "Labels":
         """Each name has a label, and how that was made. A class that is new is added."""
@@ -39,57 +76,52 @@ class Labels:
             name: self.of(name)._replace(label=label, how=how)
             for name, (label, how) in labels.items()
         }
-        classes = dict.fromkeys([*self.classes, *(label for label, _ in labels.values() if label)])
-        return replace(self, entries={**self.entries, **changed}, classes=tuple(classes))
+        used = dict.fromkeys(label for label, _ in labels.values() if label)
+        new = [(label, Identity.new()) for label in used if label not in self.classes]
+        classes = in_slots([*self.classes.items(), *new])
+        return replace(self, entries={**self.entries, **changed}, classes=classes)
 
     def with_skipped(self, names: Iterable[str]) -> "Labels":
-        """An image that has a label keeps it."""
-        return self.with_labels({name: ("", SKIPPED) for name in names if not self.of(name).label})
+        return self.with_labels(dict.fromkeys(names, ("", SKIPPED)))
 
     def without_labels(self, names: Iterable[str]) -> "Labels":
-        return self.with_labels(dict.fromkeys(names, ("", "")))
+        return self.with_labels({name: ("", "") for name in names if name in self.entries})
 
     def with_groups(self, groups: Mapping[str, str]) -> "Labels":
         """An image that has a group keeps it."""
         added = {
             name: self.of(name)._replace(group=group)
             for name, group in groups.items()
-            if not self.of(name).group
+            if not self.of(name).group and group != name
         }
         return replace(self, entries={**self.entries, **added})
 
-    def with_class(self, name: str) -> "Labels":
+    def with_class(self, name: str, id: str) -> "Labels":
         self._check_is_new(name := class_name(name))
-        return replace(self, classes=(*self.classes, name))
+        if any(identity.id == id for identity in self.classes.values()):
+            raise ValueError("that class has been made already.")
+        return replace(self, classes=in_slots([*self.classes.items(), (name, Identity(id))]))
 
     def renamed(self, old: str, new: str) -> "Labels":
         self._check_is_new(new := class_name(new), apart_from=old)
-        return self._relabelled(old, new, [new if each == old else each for each in self.classes])
+        classes = {new if name == old else name: own for name, own in self.classes.items()}
+        return replace(self._moved(old, new), classes=classes)
 
     def merged(self, old: str, into: str) -> "Labels":
-        self.check_class(into)
-        return self._relabelled(old, into, [c for c in self.classes if c != old or c == into])
+        if old == into:
+            raise ValueError("a class cannot be merged into itself. Choose another.")
+        return self._moved(old, into).without_class(old)
 
-    def without_class(self, name: str) -> "Labels":
-        self.check_class(name)
-        cleared = self.without_labels(self._members(name))
-        return replace(cleared, classes=tuple(each for each in self.classes if each != name))
+    def without_class(self, label: str) -> "Labels":
+        classes = {name: own for name, own in self.classes.items() if name != label}
+        return replace(self.without_labels(self.members(label)), classes=classes)
 
-    def check_class(self, name: str) -> None:
-        if name not in self.classes:
-            raise ValueError(f"there is no class “{printable(name)}”. Make it first.")
-
-    def _members(self, label: str) -> list[str]:
-        return [name for name, entry in self.entries.items() if entry.label == label]
-
-    def _relabelled(self, old: str, new: str, classes: list[str]) -> "Labels":
-        self.check_class(old)
-        moved = self.with_labels({name: (new, self.of(name).how) for name in self._members(old)})
-        return replace(moved, classes=tuple(classes))
+    def _moved(self, old: str, new: str) -> "Labels":
+        return self.with_labels({name: (new, self.of(name).how) for name in self.members(old)})
 
     def _check_is_new(self, name: str, apart_from: str | None = None) -> None:
         for other in self.classes:
-            if other != apart_from and other.casefold() == name.casefold():
+            if other != apart_from and spelling_key(other) == spelling_key(name):
                 raise ValueError(f"there is a class “{other}” already. Use it, or merge with it.")
 
 

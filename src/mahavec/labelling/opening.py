@@ -10,13 +10,16 @@ from mahavec.datasets import tables
 from mahavec.datasets.channels import has_channel_mark
 from mahavec.datasets.columns import NONE
 from mahavec.datasets.loading import DataOptions
+from mahavec.datasets.provenance import GIVEN
 from mahavec.datasets.table_cells import TableOptions
+from mahavec.labelling.history import START
 from mahavec.labelling.label_file import LabelFile, sole_use_of
-from mahavec.labelling.label_table import read_labels
-from mahavec.labelling.labels import Labels
+from mahavec.labelling.labels import Labels, class_name
 from mahavec.labelling.listing import list_folder
-from mahavec.labelling.session import Session
+from mahavec.labelling.session import Outcome, Session
+from mahavec.labelling.table_reading import read_to_start_from
 from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.runtime.text import some_of
 
 
 @contextmanager
@@ -43,8 +46,10 @@ def open_session(
     )
     with sole_use_of(output):
         is_other = start is not None and start.resolve() != output
-        given = read_labels(start, folder, options) if start and is_other else None
-        file = LabelFile(output, folder, TableOptions() if is_other else options)
+        given, separator = (
+            read_to_start_from(start, folder, options) if start and is_other else (None, ",")
+        )
+        file = LabelFile(output, folder, TableOptions() if is_other else options, separator)
         data_options = _as_labelled(data_options, file.labels, given or Labels())
         if not (listing := list_folder(folder, reading, data_options)).names:
             reasons = [f"{name}: {text}" for name, text in listing.left_out.items()]
@@ -52,8 +57,26 @@ def open_session(
             lines = [f"there are no images to label in {folder}.{remedy}", *reasons[:3]]
             raise ValueError("\n".join(lines))
         session = Session(file, listing, reading, seed)
-        session.start_from(given)
+        _start(session, given)
         yield session
+
+
+def _start(session: Session, given: Labels | None) -> None:
+    """Without a table of its own yet, take the labels given, or else the class folders."""
+    file, folders = session.file, session.state.listing.labels
+    if given is not None and file.exists:
+        session.remarks["start"] = [
+            f"The page goes on from {file.path}, and not from the table given."
+        ]
+    elif given is not None:
+        session.act(START, lambda *_: Outcome(given, "took the labels of the table given"))
+    elif folders and not file.exists:
+        taken = Labels().with_labels({n: (class_name(top), GIVEN) for n, top in folders.items()})
+        session.act(START, lambda *_: Outcome(taken, "took the folders as classes"))
+        session.remarks["start"] = [
+            f"The folders {some_of(taken.classes)} were taken as classes. If one is no class, "
+            "remove it in its menu."
+        ]
 
 
 def _as_labelled(options: DataOptions, *labelled: Labels) -> DataOptions:

@@ -1,11 +1,7 @@
-"""The page's model, its accuracy, its predictions and its report.
+"""The page's model, its accuracy, its predictions and its report."""
 
-Each training gets a numbered folder, so that its files belong together and none is overwritten.
-"""
-
-import json
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +11,12 @@ from sklearn.base import clone
 
 from mahavec.core.arrays import Indices
 from mahavec.datasets.dataset import Dataset, without_groups
-from mahavec.datasets.provenance import ACCEPTED, OFFERED
+from mahavec.datasets.provenance import ACCEPTED, GIVEN, OFFERED
 from mahavec.embedding.estimator import MACHINE_PARAMS, executor_of
 from mahavec.evaluation.results import Evaluation, best_method, with_origin
 from mahavec.evaluation.scoring import score
 from mahavec.exceptions import collected_warnings
-from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, SavedModel
+from mahavec.labelling.saved_models import MODEL, REPORT, SavedModel, next_folder
 from mahavec.labelling.state import LabellingState
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitting import audit_training, fit_audited
@@ -31,58 +27,51 @@ from mahavec.report.page import write_spelled
 from mahavec.report.prediction_table import PredictionTable, as_cells, limits_of, warnings_of
 from mahavec.report.summaries import summary_of
 from mahavec.report.summaries.tables import classes_table
-from mahavec.runtime.files import atomic_write, explained
+from mahavec.runtime.cache import cache_key
 from mahavec.runtime.spreadsheet import write_csv
-from mahavec.runtime.text import counted
+from mahavec.runtime.text import counted, one_line
 
-_FACTS, _SAMPLE = "result.json", "sample.json"
+_WIDEST_TELLING = 0.5  # A wider interval says next to nothing.
 
 
 class TrainingJobs:
-    def __init__(self, model: ImageClassifier, results: Path, near_copies: bool) -> None:
-        self._model, self._results = model, results
+    def __init__(
+        self, method: str, model: ImageClassifier, results: Path, near_copies: bool
+    ) -> None:
+        self.method, self._model, self._results = method, model, results
         self._near_copies = near_copies
-
-    def latest(self) -> SavedModel | None:
-        for number in sorted(self._numbers(), reverse=True):
-            folder = self._results / str(number)
-            with suppress(OSError, ValueError):
-                return SavedModel(folder, json.loads((folder / _FACTS).read_bytes()))
-        return None
+        anywhere = clone(model).set_params(n_jobs=None, max_memory=None, device=None)
+        self.settings = cache_key(one_line(anywhere), near_copies)[:16]
 
     def train(self, state: LabellingState) -> SavedModel:
         """The model is saved as it is measured: without the random sample."""
         if len(np.unique(state.codes[state.train_indices])) < 2:
             raise ValueError("a model needs two classes with labels, outside the random sample.")
         model = clone(self._model)
-        audit = audit_training(
-            model, _dataset(state, state.train_indices), False, self._near_copies
-        )
+        data = _dataset(state, state.train_indices, [entry.label for entry in state.entries])
+        audit = audit_training(model, data, False, self._near_copies)
         with collected_warnings() as warnings:
             fit_audited(model, audit)
-        folder = self._results / str(max(self._numbers(), default=0) + 1)
-        with explained(folder):
-            folder.mkdir(parents=True)
-        save(model, folder / MODEL)
-        facts: dict[str, Any] = {
+        found = [*audit.remarks, *audit.of_one_file(), *audit.conflicts(), *warnings]
+        found += limits_of(model)
+        evaluation = self._measured(model, state) if len(state.sample.counted) else None
+        facts = {
             "digest": state.digest,
+            "method": self.method,
+            "settings": self.settings,
             "n_images": len(audit.data),
             "n_classes": len(audit.classes),
-            "warnings": [*audit.remarks, *audit.of_one_file(), *audit.conflicts(), *warnings],
-            "sample": None,
+            "warnings": list(dict.fromkeys(found + (evaluation.warnings if evaluation else []))),
+            "sample": evaluation and _figures(evaluation),
         }
-        if len(state.sample.counted):
-            evaluation = self._measured(model, state)
-            facts["warnings"] = list(dict.fromkeys(facts["warnings"] + evaluation.warnings))
-            facts["sample"] = _figures(evaluation)
-            with atomic_write(folder / _SAMPLE) as stream:
-                stream.write(json.dumps(_sample_labels(state), indent=1).encode())
-        with atomic_write(folder / _FACTS) as stream:
-            stream.write(json.dumps(facts, indent=1).encode())
-        return SavedModel(folder, facts)
+        saved_model = SavedModel(next_folder(self._results), facts)
+        save(model, saved_model.folder / MODEL)
+        rows, id_of = state.sample.counted.tolist(), state.labels.id_of
+        saved_model.write({state.picture_of(row): id_of(state.blind_labels[row]) for row in rows})
+        return saved_model
 
-    def predict(self, state: LabellingState, saved_model: SavedModel) -> list[str]:
-        """It returns the warnings that `mahavec predict` would give."""
+    def predict(self, state: LabellingState, saved_model: SavedModel) -> SavedModel:
+        """The facts gain the warnings that `mahavec predict` would give."""
         model, files = (
             self._load(saved_model),
             list(map(state.listing.path, range(len(state.codes)))),
@@ -93,8 +82,9 @@ class TrainingJobs:
             for file, name, answer in zip(files, state.listing.names, answers, strict=True):
                 rows += map(as_cells, table.rows(model, [answer], [file]))
                 findings.append((name, answer._replace(values=())))
-        write_csv(rows, saved_model.folder / PREDICTIONS)
-        return [*limits_of(model), *warnings, *warnings_of(findings)]
+        write_csv(rows, saved_model.predictions(saved_model.n_predictions + 1))
+        said = {"of_predictions": [*warnings, *warnings_of(findings)]}
+        return saved_model._replace(facts=saved_model.facts | said)
 
     def report(self, state: LabellingState, saved_model: SavedModel) -> None:
         if saved_model.facts["digest"] != state.digest:
@@ -105,66 +95,49 @@ class TrainingJobs:
         write_spelled(evaluation, saved_model.folder / REPORT, None, with_flags)
 
     def _measured(self, model: ImageClassifier, state: LabellingState) -> Evaluation:
-        found = score(model, _dataset(state, state.sample.counted), near_copies=self._near_copies)
-        return replace(
-            found, warnings=_of_the_sample(state, self._n_revised(state)) + found.warnings
-        )
-
-    def _n_revised(self, state: LabellingState) -> int:
-        """The sample's labels that have changed since a model was first measured on them."""
-        first: dict[str, str] = {}
-        for number in sorted(self._numbers(), reverse=True):
-            with suppress(OSError, ValueError):
-                first |= json.loads((self._results / str(number) / _SAMPLE).read_bytes())
-        pairs = Counter(
-            (first[n], label) for n, label in _sample_labels(state).items() if n in first
-        )
-        # A class that was renamed or merged has moved as a whole, which revises nothing.
-        moved = {old: new for (old, new), _ in pairs.most_common()[::-1]}
-        moved |= {old: old for old in moved if old in state.labels.classes}
-        return sum(count for (old, new), count in pairs.items() if moved[old] != new)
+        data = _dataset(state, state.sample.counted, state.blind_labels)
+        found = score(model, data, near_copies=self._near_copies)
+        return replace(found, warnings=_of_the_sample(state) + found.warnings)
 
     def _load(self, saved_model: SavedModel) -> Any:
         settings = {name: getattr(self._model, name) for name in MACHINE_PARAMS}
         return load(saved_model.folder / MODEL).set_params(**settings)
 
-    def _numbers(self) -> list[int]:
-        return [int(each.name) for each in self._results.glob("*") if each.name.isdecimal()]
 
-
-def _dataset(state: LabellingState, rows: Indices) -> Dataset:
+def _dataset(state: LabellingState, rows: Indices, all_labels: Sequence[str]) -> Dataset:
     listed = rows.tolist()
-    images, labels = list(map(state.listing.path, listed)), [state.entries[n].label for n in listed]
+    images, labels = list(map(state.listing.path, listed)), [all_labels[row] for row in listed]
     if not state.has_groups:
         return without_groups(images, labels)
     return Dataset(images, labels, [state.groups[row] for row in listed])
-
-
-def _sample_labels(state: LabellingState) -> dict[str, str]:
-    return {
-        state.listing.names[row]: state.entries[row].label for row in state.sample.counted.tolist()
-    }
 
 
 def _origin(state: LabellingState) -> str:
     hows = Counter(state.entries[row].how for row in state.train_indices.tolist())
     offered, accepted = (f"{hows[how]:,}" if hows[how] else "none" for how in (OFFERED, ACCEPTED))
     grouped = ", in whole groups" if state.has_groups else ""
+    n_given = sum(state.entries[row].how == GIVEN for row in state.sample.counted.tolist())
+    blind = "labelled with no suggestion in view"
+    if n_given == len(state.sample.counted):
+        labelled = " had been labelled before the software saw them"
+    elif n_given:
+        labelled = f" were {blind}, but for {n_given:,} that had been labelled beforehand"
+    else:
+        labelled = f" were {blind}"
     return (
-        f"The test images were drawn at random{grouped}, and "
-        f"were labelled with no suggestion in view. Of the training images, {offered} had been "
-        f"offered for labelling by the software, and {accepted} had a model’s suggestion accepted "
-        "as their label."
+        f"The test images were drawn at random{grouped}, and{labelled}. Of the training images, "
+        f"{offered} had been offered for labelling by the software, and {accepted} had a model’s "
+        "suggestion accepted as their label."
     )
 
 
-def _of_the_sample(state: LabellingState, n_revised: int) -> list[str]:
-    found = []
-    if n_revised:
+def _of_the_sample(state: LabellingState) -> list[str]:
+    found, rows = [], state.sample.counted.tolist()
+    if n_revised := sum(state.entries[row].label != state.blind_labels[row] for row in rows):
         found.append(
-            f"You changed {counted(n_revised, 'label')} of the random sample after a model had "
-            "been measured on it. If that model's answers led you to them, the accuracy is too "
-            "high."
+            f"{counted(n_revised, 'label')} of the random sample changed after a model had been "
+            "measured on it. The accuracy goes by the earlier, which were given blind. If those "
+            "were wrong, it is too low."
         )
     if skipped := state.sample.n_skipped:
         found.append(
@@ -182,7 +155,9 @@ def _of_the_sample(state: LabellingState, n_revised: int) -> list[str]:
 def _figures(evaluation: Evaluation) -> dict[str, Any]:
     result = evaluation.methods[best_method(evaluation)]
     header, rows = classes_table(evaluation, result)
+    low, high = result.interval
     return {
+        "is_telling": high - low <= _WIDEST_TELLING and low > 1 / max(len(result.confusion), 2),
         "n_images": int(result.confusion.sum()),
         "accuracy": result.accuracy,
         "interval": list(result.interval),

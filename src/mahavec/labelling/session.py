@@ -1,26 +1,25 @@
 """One run of the labelling page: what its requests and its background work share."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from mahavec.datasets.provenance import GIVEN
+from mahavec.labelling.facts import Change
+from mahavec.labelling.history import History, Step
 from mahavec.labelling.label_file import LabelFile
-from mahavec.labelling.labels import Labels, class_name
+from mahavec.labelling.labels import Labels
 from mahavec.labelling.listing import Listing
+from mahavec.labelling.pictures import LabelledPictures, digest_of
+from mahavec.labelling.saved_models import measured_in, saved_models
 from mahavec.labelling.state import FeatureIndex, LabellingState
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.progress import Advance
-from mahavec.runtime.text import counted, some_of
-
-MODEL, PREDICTIONS, REPORT = "model.safetensors", "predictions.csv", "report.html"
 
 
 class OutdatedError(ValueError):
-    """An action was based on labels that have changed since."""
+    """An action was based on something that has changed since."""
 
 
 class Stage(NamedTuple):
@@ -28,11 +27,18 @@ class Stage(NamedTuple):
     share: float
 
 
-class SavedModel(NamedTuple):
-    """A trained model's folder, and what was measured."""
+class Outcome(NamedTuple):
+    """What an action comes to."""
 
-    folder: Path
-    facts: dict[str, Any]
+    labels: Labels
+    description: str
+    judged: Sequence[str] = ()  # The images that the user has answered for.
+    n_spared: int = 0  # These labels were left alone, since they had changed meanwhile.
+    reverts: int | None = None
+    changes: Sequence[Change] = ()  # These are known once it is saved.
+
+
+Action = Callable[[LabellingState, History], Outcome]
 
 
 class Session:
@@ -40,77 +46,64 @@ class Session:
 
     def __init__(self, file: LabelFile, listing: Listing, reading: Preprocessor, seed: int) -> None:
         self.file, self.reading = file, reading
-        self.state = LabellingState(listing, file.labels, FeatureIndex(), seed)
+        self.state = LabellingState(
+            listing, file.labels, FeatureIndex(), seed, measured=measured_in(file.results)
+        )
         self.lock = threading.RLock()
-        self.notices: list[str] = []  # The page shows each until it is dismissed.
+        self.remarks: dict[str, Sequence[str]] = {}  # By topic. Each has one owner, who renews it.
         self.table_fault: str | None = None  # While there is one, nothing can be labelled.
         self.method: str | None = None
+        self.settings: str | None = None  # A digest of the method and all that varies it.
         self.stage: Stage | None = None
         self.task: str | None = None  # It has been asked for, and is not yet done.
         self.task_fault: str | None = None
-        self.saved_model: SavedModel | None = None
+        self.saved_model = next(saved_models(file.results), None)
         self.has_task = threading.Event()
+        self._pictures = LabelledPictures(file.results / "pictures.json")
 
-    def start_from(self, labels: Labels | None) -> None:
-        """Without a table of its own yet, take these labels, or else the class folders."""
-        if labels is not None and self.file.exists:
-            self.tell(f"The page goes on from {self.file.path}, and not from the table given.")
-        elif labels is not None:
-            self.act(self.file.revision, lambda _: (labels, "taking the table's labels"))
-        elif not self.file.exists and (folders := self.state.listing.labels):
-            given = {name: (class_name(top), GIVEN) for name, top in folders.items()}
-            taken = Labels().with_labels(given)
-            self.act(self.file.revision, lambda _: (taken, "taking the folders as classes"))
-            self.tell(
-                f"The folders {some_of(taken.classes)} were taken as classes. If they are not, "
-                "press Undo."
-            )
-        self.tell(*self.state.listing.notes)
-        self._tell_of_gaps()
-
-    def act(self, revision: int, change: Callable[[LabellingState], tuple[Labels, str]]) -> None:
-        """`change` gives the new labels, and words for what it did."""
-        with self._at(revision):
-            labels, description = change(self.state)
-            self.file.change(labels.with_groups(self.state.listing.groups), description)
-
-    def undo(self, revision: int) -> None:
-        with self._at(revision):
-            self.file.undo()
-
-    @contextmanager
-    def _at(self, revision: int) -> Iterator[None]:
+    def act(self, author: str, action: Action, request: str = "") -> Outcome:
         with self.lock:
             self.look_at_table()
             if self.table_fault:
                 raise OutdatedError(f"{self.file.path.name} must be mended first.")
-            if revision != self.file.revision:
-                raise OutdatedError(
-                    "the labels had changed, in another tab or program. The page now shows them "
-                    "as they are. Do it again if you still want to."
-                )
-            yield
-            self.update(labels=self.file.labels)
+            if request and request in self.file.history.requests:  # Its answer was lost.
+                return Outcome(self.file.labels, "")
+            outcome, listing = action(self.state, self.file.history), self.state.listing
+            step = Step(author, outcome.description, reverts=outcome.reverts, request=request)
+            changes = self.file.change(outcome.labels.with_groups(listing.groups), step)
+            digests = {name: digest_of(listing.folder / name) for name in outcome.judged}
+            self._pictures.judged(digests)
+            self._renew({**self.state.pictures, **digests})
+            return outcome._replace(changes=changes)
 
     def look_at_table(self) -> None:
         with self.lock:
             try:
-                notice, self.table_fault = self.file.take_outside_edit(), None
+                self.file.take_outside_edit()
+                self.table_fault = None
             except (OSError, ValueError) as error:
-                notice, self.table_fault = None, str(error)
-            if notice:
-                self.update(labels=self.file.labels)
-                self.notices.append(notice)
-                self._tell_of_gaps()
+                self.table_fault = str(error)
+            if self.file.labels is not self.state.labels:
+                self._renew(self.state.pictures)
+
+    def look_at_pictures(self) -> None:
+        """It reads a part of each file that is new or has changed."""
+        listing = self.state.listing
+        pictures = {name: digest_of(listing.folder / name) for name in listing.names}
+        with self.lock:
+            if pictures != self.state.pictures:
+                self._renew(pictures)
 
     def update(self, **parts: Any) -> None:
         with self.lock:
             self.state = replace(self.state, **parts)
-        if "listing" in parts:
-            self._tell_of_gaps()
 
-    def tell(self, *notices: str) -> None:
-        self.notices += [notice for notice in notices if notice not in self.notices]
+    def _renew(self, pictures: Mapping[str, str]) -> None:
+        labels = self.file.labels
+        labelled = (name for name, entry in labels.entries.items() if entry.label)
+        replaced = self._pictures.replaced(pictures, labelled)
+        self._pictures.save()
+        self.update(labels=labels, pictures=pictures, replaced=replaced)
 
     def ask_for(self, task: str) -> None:
         with self.lock:
@@ -139,28 +132,3 @@ class Session:
             yield advance
         finally:
             self.stage = outer
-
-    def _tell_of_gaps(self) -> None:
-        now = self.state
-        labelled = {name for name, entry in now.labels.entries.items() if entry.label}
-        if absent := sorted(labelled.difference(now.listing.names)):
-            self.tell(
-                f"The table has labels for {counted(len(absent), 'file')} that the folder lacks: "
-                f"{some_of(absent)}. Their rows are kept, and are not used."
-            )
-        loose = [
-            name for name, own in zip(now.listing.names, now.groups, strict=True) if name == own
-        ]
-        if loose and now.has_groups:
-            self.tell(
-                f"There is no group for {counted(len(loose), 'image')} ({some_of(loose)}), so each "
-                "counts as a specimen of its own. Give them one in the table, or by "
-                "`group_pattern`."
-            )
-        named = zip(now.listing.names, now.given_groups, strict=True)
-        if other := [name for name, own in named if now.listing.groups.get(name, own) != own]:
-            self.tell(
-                f"The table's groups are used, although the paths give another to "
-                f"{counted(len(other), 'image')} ({some_of(other)}). To use the paths', delete "
-                "the table's column group."
-            )

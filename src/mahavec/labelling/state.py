@@ -10,11 +10,12 @@ import numpy as np
 from mahavec.core.arrays import Array, Float32Array, Indices
 from mahavec.datasets.columns import specimen_columns
 from mahavec.datasets.grouping import join_groups
-from mahavec.datasets.provenance import CONFIRMED, SKIPPED
+from mahavec.datasets.provenance import CONFIRMED, GIVEN, SAMPLE, SKIPPED
 from mahavec.labelling.active_learning import UNLABELLED, RidgeScores, next_to_label, ridge_scores
 from mahavec.labelling.labels import Entry, Labels
-from mahavec.labelling.listing import Listing
+from mahavec.labelling.listing import Listing, key_of
 from mahavec.labelling.random_sample import RandomSample, draw_sample
+from mahavec.labelling.saved_models import Measured
 
 _LEAST_DOUBT = 0.1  # Images that were offered for being hard lie near 0, with the right label.
 _LEAST_TO_DOUBT = 3  # In a smaller class, an image that is held out has nothing to resemble.
@@ -39,6 +40,9 @@ class LabellingState:
     labels: Labels
     features: FeatureIndex
     seed: int
+    pictures: Mapping[str, str] = field(default_factory=dict)  # Each file's digest, by name.
+    replaced: frozenset[str] = frozenset()  # Their labels are about another picture.
+    measured: Measured = field(default_factory=dict)
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -69,12 +73,12 @@ class LabellingState:
     @cached_property
     def groups(self) -> list[str]:
         """The given ones, joined by any other column that names specimens."""
-        options, headings = self.listing.options, self.labels.other_headings
-        if not headings or options.table.group_column or options.group_pattern:
+        options = self.listing.options
+        if not self.labels.columns or options.table.group_column or options.group_pattern:
             return self.given_groups
         columns = {
-            heading: [entry.others[n] if entry.others else "" for entry in self.entries]
-            for n, heading in enumerate(headings)
+            heading: [cells.get(name, "") for name in self.listing.names]
+            for heading, cells in self.labels.columns.items()
         }
         sure, unsure = specimen_columns(columns, [entry.label for entry in self.entries])
         names = sure or ([] if any(entry.group for entry in self.entries) else unsure)
@@ -102,15 +106,40 @@ class LabellingState:
         return duplicates
 
     @cached_property
+    def is_replaced(self) -> Array:
+        return np.array([name in self.replaced for name in self.listing.names], bool)
+
+    def picture_of(self, row: int) -> tuple[str, str]:
+        return (name := self.listing.names[row]), self.pictures.get(name, "")
+
+    @cached_property
+    def blind_labels(self) -> list[str]:
+        """What each image may be tested against, or empty text.
+
+        A label on which a model was measured stays, since the result may have prompted a change.
+        """
+        labels = [entry.label if entry.how in (GIVEN, SAMPLE) else "" for entry in self.entries]
+        for row in np.flatnonzero(self.is_replaced).tolist():
+            labels[row] = ""
+        classes = {identity.id: name for name, identity in self.labels.classes.items()}
+        for (name, digest), id in self.measured.items():
+            row = self.listing.rows.get(key_of(name), -1)
+            if row >= 0 and id in classes and self.pictures.get(name, digest) == digest:
+                labels[row] = classes[id]
+        return labels
+
+    @cached_property
     def sample(self) -> RandomSample:
+        is_blind = np.fromiter(map(bool, self.blind_labels), bool)
         return draw_sample(
-            self.listing.keys, self.groups, self.entries, self.duplicates, self.readable
+            self.listing.keys, self.groups, self.entries, is_blind, self.duplicates, self.readable
         )
 
     @cached_property
     def train_indices(self) -> Indices:
         """The images that a model may learn from."""
-        return np.flatnonzero((self.codes != UNLABELLED) & ~self.sample.withheld & self.readable)
+        is_usable = self.readable & ~self.is_replaced & ~self.sample.withheld
+        return np.flatnonzero((self.codes != UNLABELLED) & is_usable)
 
     @cached_property
     def scorable(self) -> Indices:
@@ -163,7 +192,7 @@ class LabellingState:
     def digest(self) -> str:
         """It changes with what a model would learn from, or be measured on."""
         parts = [
-            [(self.listing.names[row], self.entries[row].label) for row in rows.tolist()]
+            [(self.picture_of(row), self.entries[row].label) for row in rows.tolist()]
             for rows in (self.train_indices, self.sample.counted)
         ]
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -21,7 +21,7 @@ from mahavec.mapping.tile_scorer import TileScorer
 from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitted import check_has_head, warnings_for
-from mahavec.preprocessing.display import display_rgb
+from mahavec.preprocessing.display import DisplayedImage
 from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.preprocessing.inspection import refusal
 from mahavec.runtime.diagnostics import summarised
@@ -120,7 +120,7 @@ def map_scan(
         reasons,
         source.aspect,
         layer.colours,
-        display_rgb(source.overview, reading, _OVERVIEW_SIDE),
+        DisplayedImage(source.overview, reading, _OVERVIEW_SIDE).whole(),
         layer.novelty,
     )
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from mahavec.core.arrays import Array, Float32Array
 from mahavec.io.pixels import ImageLike, shrink
+from mahavec.io.raster import Box
 from mahavec.preprocessing.preprocessor import Preprocessor
 
 # Green and magenta come first, since colour-blind readers can tell them apart.
@@ -18,16 +19,23 @@ _CHANNEL_COLOURS = np.array(
 _STRETCH = (0.1, 99.9)  # A few hot pixels must not leave all the rest dark.
 
 
-def displayable(pixels: Float32Array) -> Float32Array:
-    """RGB in [0, 1]. A dim image, such as 12 bits in a 16-bit file, is stretched to be seen."""
-    if pixels.ndim == 2:
-        rgb = np.dstack([pixels] * 3)
-    else:
-        rgb = pixels if pixels.shape[2] == 3 else _composite(pixels)
-    low, high = float(rgb.min()), float(rgb.max())
+def displayable(pixels: Float32Array, whole: Float32Array | None = None) -> Float32Array:
+    """RGB in [0, 1]. A dim image, such as 12 bits in a 16-bit file, is stretched to be seen.
+
+    A part of an image takes the contrast of the `whole`.
+    """
+    rgb = _as_rgb(pixels)
+    shown = rgb if whole is None else _as_rgb(whole)
+    low, high = float(shown.min()), float(shown.max())
     if high > low and not (low >= 0 and 0.25 < high <= 1):
         rgb = (rgb - low) / (high - low)
     return np.clip(rgb, 0, 1)
+
+
+def _as_rgb(pixels: Float32Array) -> Float32Array:
+    if pixels.ndim == 2:
+        return np.dstack([pixels] * 3)
+    return pixels if pixels.shape[2] == 3 else _composite(pixels)
 
 
 def _composite(pixels: Float32Array) -> Float32Array:
@@ -39,16 +47,26 @@ def _composite(pixels: Float32Array) -> Float32Array:
     return rgb
 
 
-def display_rgb(
-    image: ImageLike, reading: Preprocessor, side: int, channel: int | None = None
-) -> Float32Array:
-    """The image, or one of its file's channels. All but 8-bit pictures get their own contrast."""
-    reading = reading if channel is None else replace(reading, channels=[channel])
-    source = reading.open(image)
-    is_picture = source.dtype.itemsize == 1 and (source.rgb or source.n_channels == 1)
-    if not is_picture and reading.stretch is None:
-        reading = replace(reading, stretch=_STRETCH)
-    return displayable(shrink(source, reading.converter(source), side))
+class DisplayedImage:
+    """An image, or one of its file's channels. All but 8-bit pictures get their own contrast."""
+
+    def __init__(
+        self, image: ImageLike, reading: Preprocessor, side: int, channel: int | None = None
+    ) -> None:
+        reading = reading if channel is None else replace(reading, channels=[channel])
+        self.source = source = reading.open(image)
+        is_picture = source.dtype.itemsize == 1 and (source.rgb or source.n_channels == 1)
+        if not is_picture and reading.stretch is None:
+            reading = replace(reading, stretch=_STRETCH)
+        self._convert = reading.converter(source)
+        self._whole = shrink(source, self._convert, side)
+
+    def whole(self) -> Float32Array:
+        return displayable(self._whole)
+
+    def region(self, box: Box) -> Float32Array:
+        """At full resolution."""
+        return displayable(self._convert(self.source.read_region(box)), self._whole)
 
 
 def picture_bytes(rgb: Array, side: int, kind: str, quality: int = 82) -> bytes:

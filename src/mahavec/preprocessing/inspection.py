@@ -1,7 +1,7 @@
 """A first reading of every image, before the long work: whether it is sound, and what it holds."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -101,11 +101,18 @@ def inspect_images(
     return infos
 
 
+Inspect = Callable[[Sequence[ImageLike], Preprocessor, Executor, bool], list[ImageInfo]]
+
+
 def inspect_for_training(
-    images: Sequence[ImageLike], preprocessor: Preprocessor, executor: Executor, sketching: bool
+    images: Sequence[ImageLike],
+    preprocessor: Preprocessor,
+    executor: Executor,
+    sketching: bool,
+    inspect: Inspect = inspect_images,
 ) -> tuple[Preprocessor, list[ImageInfo]]:
     """Also bring the images to one scale and one order of channels. That may take two readings."""
-    infos = inspect_images(images, preprocessor, executor, sketching)
+    infos = inspect(images, preprocessor, executor, sketching)
     names = [info.channel_names for info in infos if preprocessor.match_channels]
     learned = training_conditions.TrainingConditions(
         channel_names=training_conditions.usual_channels(names)
@@ -122,7 +129,7 @@ def inspect_for_training(
         is_mixed |= bool(field) or not preprocessor.pixel_size
     preprocessor = replace(preprocessor, conditions=learned)
     if is_mixed:
-        infos = inspect_images(images, preprocessor, executor, sketching)
+        infos = inspect(images, preprocessor, executor, sketching)
     signals = {None if info.is_rgb else (*info.shape, None)[2] for info in infos if info.shape}
     n_signals = signals.pop() if len(signals) == 1 else None
     return replace(preprocessor, conditions=replace(learned, n_signals=n_signals)), infos

@@ -1,84 +1,146 @@
-"""What the labelling page may ask to change. Each action gives new labels, and words for Undo."""
+"""What the labelling page may ask to change. Classes are named by their ids."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from mahavec.datasets import provenance
-from mahavec.labelling.labels import Labels
+from mahavec.labelling.history import History
+from mahavec.labelling.session import Outcome, OutdatedError
 from mahavec.labelling.state import LabellingState
 from mahavec.runtime.text import counted
-from mahavec.web.views import Name
+from mahavec.web.views import Name, answer_of
+
+_CHANGED = (
+    "another tab or program had changed {}. The page now shows that. Do it again if you want."
+)
 
 
-def _row(state: LabellingState, key: str) -> int:
-    if key not in state.listing.rows:
-        raise ValueError("an image is no longer in the folder. Reload the page.")
-    return state.listing.rows[key]
-
-
-class LabelChange(BaseModel):
+class SeenImage(BaseModel):
     id: str
+    seen: str = ""  # Its answer, as the page showed that.
+
+
+class LabelledImage(SeenImage):
     label: str
     suggested: str | None = None  # The page showed this beside the image.
+
+
+def _as_seen(state: LabellingState, images: Sequence[SeenImage]) -> dict[int, int]:
+    """Those that are as the page showed them: from the place in `images` to the listing's row."""
+    rows = {n: state.listing.rows.get(image.id) for n, image in enumerate(images)}
+    present = {n: row for n, row in rows.items() if row is not None}
+    unchanged = {n: row for n, row in present.items() if answer_of(state, row) == images[n].seen}
+    if not present:
+        raise OutdatedError("the image is no longer in the folder.")
+    if not unchanged:
+        raise OutdatedError(_CHANGED.format("that label" if len(images) == 1 else "those labels"))
+    return unchanged
+
+
+def _in_words(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else counted(len(names), "image")
 
 
 class Label(BaseModel):
     do: Literal["label"]
     view: Name
-    images: list[LabelChange]
+    images: list[LabelledImage]
 
-    def apply(self, state: LabellingState) -> tuple[Labels, str]:
+    def apply(self, state: LabellingState, _: History) -> Outcome:
         made = {}
-        for verdict in self.images:
-            state.labels.check_class(verdict.label)
-            row = _row(state, verdict.id)
-            made[state.listing.names[row]] = (verdict.label, self._how(state, row, verdict))
-        return state.labels.with_labels(made), f"labelling {counted(len(made), 'image')}"
+        for n, row in _as_seen(state, self.images).items():
+            label = state.labels.class_with((image := self.images[n]).label)
+            made[state.listing.names[row]] = (label, self._how(state, row, image))
+        names, labels = list(made), {label for label, _ in made.values()}
+        description = f"labelled {_in_words(names)}" + f" as {min(labels)}" * (len(labels) == 1)
+        n_spared = len(self.images) - len(made)
+        return Outcome(state.labels.with_labels(made), description, names, n_spared)
 
-    def _how(self, state: LabellingState, row: int, verdict: LabelChange) -> str:
-        if verdict.label == (entry := state.entries[row]).label:
-            return provenance.CONFIRMED if self.view == "doubts" else entry.how
-        if verdict.label == verdict.suggested:
+    def _how(self, state: LabellingState, row: int, image: LabelledImage) -> str:
+        is_same = image.label == image.seen
+        if state.sample.drawn[row] and image.suggested is None:
+            if is_same and not state.sample.waiting[row]:
+                return state.entries[row].how
+            was_measured = state.measured.get(state.picture_of(row), image.label) != image.label
+            is_blind = self.view in ("sample", "all") and not was_measured
+            return provenance.SAMPLE if is_blind else provenance.REVISED
+        if image.label == image.suggested and not is_same:
             return provenance.ACCEPTED
-        if state.sample.drawn[row] and verdict.suggested is None and self.view != "similar":
-            return provenance.SAMPLE
+        if self.view == "doubts":
+            return provenance.CONFIRMED
+        if is_same:
+            return state.entries[row].how
         return provenance.OFFERED if self.view == "teach" else provenance.CHOSEN
 
 
 class Unlabel(BaseModel):
     do: Literal["skip", "clear"]
-    images: list[str]
+    images: list[SeenImage]
 
-    def apply(self, state: LabellingState) -> tuple[Labels, str]:
-        names = [state.listing.names[_row(state, key)] for key in self.images]
+    def apply(self, state: LabellingState, _: History) -> Outcome:
+        names = [state.listing.names[row] for row in _as_seen(state, self.images).values()]
         if self.do == "skip":
-            return state.labels.with_skipped(names), f"skipping {counted(len(names), 'image')}"
-        return state.labels.without_labels(names), f"clearing {counted(len(names), 'image')}"
+            labels, description = state.labels.with_skipped(names), f"skipped {_in_words(names)}"
+        else:
+            labels, description = state.labels.without_labels(names), f"cleared {_in_words(names)}"
+        return Outcome(labels, description, names, len(self.images) - len(names))
 
 
-class EditClass(BaseModel):
-    do: Literal["add", "rename", "merge", "remove"]
+class NameClass(BaseModel):
+    do: Literal["add", "rename"]
+    id: str = Field(pattern="^[0-9a-f]{8}$")  # For a new class, the page makes one up.
     name: str
-    to: str = ""
 
-    def apply(self, state: LabellingState) -> tuple[Labels, str]:
-        labels, name = state.labels, self.name
-        match self.do:
-            case "add":
-                return labels.with_class(name), f"making the class {name}"
-            case "rename":
-                return labels.renamed(name, self.to), f"renaming {name}"
-            case "merge":
-                return labels.merged(name, self.to), f"merging {name} into {self.to}"
-            case "remove":
-                return labels.without_class(name), f"removing the class {name}"
+    def apply(self, state: LabellingState, _: History) -> Outcome:
+        if self.do == "add":
+            labels = state.labels.with_class(self.name, self.id)
+            return Outcome(labels, f"made the class {labels.class_with(self.id)}")
+        labels = state.labels.renamed(old := state.labels.class_with(self.id), self.name)
+        return Outcome(labels, f"renamed {old} to {labels.class_with(self.id)}")
 
 
-class Undo(BaseModel):
-    do: Literal["undo"]
+class RemoveClass(BaseModel):
+    do: Literal["remove"]
+    id: str
+    count: int  # The user has agreed to so many labels.
+    into: str | None = None  # They go to this class.
+
+    def apply(self, state: LabellingState, _: History) -> Outcome:
+        labels, name = state.labels, state.labels.class_with(self.id)
+        if len(labels.members(name)) != self.count:
+            raise OutdatedError(_CHANGED.format(f"the labels of {name}"))
+        what = f"the class {name} with {counted(self.count, 'label')}"
+        if self.into is None:
+            return Outcome(labels.without_class(name), f"removed {what}")
+        into = labels.class_with(self.into)
+        return Outcome(labels.merged(name, into), f"merged {what} into {into}")
+
+
+class Revert(BaseModel):
+    do: Literal["undo", "redo"]
+    step: int = Field(ge=0)
+
+    def apply(self, _: LabellingState, history: History) -> Outcome:
+        description = history.step(self.step).description
+        if (self.step in history.undone) != (self.do == "redo"):
+            raise OutdatedError(f"that step is {self.do[:2]}done already.")
+        labels, n_spared = history.reverted(self.step)
+        return Outcome(labels, f"{self.do[:2]}did: {description}", (), n_spared, self.step)
+
+
+class Restore(BaseModel):
+    do: Literal["restore"]
+    step: int = Field(ge=0)
+
+    def apply(self, _: LabellingState, history: History) -> Outcome:
+        description = f"went back to the labels of step {self.step + 1}"
+        return Outcome(history.restored(self.step), description)
 
 
 class Act(BaseModel):
-    revision: int  # The page had seen the labels of this one.
-    action: Annotated[Label | Unlabel | EditClass | Undo, Field(discriminator="do")]
+    request: str = Field("", max_length=64)
+    action: Annotated[
+        Label | Unlabel | NameClass | RemoveClass | Revert | Restore, Field(discriminator="do")
+    ]

@@ -5,12 +5,12 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse, Response
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from mahavec._version import __version__
-from mahavec.runtime.text import some_of
+from mahavec.runtime.text import printable, some_of
 
 # FastAPI would otherwise give each request's address to any tracer that is installed.
 _NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
@@ -27,7 +27,11 @@ class Refusal(BaseModel):
     detail: str = Field(description="The cause, and the remedy.")
 
 
-def refusal(error: HTTPException) -> Json:
+def refusal(error: HTTPException, request: Request) -> Response:
+    """A person who has opened the address in a browser gets a sentence, and a program JSON."""
+    if request.headers.get("accept", "").startswith("text/html"):
+        text = f"mahavec cannot show this, since {error.detail}"
+        return PlainTextResponse(printable(text), error.status_code, error.headers)
     return Json({"detail": error.detail}, error.status_code, error.headers)
 
 
@@ -37,12 +41,13 @@ def new_app(openapi_url: str | None) -> FastAPI:
     app = FastAPI(title="mahavec", version=__version__, openapi_url=openapi_url, **settings)
 
     @app.exception_handler(HTTPException)
-    async def refuse(_: Request, error: HTTPException) -> Json:
-        return refusal(error)
+    async def refuse(request: Request, error: HTTPException) -> Response:
+        return refusal(error, request)
 
     @app.exception_handler(RequestValidationError)
-    async def refuse_malformed(_: Request, error: RequestValidationError) -> Json:
+    async def refuse_malformed(request: Request, error: RequestValidationError) -> Response:
         faults = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
-        return refusal(HTTPException(422, f"the request cannot be used ({some_of(faults)})."))
+        text = f"the request cannot be used ({some_of(faults)})."
+        return refusal(HTTPException(422, text), request)
 
     return app

@@ -72,7 +72,7 @@ class Guard:
             if request.method == "POST" and self._n_requests >= MOST_AT_ONCE:
                 raise _busy(f"{MOST_AT_ONCE} requests are waiting")
         except HTTPException as error:
-            await refusal(error)(scope, receive, send_with_headers)
+            await refusal(error, request)(scope, receive, send_with_headers)
             return
         if request.method != "POST":
             await self.app(scope, receive, send_with_headers)
@@ -98,8 +98,8 @@ class Guard:
         if not secrets.compare_digest(given.encode(), self.token.encode()):
             raise HTTPException(
                 401,
-                "the token is missing or wrong. Open the whole address that mahavec printed, or "
-                "send the header 'Authorization: Bearer TOKEN'.",
+                "the token is missing or wrong. Open the whole address that mahavec printed last, "
+                "or send the header 'Authorization: Bearer TOKEN'.",
                 {"WWW-Authenticate": "Bearer"},
             )
 

@@ -1,33 +1,29 @@
 """The routes of the labelling page."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, HTTPException, Query
-from fastapi.responses import FileResponse, Response
+from fastapi.responses import FileResponse
 
-from mahavec.io.naming import files_of
-from mahavec.labelling.session import MODEL, PREDICTIONS, REPORT, OutdatedError, Session
-from mahavec.preprocessing.display import display_rgb, picture_bytes
-from mahavec.preprocessing.tiles import IMAGE_ERRORS
+from mahavec.labelling.facts import LABEL
+from mahavec.labelling.listing import key_of
+from mahavec.labelling.saved_models import saved_models
+from mahavec.labelling.session import OutdatedError, Session
 from mahavec.report.flags import with_flags
-from mahavec.runtime.resuming import stamp
 from mahavec.web import views
-from mahavec.web.actions import Act, Undo
+from mahavec.web.actions import Act
 from mahavec.web.application import Json, new_app
 from mahavec.web.guard import Guard
+from mahavec.web.label_pictures import add_pictures
+from mahavec.web.summary import problems, steps, summary
 
 _STATIC = Path(__file__).with_name("static")
 # Windows' registry may call a script plain text, and a browser would then refuse it.
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_SIDES, _QUALITIES = {"small": 320, "large": 2048}, {"small": 85, "large": 95}
-_KEPT_THUMBNAILS, _DECODED_AT_ONCE = 2000, 3
 _MOST_BYTES = 2_000_000
-_MOST_CHANGES = 240  # The page needs no more than those that it may be showing.
 _OF_THE_REPORT = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+Tab = Annotated[str, Query(pattern="^[0-9a-f]{0,32}$")]
 
 
 def label_app(session: Session, host: str, token: str) -> FastAPI:
@@ -35,44 +31,45 @@ def label_app(session: Session, host: str, token: str) -> FastAPI:
     guarding: dict[str, Any] = {"open_paths": ("/static/",), "most_bytes": _MOST_BYTES}
     app.add_middleware(Guard, host=host, token=token, **guarding)
     _add_files(app, session)
-    _add_pictures(app, session)
+    add_pictures(app, session)
+    history = session.file.history
 
     @app.get("/api/summary")
-    def summary() -> Json:
+    def look(tab: Tab = "", shown: str = "") -> Json:
         with session.lock:
             session.look_at_table()
-            return Json(views.summary(session))
+            return Json(summary(session, tab, shown.split(",")))
 
-    @app.get("/api/views/{name}")
-    def view(name: views.Name, choice: Annotated[views.ImageSelection, Query()]) -> Json:
-        return Json(views.VIEWS[name](session.state, choice) | {"page": views.PAGE})
+    @app.post("/api/views/{name}")
+    def view(name: views.Name, choice: views.ImageSelection) -> Json:
+        return Json(views.VIEWS[name](session.state, choice))
 
     @app.get("/api/problems")
-    def problems() -> Json:
-        found = views.problems(session.state)
-        return Json([each | {"text": with_flags(each["text"])} for each in found])
+    def broken() -> Json:
+        return Json({"rows": problems(session.state)})
+
+    @app.get("/api/history")
+    def past(tab: Tab = "", before: Annotated[int | None, Query(ge=0)] = None) -> Json:
+        with session.lock:
+            return Json({"rows": steps(history, tab, before)})
 
     @app.post("/api/actions")
-    def act(act: Act) -> Json:
-        """It answers once the table is on disk, with the images that changed."""
+    def act(act: Act, tab: Tab = "", shown: str = "") -> Json:
+        """It answers once the table is on disk, with some of the images that changed."""
         with session.lock:
-            before = session.state.labels
             try:
-                if isinstance(act.action, Undo):
-                    session.undo(act.revision)
-                else:
-                    session.act(act.revision, act.action.apply)
+                outcome = session.act(tab, act.action.apply, act.request)
             except (OSError, ValueError) as error:
                 raise _refusal(error) from None
-            state = session.state
-            changed = [
-                row
-                for row, name in enumerate(state.listing.names)
-                if state.entries[row][:2] != before.of(name)[:2]
-            ]
-            cards = [views.card(state, row) for row in changed[:_MOST_CHANGES]]
-            reply = {"changed": cards, "is_whole": len(cards) == len(changed)}
-            return Json(reply | {"summary": views.summary(session)})
+            keys = (key_of(key.subject) for key, *_ in outcome.changes if key.kind == LABEL)
+            rows = [row for row in map(session.state.listing.rows.get, keys) if row is not None]
+            reply = {
+                "description": outcome.description,
+                "n_spared": outcome.n_spared,
+                "changed": [views.card(session.state, row) for row in rows[: views.PAGE]],
+                "summary": summary(session, tab, shown.split(",")),
+            }
+            return Json(reply)
 
     @app.post("/api/tasks/{name}")
     def task(name: Literal["train", "predict", "report"]) -> None:
@@ -103,52 +100,12 @@ def _add_files(app: FastAPI, session: Session) -> None:
             raise HTTPException(404, "there is no such file.")
         return FileResponse(static[name], media_type=_TYPES[static[name].suffix])
 
-    @app.get("/results/{name}")
-    def result(name: str) -> FileResponse:
-        saved_model = session.saved_model
-        made = {
-            each: saved_model.folder / each for each in (MODEL, PREDICTIONS, REPORT) if saved_model
-        }
-        if name not in made or not made[name].is_file():
-            raise HTTPException(404, "there is no such result.")
-        if name == REPORT:
+    @app.get("/results/{number}/{kind}")
+    def result(number: str, kind: str, download: bool = False) -> FileResponse:
+        own = (each for each in saved_models(session.file.results) if each.folder.name == number)
+        if not (saved_model := next(own, None)) or not (path := saved_model.files().get(kind)):
+            raise HTTPException(404, f"there is no such result in {session.file.results}.")
+        if kind == "report" and not download:
             headers = {"Content-Security-Policy": _OF_THE_REPORT}
-            return FileResponse(made[name], headers=headers, media_type="text/html")
-        return FileResponse(made[name], filename=name)
-
-
-def _add_pictures(app: FastAPI, session: Session) -> None:
-    decoders = CapacityLimiter(_DECODED_AT_ONCE)
-
-    def draw(file: Path, size: str, channel: int | None) -> bytes:
-        rgb = display_rgb(file, session.reading, _SIDES[size], channel)
-        return picture_bytes(rgb, _SIDES[size], "jpeg", _QUALITIES[size])
-
-    @lru_cache(_KEPT_THUMBNAILS)
-    def thumbnail(file: Path, _stamp: str) -> bytes:
-        return draw(file, "small", None)
-
-    async def of_image(key: str, work: Callable[[Path], Any]) -> Any:
-        if key not in (listing := session.state.listing).rows:
-            raise HTTPException(404, "there is no such image in this folder.")
-        try:
-            return await to_thread.run_sync(work, listing.path(listing.rows[key]), limiter=decoders)
-        except IMAGE_ERRORS as error:
-            raise HTTPException(422, with_flags(error)) from None
-
-    @app.get("/images/{key}/small")
-    async def small(key: str) -> Response:
-        content = await of_image(key, lambda file: thumbnail(file, stamp(files_of(file))))
-        return Response(content, media_type="image/jpeg")
-
-    @app.get("/images/{key}/large")
-    async def large(key: str, channel: Annotated[int | None, Query(ge=0)] = None) -> Response:
-        content = await of_image(key, lambda file: draw(file, "large", channel))
-        return Response(content, media_type="image/jpeg")
-
-    @app.get("/images/{key}/facts")
-    async def facts(key: str) -> Json:
-        source = await of_image(key, session.reading.open)
-        height, width = source.shape[:2]
-        shape = {"height": height, "width": width, "channels": source.n_channels}
-        return Json(shape | {"is_rgb": source.rgb, "type": str(source.dtype)})
+            return FileResponse(path, headers=headers, media_type="text/html")
+        return FileResponse(path, filename=path.name)

@@ -1,25 +1,25 @@
 // What surrounds every screen: the tabs, the banners and the status.
 
-import { button, byId, counted, element, redraw, sentence } from "./dom.js";
-import { SCREENS } from "./texts.js";
-import { dismissRefusal, state } from "./server.js";
+import { button, byId, counted, element, link, number, redraw, sentence } from "./dom.js";
+import { SCREENS } from "./screens.js";
+import { state } from "./state.js";
 
 const STAGES = { "Sampling descriptors": "Getting to know the images", "Fitting codebooks": "Learning their patterns", Encoding: "Studying the images" };
-const LOST = "The page has lost its connection. Every label that was shown as saved is in the table. Start mahavec label again, and use the page that it opens.";
-const dismissed = new Set(JSON.parse(sessionStorage.getItem("dismissed")));
+const LOST = "The page has lost its connection, and keeps trying. Every label that it shows is in the table. If mahavec label has stopped, start it again, and use the page that it opens.";
+let dismissed = JSON.parse(sessionStorage.getItem("dismissed")) ?? [];
 
 export const tabNames = () =>
   Object.keys(SCREENS).filter((name) => SCREENS[name].tab && !SCREENS[name].isHidden?.(state.summary));
 
-export function drawFrame(current) {
-  drawBanners();
-  if (!state.summary) return;
-  const { folder, undo } = state.summary;
+export function drawFrame() {
+  const { folder } = state.summary;
   document.title = `${folder} – mahavec`;
   byId("folder").textContent = byId("folder").title = folder;
-  byId("undo").disabled = !undo;
-  byId("undo").title = undo ? `Undo ${undo}` : "";
-  drawTabs(current);
+  for (const kind of ["undo", "redo"]) {
+    const offer = state.summary[kind];
+    Object.assign(byId(kind), { disabled: !offer, title: offer ? sentence(offer.description) : "" });
+  }
+  drawTabs(state.place.name);
   drawStatus();
 }
 
@@ -30,16 +30,16 @@ function drawTabs(current) {
       "a",
       { href: `#${name}`, class: SCREENS[name].isStep ? "step" : "", "data-key": name, ...(name === current && { "aria-current": "page" }) },
       SCREENS[name].tab,
-      count > 0 && element("small", {}, count.toLocaleString("en")),
+      count > 0 && element("small", {}, number(count)),
     );
   redraw(byId("tabs"), [tabs, current], () => tabs.map(tab));
 }
 
 function drawStatus() {
-  const { stage, labelled, images, table, is_studying, task } = state.summary;
-  byId("tally").textContent = `${labelled.toLocaleString("en")} of ${counted(images, "image")} labelled`;
+  const { stage, labelled, images, table, is_studying, task, revision } = state.summary;
+  byId("tally").textContent = `${number(labelled)} of ${counted(images, "image")} labelled`;
   const name = table.split(/[/\\]/).pop();
-  byId("saved").textContent = state.unsaved ? "Saving…" : state.summary.revision || labelled ? `Saved in ${name}` : `Labels go to ${name}`;
+  byId("saved").textContent = state.unsaved ? "Saving…" : revision ? `Saved in ${name}` : `Labels go to ${name}`;
   byId("saved").title = table;
   byId("stage").hidden = state.isLost || !(stage || is_studying || task);
   byId("stage").firstChild.textContent = `${stage ? (STAGES[stage.description] ?? stage.description) : "Working"}…`;
@@ -47,20 +47,36 @@ function drawStatus() {
   else byId("progress").removeAttribute("value");
 }
 
-function drawBanners() {
-  const fault = state.summary?.table_fault;
-  const notices = (state.summary?.notices ?? []).map((text, place) => [text, `${place} ${text}`]);
-  const open = notices.filter(([, key]) => !dismissed.has(key));
-  const banner = (kind, text, dismiss) =>
-    element("div", { class: `banner ${kind}` }, element("p", {}, sentence(text)), dismiss && button("Dismiss", dismiss));
-  const dismissing = (key) => () => {
-    sessionStorage.setItem("dismissed", JSON.stringify([...dismissed.add(key)]));
-    drawBanners();
-  };
-  redraw(byId("banners"), [state.isLost, state.refusal, fault, open], () => [
-    state.refusal && banner("fault", `Not saved: ${state.refusal}`, dismissRefusal),
-    state.isLost && banner("fault", LOST),
-    fault && banner("fault", `The table cannot be read, so labelling waits until it is mended.\n${fault}`),
-    open.map(([text, key]) => banner("", text, dismissing(key))),
-  ]);
+const keyOf = ({ text, step }) => `${step} ${text}`;
+
+export function dismiss(key) {
+  if (key) dismissed.push(key);
+  else state.refusal = null;
+  sessionStorage.setItem("dismissed", JSON.stringify(dismissed));
+}
+
+export function drawBanners() {
+  const { summary, refusal, isLost, loadFault, unsaved } = state;
+  const notices = summary?.notices ?? [];
+  // A notice that has gone and comes again is a new one.
+  if (summary) dismissed = dismissed.filter((key) => notices.map(keyOf).includes(key));
+  const images = [...new Set(refusal?.cards.map((card) => card.name))];
+  const which = images.length > 1 ? ` (${counted(images.length, "image")})` : images.length ? ` (${images[0]})` : "";
+  const banner = (kind, text, ...actions) => element("div", { class: `banner ${kind}` }, element("p", {}, sentence(text)), actions);
+  const notice = (each) =>
+    banner(
+      "",
+      each.text,
+      each.step !== null && button("Undo that", "undo", `${each.step}`),
+      each.screen && link("Show", `#${each.screen}`),
+      button("Dismiss", "dismiss", keyOf(each)),
+    );
+  const banners = [
+    refusal && banner("fault", `Not saved${which}: ${refusal.text}`, button("Dismiss", "dismiss")),
+    isLost && banner("fault", unsaved ? `${LOST} Not yet confirmed: your last ${counted(unsaved, "action")}.` : LOST),
+    loadFault && !isLost && banner("fault", `The screen could not be loaded, and the page keeps trying: ${loadFault}`),
+    summary?.table_fault && banner("fault", `The table cannot be read, so labelling waits until it is mended.\n${summary.table_fault}`),
+    ...notices.filter((each) => !dismissed.includes(keyOf(each))).map(notice),
+  ].filter(Boolean);
+  redraw(byId("banners"), banners.map((each) => each.outerHTML), () => banners);
 }

@@ -1,86 +1,86 @@
 // The screen of the model: training it, its accuracy, and its files.
 
-import { button, counted, element, sentence, toast } from "./dom.js";
-import { address, ask, refresh } from "./server.js";
-import { whyNoSample } from "./texts.js";
+import { button, counted, element, link, sentence, table } from "./dom.js";
+import { address } from "./server.js";
 
 const ENOUGH_FOR_AN_INTERVAL = 30;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const paragraph = (kind, ...parts) => element("p", { class: kind }, parts);
-const panel = (title, ...parts) => element("section", { class: "panel" }, element("h2", {}, title), parts.flat());
+const warning = (text) => paragraph("warning", sentence(text));
+const panel = (title, ...parts) => element("section", { class: "panel" }, element("h2", {}, title), parts);
 const row = (...parts) => element("div", { class: "row" }, parts);
-
-export function table([header, ...rows]) {
-  const line = (tag) => (cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
-  return element("table", {}, line("th")(header), rows.map(line("td")));
-}
+const isCurrent = (model) => model?.has_these_labels && model.has_these_settings;
 
 function taskButton(text, task, summary, isPossible, properties = {}) {
-  const start = () => {
-    if (!summary.task) ask(`api/tasks/${task}`, {}, {}).catch((error) => toast(sentence(error.message))).then(refresh);
-  };
   // A button that is running stays enabled, and so keeps the keyboard's focus.
   const disabled = summary.task ? summary.task !== task : !isPossible;
-  return button(summary.task === task ? "Working…" : text, start, { disabled, "data-key": task, ...properties });
+  return button(summary.task === task ? "Working…" : text, "startTask", task, { disabled, "data-key": task, ...properties });
 }
 
 function training(summary) {
   const { sample, model } = summary;
-  const isDue = !model?.is_current;
   const measured = sample.counted
     ? `is measured on ${counted(sample.counted, "image")} of the random sample.`
-    : "has no accuracy until some of the random sample is labelled.";
+    : `has no accuracy${sample.size ? " until some of the random sample is labelled" : ""}.`;
   const isShort = sample.waiting > 0 && sample.counted < ENOUGH_FOR_AN_INTERVAL;
+  const other = model?.method && model.method !== summary.method ? `the method ${model.method}` : "other settings";
   return panel(
     "Train",
     paragraph("", summary.can_train
       ? `The method ${summary.method ?? "…"} learns from ${counted(summary.n_training, "labelled image")}, and ${measured}`
       : "Label some images of at least two classes first."),
     row(
-      taskButton(model ? "Train again" : "Train and save the model", "train", summary, summary.can_train, { class: isDue && !isShort ? "primary" : "" }),
-      sample.waiting > 0 && element("a", { href: "#sample", class: `button ${isShort ? "primary" : ""}` }, `Label the random sample (${sample.waiting} left)`),
+      taskButton(model ? "Train again" : "Train and save the model", "train", summary, summary.can_train, { class: isCurrent(model) || isShort ? "" : "primary" }),
+      sample.waiting > 0 && link(`Label the random sample (${sample.waiting} left)`, "#sample", isShort ? "primary" : ""),
       summary.task && summary.is_studying && element("span", { class: "soft" }, "It starts when the images have been studied."),
     ),
-    !sample.size && paragraph("warning", whyNoSample(sample)),
+    sample.lack && warning(sample.lack),
     sample.labelled > sample.counted &&
-      paragraph("warning", `The sample counts in a random order, up to the first image without an answer. Label the ${sample.waiting} left, and your other ${counted(sample.labelled - sample.counted, "label")} will count too.`),
-    model && isDue && paragraph("warning", "The labels have changed since the model below was trained."),
+      warning(`The sample counts in a random order, up to the first image without an answer. Label the ${sample.waiting} left, and your other ${counted(sample.labelled - sample.counted, "label")} will count too.`),
+    model && !model.has_these_labels && warning("The labels have changed since the model below was trained."),
+    model && !model.has_these_settings && warning(`The model below was trained with ${other}.`),
   );
 }
 
-function accuracy({ sample, warnings }) {
-  const said = warnings.map((text) => paragraph("warning", sentence(text)));
-  if (!sample) return panel("Accuracy", paragraph("", "It is not known. Label the random sample, and train again."), said);
-  const [low, high] = sample.interval.map(percent);
+function accuracy(model, { sample: { lack } }) {
+  const { sample, warnings } = model;
+  if (!sample) return panel("Accuracy", paragraph("", `It is not known.${lack ? "" : " Label the random sample, and train again."}`), warnings.map(warning));
+  const range = sample.interval.map(percent).join(" to ");
+  const images = counted(sample.n_images, "random image");
+  const figure = element("div", { class: `figure ${isCurrent(model) ? "" : "soft"}` }, percent(sample.accuracy), element("small", {}, `${range}, from ${images}`));
   return panel(
     "Accuracy",
-    element("div", { class: "figure" }, percent(sample.accuracy), element("small", {}, `${low} to ${high}, from ${counted(sample.n_images, "random image")}`)),
+    sample.is_telling ? figure : paragraph("verdict", `This model cannot be relied on yet: by ${images}, its accuracy may be anything from ${range}.`),
     paragraph("", sample.headline),
     element("details", {}, element("summary", {}, "Each class"), table(sample.classes)),
-    said,
+    warnings.map(warning),
   );
 }
 
 function files(summary) {
   const { model } = summary;
-  const link = (name, text, properties) =>
-    model.files.includes(name) && element("a", { href: address(`results/${name}`), class: "button", ...properties }, text);
-  const report = link("report.html", "Open the report", { target: "_blank", "data-key": "report" });
-  const predictions = link("predictions.csv", "Download the predictions", { download: "" });
+  const file = (kind, text, query = {}, properties = { download: "" }) =>
+    model.files[kind] && element("a", { href: address(`results/${model.number}/${kind}`, query), class: "button", ...properties }, text);
   return panel(
     "Files",
+    row(file("model", "Download the model")),
     row(
-      link("model.safetensors", "Download the model", { download: "" }),
-      report || taskButton("Write the report", "report", summary, model.is_current && model.sample),
-      taskButton(predictions ? "Predict again" : "Predict all images", "predict", summary, true),
-      predictions,
+      file("report", "Open the report", {}, { target: "_blank", "data-key": "report" }) ||
+        taskButton("Write the report", "report", summary, model.has_these_labels && model.sample),
+      file("report", "Download the report", { download: true }),
     ),
+    row(
+      taskButton(model.files.predictions ? "Predict again" : "Predict all images", "predict", summary, true),
+      file("predictions", "Download the predictions"),
+      element("span", { class: "soft" }, model.files.predictions),
+    ),
+    model.of_predictions.map(warning),
     paragraph("soft", `They are saved in ${model.folder}`),
   );
 }
 
 export function modelScreen(summary) {
-  const fault = summary.task_fault && paragraph("fault", sentence(summary.task_fault));
-  const steps = element("div", { class: "beside" }, training(summary), summary.model && files(summary));
-  return [fault, steps, summary.model && accuracy(summary.model)];
+  const { model, task_fault } = summary;
+  const steps = element("div", { class: "beside" }, training(summary), model && files(summary));
+  return [task_fault && paragraph("fault", sentence(task_fault)), steps, model && accuracy(model, summary)];
 }

@@ -1,170 +1,103 @@
-// The screen that is open. Its images stay in their places until the user is done with them.
+// Draws the screen in view: its heading, its sections, its pager and its tools.
 
-import { classNames, dot } from "./classes.js";
-import { button, byId, counted, element, redraw, sentence, toast } from "./dom.js";
-import { isAnswered } from "./grid.js";
-import { modelScreen, table } from "./model.js";
-import { SCREENS } from "./texts.js";
-import { ask, state } from "./server.js";
+import { dot } from "./classes.js";
+import { button, byId, counted, element, hashOf, link, number, randomId, redraw } from "./dom.js";
+import { cardList, nodeOf, paintCards } from "./grid.js";
+import { classes, classWith, state } from "./state.js";
 
-const LABELS_BEFORE_THE_SAMPLE = 24;
+const scroller = byId("scroller");
+let drawn = {};
 
-export function go(name, choice = {}) {
-  const given = Object.entries(choice).filter(([, value]) => value);
-  location.hash = given.length ? `${name}?${new URLSearchParams(given)}` : name;
+scroller.onscroll = () => drawn.place && (drawn.place.scrollTop = scroller.scrollTop);
+
+export function drawScreen() {
+  const { place, summary } = state;
+  drawHeading(place, summary);
+  drawContent(place, summary);
+  drawPager(place);
+  drawTools(place);
+  paintCards(place);
+  scroller.inert = state.isLoading && place.cards.length > 0;
+  follow(place);
 }
 
-export class Screen {
-  name = null;
-  choice = {};
-  view = null;
-  sections = [];
-  isTouched = false;
-  #loads = 0;
+function drawHeading(place, summary) {
+  const [title, text] = place.screen.heading(summary, place);
+  const controls = [place.screen.controls?.(summary, place)].flat().filter(Boolean);
+  byId("title").textContent = title;
+  byId("subtitle").textContent = text;
+  redraw(byId("controls"), [place.choice, controls.map((each) => each.outerHTML)], () => controls);
+}
 
-  constructor(grid, commands) {
-    Object.assign(this, { grid, commands });
+function drawContent(place, summary) {
+  const { screen, sections, page } = place;
+  const content = byId("content");
+  content.className = screen.isBatch ? "batch" : place.name;
+  if (!sections.length) {
+    const parts = (screen.body?.(summary, page) ?? [element("p", { class: "empty" }, screen.empty(summary, place))]).filter(Boolean);
+    return redraw(content, parts.map((each) => each.outerHTML), () => parts);
   }
+  page.key ??= randomId(4);
+  const layout = sections.map(({ cards, label }) => [cards.map((card) => card.id), classWith(label)?.name, classWith(label)?.slot]);
+  redraw(content, [page.key, layout], () =>
+    sections.map((section, n) => {
+      const head = headOf(place, section, n);
+      const title = section.title ?? classWith(section.label)?.name ?? "Images";
+      return element("section", {}, head && element("div", { class: "section-head" }, head), cardList(section.cards, title));
+    }),
+  );
+}
 
-  get isBatch() {
-    return Boolean(SCREENS[this.name].isBatch);
+function headOf({ choice }, { title, label, cards, total, disagree }, n) {
+  if (title) return element("h2", {}, title);
+  if (disagree !== undefined) {
+    return [element("h2", {}, counted(total, "image")), disagree && element("span", { class: "soft" }, "Their labels disagree.")];
   }
+  return label && [
+    dot(classWith(label)),
+    element("h2", { class: "clipped" }, classWith(label)?.name ?? "A class that is gone"),
+    element("span", { class: "soft" }, total > cards.length ? `${cards.length} of ${number(total)}` : `${total}`),
+    !choice.label && total > cards.length && link("Show more", hashOf("review", { ...choice, label })),
+    button("Accept those shown", "acceptShown", `${n}`, { class: "primary" }),
+  ];
+}
 
-  // Opens the one that the address names. With `inPlace`, the user keeps her place in it,
-  // or goes on at the top of the class that she was reviewing.
-  async load(inPlace = false, reviewed = null) {
-    const [wanted, query] = location.hash.slice(1).split("?");
-    const name = Object.hasOwn(SCREENS, wanted) ? wanted : "teach";
-    const choice = Object.fromEntries(new URLSearchParams(query));
-    const [number, place] = [++this.#loads, this.grid.cards.indexOf(this.grid.ring)];
-    this.grid.clear(); // A key that is pressed meanwhile must not label what is going away.
-    const path = name === "broken" ? "api/problems" : `api/views/${name}`;
-    const view = name === "model" ? {} : await ask(path, choice).catch((error) => toast(sentence(error.message)));
-    if (number !== this.#loads || !view) return;
-    Object.assign(this, { name, choice, view, sections: view.sections ?? [], isTouched: false });
-    const top = inPlace ? byId("scroller").scrollTop : 0;
-    this.#drawContent();
-    byId("scroller").scrollTop = top;
-    const { cards } = this.grid;
-    const isTyping = document.activeElement.matches("input, select");
-    const same = cards[inPlace ? Math.max(Math.min(place, cards.length - 1), 0) : 0];
-    this.grid.moveTo((reviewed && cards.find((card) => card.suggested === reviewed)) || same, !isTyping);
-  }
+function drawPager(place) {
+  const [before, shown, later] = [place.idsBefore(place.number).length, place.cards.length, place.page.n_later];
+  redraw(byId("pager"), [before, shown, later], () =>
+    before || later
+      ? [
+          button("Previous", "turnPage", -1, { disabled: !before }),
+          shown && `${number(before + 1)} to ${number(before + shown)} of ${number(before + shown + later)}`,
+          button("Next", "turnPage", 1, { disabled: !later }),
+        ]
+      : [],
+  );
+}
 
-  sectionOf(card) {
-    return this.sections.find((each) => each.cards.includes(card))?.cards ?? [];
-  }
+function drawTools(place) {
+  const { length } = place.selection;
+  const named = state.naming?.length ?? length;
+  const hint = classes().length ? "Click to select, or press a class’s number" : "Click to select, or press N to name a class";
+  byId("tools").hidden = !place.cards.length;
+  byId("selection").textContent = length ? `${length} selected: choose a class` : hint;
+  byId("class-name").placeholder = named ? `Class for ${counted(named, "image")}` : "New class";
+  byId("select-all").textContent = length ? "Select none" : "Select all";
+  byId("accept").hidden = !place.screen.suggests;
+  byId("keep").hidden = !place.cards.some((card) => card.doubted || card.is_replaced);
+}
 
-  // Where the ring goes once these cards are answered. It vanishes if nothing is left to answer.
-  nextAfter(cards) {
-    const among = this.name === "review" ? this.sectionOf(cards.at(-1)) : this.grid.cards;
-    const place = among.indexOf(cards.at(-1)) + 1;
-    if (!this.isBatch && this.name !== "review") return among[place];
-    return [...among.slice(place), ...among.slice(0, place)].find((card) => !isAnswered(card));
-  }
-
-  #drawContent() {
-    const content = byId("content");
-    content.className = this.isBatch ? "batch" : this.name;
-    redraw(content, this.#loads, () => {
-      if (this.name === "model") return [];
-      if (this.name === "broken") return [table([["File", "Why"], ...this.view.map((each) => [each.name, sentence(each.text)])])];
-      const filled = this.sections.filter((section) => section.cards.length);
-      if (filled.length) return filled.map((section) => this.#section(section));
-      return [element("p", { class: "empty" }, SCREENS[this.name].empty(state.summary))];
-    });
-    byId("pager").replaceChildren(...this.#pager());
-  }
-
-  #section(section) {
-    section.cards.forEach((card) => (card.isDoubted = this.name === "doubts"));
-    const head = this.#headOf(section);
-    return element(
-      "section",
-      {},
-      head && element("div", { class: "section-head" }, head),
-      this.grid.add(section.cards, section.label ?? "Images"),
-    );
-  }
-
-  #headOf({ label, cards, total, disagree }) {
-    if (this.name === "copies") {
-      return [element("h2", {}, counted(total, "image")), disagree && element("span", { class: "soft" }, "Their labels disagree.")];
-    }
-    if (this.name !== "review") return null;
-    const isPart = !this.choice.label && total > cards.length;
-    return [
-      dot(label),
-      element("h2", { class: "clipped" }, label),
-      element("span", { class: "soft" }, total > cards.length ? `${cards.length} of ${total.toLocaleString("en")}` : `${total}`),
-      isPart && button("Show more", () => go("review", { ...this.choice, label })),
-      // A double click's second half would accept the images that have only just come.
-      button("Accept those shown", ({ detail }) => detail < 2 && this.commands.acceptRest(cards), { class: "primary" }),
-    ];
-  }
-
-  #pager() {
-    const { total = 0, page } = this.view;
-    const start = Number(this.choice.start ?? 0);
-    if (!start && !(total > page)) return [];
-    const turn = (text, to, disabled) => button(text, () => go(this.name, { ...this.choice, start: to }), { disabled });
-    return [
-      turn("Previous", Math.max(start - page, 0), !start),
-      start < total ? `${start + 1} to ${Math.min(start + page, total)} of ${total.toLocaleString("en")}` : "",
-      turn("Next", start + page, start + page >= total),
-    ];
-  }
-
-  // Brings back the images of an action that was undone, if the screen has moved on from them.
-  showAgain(cards) {
-    const head = element("div", { class: "section-head" }, element("h2", {}, "Undone"));
-    byId("content").querySelector(".empty")?.remove();
-    byId("content").prepend(element("section", {}, head, this.grid.add(cards, "Undone", true)));
-  }
-
-  get isFinished() {
-    const isDone = (cards) => cards.length > 0 && cards.every((card) => isAnswered(card) && !card.saving);
-    if (this.name === "review") return this.grid.cards.length > 0 && this.sections.some((each) => isDone(each.cards));
-    return this.isBatch && isDone(this.grid.cards);
-  }
-
-  // Draws the parts that follow the summary.
-  draw() {
-    if (!this.view) return;
-    const { summary } = state;
-    const [title, text] = SCREENS[this.name].heading(summary, this.view);
-    const wantsSample =
-      this.name === "teach" && summary.n_training >= LABELS_BEFORE_THE_SAMPLE && summary.sample.waiting > 0 && !summary.sample.counted;
-    redraw(byId("heading"), [title, text, wantsSample, this.choice, classNames()], () => [
-      element("div", {}, element("h1", {}, title), element("p", {}, text)),
-      wantsSample && element("a", { class: "button primary", href: "#sample" }, "How good is it? Label a random sample"),
-      this.#controls(),
-    ]);
-    if (this.name === "model") redraw(byId("content"), { ...summary, stage: null }, () => modelScreen(summary));
-  }
-
-  #controls() {
-    const { name, choice } = this;
-    const menu = (title, options) => {
-      const isChosen = (own) => Object.entries(own).every(([key, value]) => (choice[key] ?? "") === value);
-      const onchange = ({ target }) => go(name, { ...choice, start: 0, ...options[target.selectedIndex][1] });
-      const items = options.map(([text, own]) => new Option(text, text, false, isChosen(own)));
-      return element("select", { "aria-label": title, "data-key": title, onchange }, items);
-    };
-    if (name === "review") {
-      return [
-        choice.label && button("All classes", () => go(name, { least_sure: choice.least_sure })),
-        menu("Order", [["Surest first", { least_sure: "" }], ["Least sure first", { least_sure: "true" }]]),
-      ];
-    }
-    if (name === "all") {
-      const kinds = [["All", ""], ["Without a label", "unlabelled"], ["Skipped", "skipped"]];
-      return menu("Show", [
-        ...kinds.map(([text, only]) => [text, { only, label: "" }]),
-        ...classNames().map((label) => [`Class ${label}`, { only: "", label }]),
-      ]);
-    }
-    if (name === "doubts") return button("Keep this label (K)", this.commands.keep);
-    return name === "similar" && button("Back", () => history.back());
-  }
+// The keyboard's focus is with the ring, unless the user has put it elsewhere since that last moved.
+function follow(place) {
+  if (scroller.inert) return;
+  const { ring, page } = place;
+  const isTurned = place !== drawn.place || place.number !== drawn.number;
+  const hasMoved = ring && (isTurned || ring.id !== drawn.ring);
+  if (isTurned) scroller.scrollTop = place.scrollTop;
+  if (hasMoved && (!isTurned || page.isNew !== false)) nodeOf(ring).scrollIntoView({ block: "nearest" });
+  page.isNew = false;
+  drawn = { place, number: place.number, ring: ring?.id };
+  const focused = document.activeElement;
+  const isBusy = focused.matches("input, select") || document.querySelector("dialog[open]");
+  if (ring && !isBusy && (hasMoved || focused === document.body)) nodeOf(ring).focus({ preventScroll: true });
 }

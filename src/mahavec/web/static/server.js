@@ -1,75 +1,94 @@
-// The requests. Actions and summaries go one after another, so that their order is never in doubt.
+// The requests. They go one after another, so that their order is never in doubt.
 
+import { pause, randomId } from "./dom.js";
+import { changed, state } from "./state.js";
+
+const MILLISECONDS_BETWEEN_TRIES = 500;
 const token = new URLSearchParams(location.search).get("token");
-const listeners = [];
-let queue = Promise.resolve();
-let disruptions = 0; // Actions that still wait after a refusal or an outside change are dropped.
 
-export const state = { summary: null, unsaved: 0, refusal: null, isLost: false };
+// The tab's name outlasts a reload. A tab that is duplicated finds none, and so gets its own.
+const tab = sessionStorage.getItem("tab") ?? randomId(8);
+sessionStorage.removeItem("tab");
+addEventListener("pagehide", () => sessionStorage.setItem("tab", tab));
+addEventListener("beforeunload", (event) => state.unsaved && event.preventDefault());
 
 export const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token })}`;
 
-// The listener learns whether another tab or program has changed the labels.
-export const onChange = (listener) => listeners.push(listener);
-const announce = (fromOutside = false) => listeners.forEach((each) => each(fromOutside));
+class NoAnswer extends Error {}
 
 export async function ask(path, query, body) {
-  const headers = { "Content-Type": "application/json" };
-  const post = body && { method: "POST", headers, body: JSON.stringify(body) };
-  const response = await fetch(address(path, query), post).catch(() => null);
-  state.isLost = !response || response.status === 401;
-  if (state.isLost) throw new Error("mahavec does not answer.");
-  const content = await response.json().catch(() => null);
-  if (response.ok) return content;
-  const detail = content?.detail;
-  throw new Error(typeof detail === "string" ? detail : `mahavec failed (${response.status}).`);
+  const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  let response, content;
+  try {
+    response = await fetch(address(path, { ...query, tab }), post);
+    content = await response.text();
+  } catch {
+    state.isLost = true;
+    throw new NoAnswer("mahavec does not answer.");
+  }
+  state.isLost = response.status === 401; // Another run of mahavec has the port.
+  const isJson = response.headers.get("Content-Type") === "application/json";
+  if (response.ok) return JSON.parse(content);
+  throw new Error(isJson ? JSON.parse(content).detail : `mahavec failed (${response.status}).`);
 }
 
-function inTurn(work) {
+let queue = Promise.resolve();
+
+export function inTurn(work) {
   const turn = queue.then(work);
   queue = turn.catch(() => {});
   return turn;
 }
 
-async function look() {
-  const before = state.summary;
-  state.summary = await ask("api/summary").catch(() => before);
-  const fromOutside = Boolean(before) && before.revision !== state.summary.revision;
-  disruptions += fromOutside;
-  announce(fromOutside);
+const idsOf = (cards) => ({ shown: [...new Set(cards.map((card) => card.id))] });
+
+// The cards keep their places, and only what they say is renewed.
+function take({ cards: latest, ...summary }, cards) {
+  state.summary = summary;
+  for (const card of cards) Object.assign(card, latest[card.id] ?? { is_gone: true });
 }
 
-export const refresh = () => inTurn(look);
+export async function look(cards = state.place?.cards ?? []) {
+  take(await ask("api/summary", idsOf(cards)), cards);
+}
+
+export const refresh = () => inTurn(look).catch(() => {}).then(changed);
+
+// An action whose answer is lost may have been carried out. The server knows it by its name.
+async function send(action, cards) {
+  const request = randomId(8);
+  while (true) {
+    try {
+      return await ask("api/actions", idsOf(cards), { request, action });
+    } catch (error) {
+      if (!(error instanceof NoAnswer)) throw error;
+      changed();
+      await pause(MILLISECONDS_BETWEEN_TRIES);
+    }
+  }
+}
 
 // Gives the reply once the change is in the table, or null if it was not made.
-export function act(action) {
-  const seen = disruptions;
+// An action that depends on those before it comes as a function, which may give none.
+export function act(action, about = []) {
   state.unsaved += 1;
-  announce();
+  changed();
   return inTurn(async () => {
+    const cards = [...about, ...state.place.cards];
     try {
-      if (seen !== disruptions) {
-        state.refusal ??= "the labels had changed, in another tab or program.";
-        return null;
-      }
-      const reply = await ask("api/actions", {}, { revision: state.summary.revision, action });
-      Object.assign(state, { summary: reply.summary, refusal: null });
+      const due = typeof action === "function" ? action() : action;
+      if (!due) return null;
+      const reply = await send(due, cards);
+      take(reply.summary, cards);
+      const isMended = (card) => card.is_gone || about.some(({ id }) => id === card.id);
+      if (state.refusal?.cards.every(isMended)) state.refusal = null;
       return reply;
     } catch (error) {
-      state.refusal = error.message;
-      disruptions += 1;
-      await look();
+      state.refusal = { text: error.message, cards: [...(state.refusal?.cards ?? []), ...about] };
+      await look(cards).catch(() => {});
       return null;
     } finally {
       state.unsaved -= 1;
-      announce();
     }
   });
 }
-
-export function dismissRefusal() {
-  state.refusal = null;
-  announce();
-}
-
-addEventListener("beforeunload", (event) => state.unsaved && event.preventDefault());

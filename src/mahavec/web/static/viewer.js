@@ -1,63 +1,108 @@
 // The image with the ring, shown large. It can be labelled here too.
 
-import { classButton } from "./classes.js";
+import { classButton, dot } from "./classes.js";
 import { button, byId, element, redraw, sentence } from "./dom.js";
-import { address, ask, state } from "./server.js";
+import { shownClass } from "./grid.js";
+import { address, ask } from "./server.js";
+import { changed, classes, classWith, state } from "./state.js";
 
-const dialog = byId("viewer");
-const large = byId("large");
-let shown = null;
+const LEAST_ZOOM = 3; // An image that nearly fits the window is enlarged so much.
+const [dialog, frame, picture] = ["viewer", "stage-light", "picture"].map(byId);
+let shown = {}; // The image's id, and once they are known its facts or its fault.
+let chosenChannel = ""; // Its name. It stays chosen from one image to the next.
+let isZoomed = false;
 
 export const isViewing = () => dialog.open;
+export const closeViewer = () => dialog.close();
 
 export function openViewer() {
-  shown = null;
-  dialog.showModal();
+  shown = {};
+  if (!dialog.open) dialog.showModal();
 }
 
-export function drawViewer(card, give) {
+export const showChannel = (name) => (chosenChannel = name);
+
+export function nextChannel() {
+  const names = shown.facts?.channels ?? [];
+  if (dialog.open) showChannel(names[names.indexOf(chosenChannel) + 1] ?? "");
+}
+
+export function drawViewer() {
   if (!dialog.open) return;
-  if (!card || state.refusal) return dialog.close();
-  const { classes } = state.summary;
-  redraw(byId("viewer-classes"), [classes, card.label], () =>
-    classes.length
-      ? classes.map(({ name }, place) => classButton({ name }, place, give, { "aria-pressed": name === card.label }))
-      : [element("span", { class: "soft" }, "Close this and make a class, to label the image.")],
-  );
-  if (card.id !== shown) load((shown = card.id), card.name);
+  const card = state.place.ring;
+  if (!card && !state.unsaved && !state.isLoading) return closeViewer();
+  if (card?.id !== shown.id) load(card);
+  const { facts, fault } = shown;
+  const faults = [fault && sentence(fault), state.refusal && `Not saved: ${state.refusal.text}`, state.isLost && "mahavec does not answer."];
+  byId("viewer-name").textContent = card?.name ?? "";
+  byId("viewer-facts").textContent = facts ? `${facts.width} × ${facts.height} pixels, ${facts.type}` : "";
+  byId("viewer-fault").textContent = faults.filter(Boolean).join("\n");
+  drawChannels(facts?.channels ?? []);
+  drawChoices(card);
+  drawPicture();
 }
 
-async function load(id, name) {
-  byId("viewer-name").textContent = large.alt = name;
-  for (const part of ["viewer-facts", "viewer-fault", "channels"]) byId(part).replaceChildren();
-  large.classList.remove("is-zoomed");
-  large.hidden = true; // The earlier picture must not stand under this one's name.
-  large.src = address(`images/${id}/large`);
-  try {
-    const facts = await ask(`images/${id}/facts`);
-    if (id !== shown) return;
-    byId("viewer-facts").textContent = `${facts.width} × ${facts.height} pixels, ${facts.type}`;
-    if (facts.channels > 1 && !facts.is_rgb) drawChannels(id, facts.channels);
-  } catch (error) {
-    if (id === shown) byId("viewer-fault").textContent = sentence(error.message);
+async function load(card) {
+  const own = (shown = { id: card?.id, name: card?.name });
+  isZoomed = false;
+  if (!card) return;
+  own.facts = await ask(`images/${card.id}/facts`).catch((error) => void (own.fault = error.message));
+  changed();
+}
+
+function drawChannels(names) {
+  const chosen = names.includes(chosenChannel) ? chosenChannel : "";
+  const choice = (name) => button(name || "All channels", "showChannel", name, { "aria-pressed": name === chosen });
+  redraw(byId("channels"), [names, chosen], () => (names.length ? ["", ...names].map(choice) : []));
+}
+
+function drawChoices(card) {
+  const own = card && shownClass(state.place, card);
+  const suggested = card && state.place.isOpen(card) && classWith(card.suggested);
+  redraw(byId("viewer-classes"), [classes(), own, suggested], () => [
+    suggested && button([dot(suggested), `Accept ${suggested.name}`, element("kbd", {}, "A")], "accept", "", { class: "give suggestion" }),
+    classes().map((label) => classButton(label, null, { "aria-pressed": label.id === own?.id })),
+    !classes().length && element("span", { class: "soft" }, "Press N to name its class."),
+  ]);
+}
+
+// A large image comes reduced. Zoomed, tiles of its real pixels are laid over it as they come into view.
+function drawPicture() {
+  const { id, name, facts } = shown;
+  const channel = facts?.channels.indexOf(chosenChannel);
+  const source = (part) => address(`images/${id}/${part}`, channel >= 0 ? { channel } : {});
+  redraw(picture, [id, channel], () => (facts ? [element("img", { id: "large", alt: name, src: source("large") })] : []));
+  picture.classList.toggle("is-zoomed", isZoomed);
+  if (!isZoomed) {
+    picture.querySelectorAll(".tile").forEach((each) => each.remove());
+    return Object.assign(picture.style, { width: "", height: "" });
+  }
+  const scale = Math.max(Math.round(LEAST_ZOOM * fittingScale()), 1);
+  const [width, height, side] = [facts.width * scale, facts.height * scale, facts.tile * scale];
+  Object.assign(picture.style, { width: `${width}px`, height: `${height}px` });
+  const inView = (start, length, whole) => {
+    const [first, last] = [start, Math.min(start + length, whole) - 1].map((each) => Math.floor(each / side));
+    return Array.from({ length: last - first + 1 }, (_, n) => first + n);
+  };
+  for (const row of inView(frame.scrollTop, frame.clientHeight, height)) {
+    for (const column of inView(frame.scrollLeft, frame.clientWidth, width)) {
+      if (picture.querySelector(`[data-tile="${row} ${column}"]`)) continue;
+      const tile = element("img", { class: "tile", alt: "", "data-tile": `${row} ${column}`, src: source(`tiles/${row}/${column}`) });
+      Object.assign(tile.style, { top: `${row * side}px`, left: `${column * side}px`, scale });
+      picture.append(tile);
+    }
   }
 }
 
-function drawChannels(id, count) {
-  const buttons = [null, ...Array(count).keys()].map((channel) => {
-    const choose = ({ target }) => {
-      large.src = address(`images/${id}/large`, channel === null ? {} : { channel });
-      buttons.forEach((each) => each.setAttribute("aria-pressed", each === target));
-    };
-    return button(channel === null ? "All channels" : `${channel}`, choose, { "aria-pressed": channel === null });
-  });
-  byId("channels").replaceChildren(...buttons);
-}
+const fittingScale = () => Math.min(frame.offsetWidth / shown.facts.width, frame.offsetHeight / shown.facts.height);
 
-large.onload = () => (large.hidden = false);
-large.onclick = ({ offsetX, offsetY }) => {
-  const frame = large.parentElement;
-  const [across, down] = [offsetX / large.width, offsetY / large.height];
-  large.classList.toggle("is-zoomed");
-  frame.scrollTo(across * large.width - frame.clientWidth / 2, down * large.height - frame.clientHeight / 2);
+frame.onscroll = () => isZoomed && drawPicture();
+picture.onclick = ({ clientX, clientY }) => {
+  if (!shown.facts) return;
+  const box = frame.getBoundingClientRect();
+  const across = 0.5 + (clientX - box.left - box.width / 2) / (shown.facts.width * fittingScale());
+  const down = 0.5 + (clientY - box.top - box.height / 2) / (shown.facts.height * fittingScale());
+  isZoomed = !isZoomed;
+  drawPicture();
+  frame.scrollTo(across * picture.offsetWidth - frame.clientWidth / 2, down * picture.offsetHeight - frame.clientHeight / 2);
 };

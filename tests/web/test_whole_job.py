@@ -1,8 +1,9 @@
 """The whole job in a real browser, against the command as users run it."""
 
 import csv
+import os
 import resource
-from contextlib import contextmanager
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,41 +11,31 @@ import tifffile
 from playwright.sync_api import expect
 
 import mahavec as mv
+from tests.browsing import labels_of, names, opened, press, settle, table_of, visit
 from tests.running import running
 from tests.synthetic import ANGLES, stripes, write_image, write_unsorted
 
 QUICK = ("--method", "EucFV:words=4")
 MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=60_000)
 
 
-@contextmanager
-def opened(browser, server, width=1280):
-    """The page must ask no other host for anything, and raise no error."""
-    page, faults = browser.new_page(viewport={"width": width, "height": 620}), []
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-    page.on("request", lambda r: r.url.startswith(server.root) or faults.append(r.url))
-    page.goto(server.address)
-    page.wait_for_selector(".has-ring")
-    yield page
-    page.close()
-    assert not faults
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.desktop)])
+def any_browser(request, playwright):
+    if request.param == "chromium":
+        yield request.getfixturevalue("browser")
+    elif firefox := os.environ.get("MAHAVEC_FIREFOX"):
+        with closing(
+            playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+        ) as own:
+            yield own
+    else:
+        pytest.skip("MAHAVEC_FIREFOX names no Firefox: see CONTRIBUTING.md")
 
 
-def table_of(folder):
-    with (folder / "labels.csv").open(encoding="utf-8", newline="") as file:
-        return {row["image"]: (row["label"], row["labelled_how"]) for row in csv.DictReader(file)}
-
-
-def names(page, kind=".card"):
-    return page.eval_on_selector_all(kind, "cards => cards.map(card => card.title)")
-
-
-def visit(page, tab):
-    page.click(f"nav a[href='#{tab}']")
-    page.wait_for_selector(f"nav a[href='#{tab}'][aria-current]")
+def take_the_studys_batch(page, server):
+    server.studied()
+    press(page, "r")
+    expect(page.locator("h1")).to_have_text("A varied handful")
 
 
 def label_by_keyboard(page, truth, count):
@@ -56,7 +47,7 @@ def label_by_keyboard(page, truth, count):
             page.keyboard.press("n")
             page.keyboard.type(truth[name])
             page.keyboard.press("Enter")
-        expect(page.locator(f".has-ring[title='{name}']")).to_have_count(0)
+        settle(page)
     expect(page.locator("#saved")).to_have_text("Saved in labels.csv")
 
 
@@ -69,11 +60,12 @@ def tab_to(page, text):
     raise AssertionError(f"no key reaches {text}")
 
 
-def test_from_a_folder_to_a_report_by_keyboard_with_a_kill_halfway(browser, tmp_path):
+def test_from_a_folder_to_a_report_by_keyboard_with_a_kill_halfway(any_browser, tmp_path):
+    browser = any_browser
     truth = write_unsorted(folder := tmp_path / "images", 30)
     originals = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
     with running("label", folder) as server, opened(browser, server) as page:
-        expect(page.locator("h1")).to_have_text("A varied handful")
+        take_the_studys_batch(page, server)
         assert server.summary()["method"] == "deep"
         assert {truth[name] for name in names(page)} == set(ANGLES)
         label_by_keyboard(page, truth, 17)
@@ -82,7 +74,7 @@ def test_from_a_folder_to_a_report_by_keyboard_with_a_kill_halfway(browser, tmp_
         server.process.kill()
         expect(page.locator("#banners")).to_contain_text("lost its connection")
         page.keyboard.press("1")
-        expect(page.locator("#banners")).to_contain_text("Not saved")
+        expect(page.locator("#banners")).to_contain_text("Not yet confirmed: your last 1 action")
         assert names(page, ".has-label") == shown
     assert [label == truth[name] for name, (label, _) in table_of(folder).items()] == [True] * 17
 
@@ -109,8 +101,9 @@ def test_from_a_folder_to_a_report_by_keyboard_with_a_kill_halfway(browser, tmp_
         tab_to(page, "Predict all images")
         with page.expect_download() as download:
             page.click("text=Download the predictions")
-        predictions = list(csv.DictReader(download.value.path().read_text().splitlines()))
-        expect(page.locator("#banners")).to_contain_text("is one that trained the model")
+        downloaded = server.client.get(download.value.url).text
+        predictions = list(csv.DictReader(downloaded.splitlines()))
+        expect(page.locator("#content")).to_contain_text("is one that trained the model")
         with page.expect_popup() as popup:
             page.click("text=Open the report")
         figure, in_the_report = page.inner_text(".figure"), popup.value.inner_text("header")
@@ -139,8 +132,8 @@ def test_the_mouse_classes_undo_and_text_that_stays_text(browser, tmp_path):
     write_unsorted(tmp_path, 10)
     (tmp_path / "000.png").rename(tmp_path / f"{MARKUP}.png")
     (tmp_path / f"<b>{MARKUP}.tif").write_bytes(b"II*\0")
-    with running("label", tmp_path, *QUICK) as server, opened(browser, server, 1024) as page:
-        expect(page.locator("h1")).to_have_text("A varied handful")
+    with running("label", tmp_path, *QUICK) as server, opened(browser, server, width=1024) as page:
+        take_the_studys_batch(page, server)
         cards, batch = page.locator(".card"), names(page)
         cards.nth(1).click()
         cards.nth(4).click(modifiers=["Shift"])
@@ -173,12 +166,13 @@ def test_the_mouse_classes_undo_and_text_that_stays_text(browser, tmp_path):
         page.click("[aria-label='Edit =second']")
         assert table_of(tmp_path)[batch[0]][0] == "'=second"
         page.click("#merge button")
+        page.click("#agree")
         expect(page.locator("#classes .give")).to_have_count(1)
         assert {label for label, _ in table_of(tmp_path).values()} == {MARKUP}
         page.keyboard.press("Control+z")
         expect(page.locator("#classes .give")).to_have_count(2)
 
-        for tab in ("review", "sample", "model", "doubts", "copies", "broken", "all"):
+        for tab in ("review", "sample", "model", "doubts", "copies", "broken", "history", "all"):
             visit(page, tab)
             assert page.locator("img[src=x], main b").count() == 0
             assert page.evaluate("document.documentElement.scrollWidth") <= 1024
@@ -223,28 +217,28 @@ def test_another_tab_a_spreadsheet_and_a_full_disk_overwrite_nothing(browser, tm
             visit(page, "all")
             page.click(".card[title='005.png']")
         # This tab sleeps, as a browser makes a hidden one.
-        stale = server.summary()
+        stale = server.summary() | {"cards": {card["id"]: card for card in server.cards("all")}}
         second.route("**/api/summary*", lambda route: route.fulfill(json=stale))
         first.keyboard.press("1")
         expect(first.locator(".has-label")).to_have_count(3)
         second.keyboard.press("2")
-        expect(second.locator("#banners")).to_contain_text("Not saved: the labels had changed")
+        expect(second.locator("#banners")).to_contain_text("Not saved (005.png): another tab")
         second.unroute("**/api/summary*")
         expect(second.locator(".card[title='005.png']")).to_contain_text("a")
         assert table_of(tmp_path)["005.png"][0] == "a"
 
         table.write_text(table.read_text().replace("005.png,a", "005.png,edited"))
-        expect(first.locator("#banners")).to_contain_text("Another program changed 1 label")
+        expect(first.locator("#banners")).to_contain_text("changed 1 label (005.png)")
         expect(first.locator(".card[title='005.png']")).to_contain_text("edited")
 
         content, unlimited = table.read_bytes(), resource.RLIM_INFINITY
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (20, unlimited))
         first.keyboard.press("1")
-        expect(first.locator("#banners")).to_contain_text("Not saved: cannot write")
+        expect(first.locator("#banners")).to_contain_text("Not saved (006.png): cannot write")
         assert (table.read_bytes(), len(names(first, ".has-label"))) == (content, 3)
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-        first.keyboard.press("1")
-        expect(first.locator(".has-label")).to_have_count(4)
+        press(first, "ArrowLeft", "1")
+        assert labels_of(tmp_path)["006.png"] == "a"
 
 
 @pytest.mark.parametrize("n_channels", [1, 5])
@@ -261,7 +255,7 @@ def test_deep_images_show_well_and_open_large(browser, tmp_path, n_channels):
         return [...context.getImageData(0, 0, 80, 64).data].filter((_, n) => n % 4 == 1);
     }"""
     with running("label", tmp_path, *QUICK) as server, opened(browser, server) as page:
-        expect(page.locator("h1")).to_have_text("A varied handful")
+        take_the_studys_batch(page, server)
         page.keyboard.press("Enter")
         expect(page.locator("#viewer-facts")).to_have_text("80 × 64 pixels, uint16")
         expect(page.locator("#large")).to_be_visible()
