@@ -105,6 +105,7 @@ class Desk:
     def study(self):
         self.worker.look_at_folder()
         self.worker.study(self._revisits)
+        self.worker.look_for_shortcuts()
 
     def do(self, page, button):
         page.click(f"text={button}")

@@ -35,7 +35,7 @@ PINNED = Path(__file__).with_name("public.txt")
 RESULTS = (
     "Anomalies AnomalyMap GroupAnomalies TileAnomalies "
     "Choice Codebook Comparison DescriptorSets Evaluation Explanation GroupPredictions "
-    "Estimates LabelPredictions Metric TargetResult "
+    "Estimates LabelPredictions Metric TargetResult BatchResult GroupResult Shortcut "
     "LearningPoint MahavecWarning MethodResult Predictions ScanMap Split Suspect TilePredictions"
 )
 HOWS = "GIVEN SAMPLE OFFERED CHOSEN ACCEPTED CONFIRMED EDITED REVISED SKIPPED"
@@ -121,6 +121,8 @@ def surface():
         thing = getattr(mv, name)
         is_called = callable(thing) and name not in RESULTS.split()
         yield from parameters(name, thing) if is_called else [name]
+    for kind in (mv.BatchResult, mv.GroupResult, mv.Shortcut):
+        yield from (f"{kind.__name__}.{field}" for field in kind._fields)
     for thing in things:
         yield from members(type(thing).__name__, thing)
     yield from members("Extractor", BareExtractor())

@@ -11,6 +11,7 @@ from .encoders.fisher import FisherVector as FisherVector
 from .encoders.llc import LLC as LLC
 from .encoders.super_vector import SuperVector as SuperVector
 from .encoders.vlad import VLAD as VLAD
+from .evaluation.batches import BatchResult as BatchResult
 from .evaluation.comparing import evaluate as evaluate
 from .evaluation.learning_curve import LearningPoint as LearningPoint
 from .evaluation.method_results import MethodResult as MethodResult
@@ -19,6 +20,8 @@ from .evaluation.metrics import Metric as Metric
 from .evaluation.results import Comparison as Comparison
 from .evaluation.results import Evaluation as Evaluation
 from .evaluation.scoring import score as score
+from .evaluation.shortcuts import Shortcut as Shortcut
+from .evaluation.specimens import GroupResult as GroupResult
 from .evaluation.splits import Split as Split
 from .evaluation.suspects import Suspect as Suspect
 from .exceptions import MahavecWarning as MahavecWarning

@@ -47,7 +47,7 @@ def test_it_has_every_setting_of_the_classifier_but_those_of_the_head():
     own, others = mv.ImageEncoder().get_params(), mv.ImageClassifier().get_params()
     assert own.items() <= others.items()
     of_the_head = "C calibrate class_weight cross_fit false_alarms min_recall order time_budget"
-    assert set(others) - set(own) == {*of_the_head.split(), "symmetry"}
+    assert set(others) - set(own) == {*of_the_head.split(), "symmetry", "any_positive"}
 
 
 def test_it_works_in_a_pipeline_a_search_and_a_pickle():

@@ -387,6 +387,17 @@ class TestItSaysNoMoreThanItKnows:
         page = desk.start("model", study=False, method="EucBoVW")
         expect(page.locator(".panel").first).to_contain_text("trained with the method EucFV")
 
+    def test_a_shortcut_is_named_and_its_telling_images_are_not_doubted(self, desk):
+        truth = write_unsorted(desk.folder, 20, classes=("across", "down"), noise=0.1)
+        rows = [f"{n},{'ab'[(kind == 'down') ^ (n < '004')]},{kind}" for n, kind in truth.items()]
+        desk.table.write_text("\n".join(["image,label,microscope", *rows]))
+        page = desk.start("model")
+        banners(page).to_contain_text("the microscope alone tells the class")
+        assert desk.server.summary()["doubts"] == 0
+        desk.do(page, "Train and save")
+        expect(page.locator(".panel").last).to_contain_text("The microscope alone gives 90%")
+        assert "The microscope alone gives 90%" in methods_of_the_report(desk, page)
+
     def test_the_next_page_passes_over_nothing(self, desk):
         truth = fill(desk, 50, n_labelled=9)
         page = desk.start("all?only=unlabelled", study=False)

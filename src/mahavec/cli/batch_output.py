@@ -61,8 +61,9 @@ def write_predictions(
         found = table.rows(estimator, answers, unit.files, unit.group)
         return csv_bytes(map(as_cells, found), path)
 
-    def verdict(answer: ImageResult) -> Any:
-        return verdict_of(estimator, answer) if for_a_gallery and not answer.problem else None
+    def verdict(unit: Unit, answers: list[ImageResult]) -> Any:
+        has_one = for_a_gallery and not all(answer.problem for answer in answers)
+        return verdict_of(estimator, answers, unit.group is not None) if has_one else None
 
     scoring = recognising_scorer(estimator, near_copies)
     head, stamps = csv_bytes([table.header(estimator)], path), _stamps(estimator, units)
@@ -112,7 +113,7 @@ def _fill(
     stamps: list[str],
     work: Callable[..., AbstractContextManager[Iterator[ImageResult]]],
     render: Callable[[Unit, list[ImageResult]], bytes],
-    verdict: Callable[[ImageResult], Any] = lambda _: None,
+    verdict: Callable[[Unit, list[ImageResult]], Any] = lambda *_: None,
 ) -> list[Finding]:
     run = partial(work, executor=executor_of(estimator), strict=False)
     output.keep(done := _still_true(output.notes, units, run))
@@ -123,7 +124,8 @@ def _fill(
     with run(left) as answers:
         for unit, inputs in zip(units[done:], stamps[done:], strict=True):
             own = list(islice(answers, len(unit.files)))
-            notes = [note_of(each, verdict(each)) for each in own]
+            shared = verdict(unit, own)
+            notes = [note_of(each, None if each.problem else shared) for each in own]
             output.add(inputs, render(unit, own), notes)
     return [
         Finding.from_note(file, note)

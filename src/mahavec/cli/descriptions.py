@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mahavec.cli.evaluation_output import as_lines
 from mahavec.cli.json_output import data_json, model_json, write_json
 from mahavec.cli.paths import check_outputs, files_read
 from mahavec.cli.terminal import say, show_table, tell
@@ -18,6 +19,7 @@ from mahavec.embedding.embedding import Embedding
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.encoders.encoder import traits_of
+from mahavec.evaluation.shortcuts import shortcuts_in
 from mahavec.heads.head import Facts
 from mahavec.io.interpretation import AUTOMATIC
 from mahavec.models.fitted import FittedModel
@@ -28,6 +30,7 @@ from mahavec.preprocessing.inspection import ImageInfo
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.training_conditions import are_mixed, common_pixel_size, listed
 from mahavec.report.flags import with_flags
+from mahavec.report.shortcuts import warnings_of
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import counted, significant, some_of
 
@@ -135,8 +138,9 @@ def show_data(
     options = {"skip_broken": True, "near_copies": near_copies, "is_trained": True}
     found = audit_images(data, preprocessor, executor, **options)
     found = replace(found, remarks=[*found.remarks, *_of_mixed_scales(found.infos)])
+    shortcuts = shortcuts_in(found)
     if json:
-        write_json(data_json(found), json)
+        write_json(data_json(found, shortcuts), json)
     data, shapes = found.data, [info.shape for info in found.infos]
     classes, codes, counts = np.unique(found.labels, return_inverse=True, return_counts=True)
     sizes = Counter(f"{shape[1]}×{shape[0]}" for shape in shapes)
@@ -179,6 +183,7 @@ def show_data(
         say(f"The values run from {least} to {most}, and their median is {median}.")
     else:
         show_table(("label", "images"), found.class_counts.items())
+    say(*as_lines(warnings_of(shortcuts)))
     for warning in found.warnings():
         tell("warning", warning)
 

@@ -24,7 +24,11 @@ def show_headline(evaluation: Evaluation, told: Sequence[str] = ()) -> None:
         if warning not in told:
             tell("warning", warning)
     summary = summary_of(evaluation)
-    say(summary.headline(), *summary.context())
+    say(summary.headline(), *as_lines(summary.shortcuts()), *summary.context())
+
+
+def as_lines(shortcuts: Sequence[str]) -> list[str]:
+    return [f"Shortcut: {with_flags(text)}" for text in shortcuts]
 
 
 def show_evaluation(evaluation: Evaluation) -> None:

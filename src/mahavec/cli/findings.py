@@ -1,6 +1,6 @@
 """What `predict` and `encode` say of the images, once all are done."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,15 +34,24 @@ def note_of(answer: ImageResult, verdict: Verdict | None) -> list[Any]:
     return [problem, [each.to_json() for each in answer.remarks], verdict]
 
 
-def write_findings(path: Path, findings: Sequence[Finding], model: Any, file: Path) -> None:
-    from mahavec.report.gallery import write_gallery
+def write_findings(
+    path: Path, findings: Sequence[Finding], groups: Mapping[Path, str], model: Any, file: Path
+) -> None:
+    """With `groups`, each image has the verdict of its group."""
+    from mahavec.report.gallery import Entry, write_gallery
 
+    entries: dict[str, Entry] = {}
+    for image, _, verdict in findings:
+        if verdict:
+            name = groups.get(image, str(image))
+            entries.setdefault(name, Entry(name, [], verdict)).files.append(image)
     write_gallery(
         path,
-        [(image, verdict) for image, _, verdict in findings if verdict],
+        list(entries.values()),
         [(image, answer.problem) for image, answer, _ in findings if answer.problem],
         state_of(model).preprocessor,
         executor_of(model),
+        unit="specimen" if groups else "image",
         model=file.name,
         key=state_of(model).head.key(model.false_alarms),
         warnings=_warnings(findings),

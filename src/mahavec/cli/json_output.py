@@ -1,6 +1,7 @@
 """The JSON of a model and of a set of images, for `train` and `inspect`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from mahavec.embedding.estimator import ImageEstimator, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.method_results import settings_of
 from mahavec.evaluation.results import Evaluation, versions
+from mahavec.evaluation.shortcuts import Finding, shortcuts_in
 from mahavec.models.fitted import FittedModel
 from mahavec.preprocessing.audit import Audit
 from mahavec.report.flags import with_flags
@@ -40,11 +42,12 @@ def model_json(model: Any) -> dict[str, Any]:
     }
 
 
-def data_json(audit: Audit) -> dict[str, Any]:
+def data_json(audit: Audit, shortcuts: Sequence[Finding] = ()) -> dict[str, Any]:
     return {
         "classes": audit.classes,
         "class_counts": dict(sorted(audit.class_counts.items())),
         "warnings": audit.warnings(),
+        "shortcuts": [finding.shortcut._asdict() for finding in shortcuts],
         **audit.to_dict(),
         "shapes": [list(info.shape) for info in audit.infos],
     }
@@ -63,4 +66,8 @@ def training_json(
         "splits": [],
     }
     scores = held_out.to_dict() if held_out else unscored
-    return {"model": model_json(model), **data_json(audit), **scores}
+    return {
+        "model": model_json(model),
+        **data_json(audit, () if held_out else shortcuts_in(audit)),
+        **scores,
+    }

@@ -87,7 +87,13 @@ def predict(
         )
         try:
             if report:
-                write_findings(report, findings, classifier, model)
+                write_findings(
+                    report,
+                    findings,
+                    dict(zip(files, groups or (), strict=False)),
+                    classifier,
+                    model,
+                )
                 tell("note", f"the gallery is in {report}")
         finally:
             report_findings(findings)
@@ -100,6 +106,7 @@ def score(
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
     split: options.Split = None,
+    per: options.Per = "image",
     top: options.TopN = None,
     good_label: options.GoodLabel = None,
     false_alarms: options.FalseAlarms = None,
@@ -134,6 +141,7 @@ def score(
         evaluation = mahavec.score(
             classifier,
             dataset,
+            per=per,
             top_n=top,
             skip_broken=skip_broken,
             good_label=good_label,

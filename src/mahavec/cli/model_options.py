@@ -66,6 +66,12 @@ MODEL: Group = {
         "CLASS=SHARE",
         "Lean towards a class until this share of it is found: defective=0.95.",
     ),
+    "any_positive": optional(
+        str,
+        _METHOD,
+        "CLASS",
+        "One clearly positive tile or image gives its scan and its specimen this class.",
+    ),
     "max_side": optional(
         int,
         _IMAGES,
@@ -90,7 +96,8 @@ MODEL: Group = {
 OF_VECTORS: Group = {
     name: option
     for name, option in MODEL.items()
-    if name not in ("time_budget", "symmetry", "cross_fit", "calibrate", "min_recall")
+    if name
+    not in ("time_budget", "symmetry", "cross_fit", "calibrate", "min_recall", "any_positive")
 }
 
 

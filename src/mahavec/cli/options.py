@@ -87,6 +87,10 @@ NearCopies = Annotated[
         rich_help_panel=IMAGES_PANEL,
     ),
 ]
+Per = Annotated[
+    Literal["image", "group"],
+    Option(help="The unit of every figure. With group, each specimen gets one verdict."),
+]
 TopN = Annotated[
     int | None, Option("--top", min=1, metavar="N", help="Give the top-N accuracy for this N too.")
 ]

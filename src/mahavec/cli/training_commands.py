@@ -76,14 +76,16 @@ def train(
             raise ValueError("--good-label is for --good-only. Add that, or leave it out.")
 
         from mahavec import save
-        from mahavec.cli.evaluation_output import Outputs, show_headline
+        from mahavec.cli.evaluation_output import Outputs, as_lines, show_headline
         from mahavec.cli.json_output import training_json, write_json
         from mahavec.cli.variations import classifiers, grades_of, methods_or_default
         from mahavec.datasets.loading import FOR_TRAINING
         from mahavec.embedding.estimator import state_of
         from mahavec.embedding.resolving import preprocessor_of
         from mahavec.evaluation.scoring import fit_and_score
+        from mahavec.evaluation.shortcuts import shortcuts_in
         from mahavec.models.fitting import audit_training
+        from mahavec.report.shortcuts import warnings_of
 
         dataset = load_data(data, reading, FOR_TRAINING)
         methods = methods_or_default([] if method is None else [method], settings)
@@ -112,6 +114,8 @@ def train(
             say(*fitted.head.promises(model.false_alarms))
             if held_out:
                 show_headline(held_out, told=audit.warnings())
+            else:
+                say(*as_lines(warnings_of(shortcuts_in(audit))))
         if report and not held_out:
             raise ValueError("no image could be held out, so there is no report. Add images.")
 
@@ -140,6 +144,13 @@ def evaluate(
     ] = None,
     repeats: Annotated[
         int | None, Option(min=1, metavar="N", help="Draws (5), or rounds of cross-validation (1).")
+    ] = None,
+    per: options.Per = "image",
+    batch_column: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="Also test each scanner, day or the like, without training on it."
+        ),
     ] = None,
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
@@ -190,6 +201,8 @@ def evaluate(
             train_per_class=train_per_class,
             test_per_class=test_per_class,
             repeats=repeats,
+            per=per,
+            batch_column=batch_column,
             top_n=top,
             skip_broken=skip_broken,
             near_copies=near_copies,

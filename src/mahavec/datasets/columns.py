@@ -196,6 +196,10 @@ def _sides_of_a_flag(key: str, cells: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
+def is_an_outcome(heading: str) -> bool:
+    return bool(_OUTCOME.fullmatch(heading_key(heading)))
+
+
 def restates(cells: Sequence[str], labels: Sequence[str]) -> bool:
     return len(set(cells)) == len(set(zip(cells, labels, strict=True))) == len(set(labels))
 

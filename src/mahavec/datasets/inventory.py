@@ -138,4 +138,4 @@ class Inventory:
                 and not restates(cells, self.labels)
             ):
                 parts.append(f"the folders {some_of(filter(None, names), 2)} ({name})")
-        return [f"Ignored: {'; '.join(parts)}."] if parts else []
+        return [f"Ignored in learning: {'; '.join(parts)}."] if parts else []

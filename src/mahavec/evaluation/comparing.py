@@ -22,6 +22,7 @@ from mahavec.embedding.resolving import (
 )
 from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.encoders.sampling import draw_seed
+from mahavec.evaluation.batches import batch_splits, batches_in
 from mahavec.evaluation.leaks import note_on_accepted, without_accepted
 from mahavec.evaluation.learning_curve import smaller_splits
 from mahavec.evaluation.other_classifiers import (
@@ -29,9 +30,18 @@ from mahavec.evaluation.other_classifiers import (
     is_prefitted,
     set_seed_and_cores,
 )
-from mahavec.evaluation.records import EvaluationRecord, MethodPredictions, first_reader, nested_in
+from mahavec.evaluation.records import (
+    GROUP,
+    AcrossBatches,
+    Batches,
+    EvaluationRecord,
+    MethodPredictions,
+    first_reader,
+    nested_in,
+)
 from mahavec.evaluation.results import Evaluation, evaluation_of
 from mahavec.evaluation.runs import Run, compute
+from mahavec.evaluation.specimens import check_unit
 from mahavec.evaluation.splits import Protocol, Split
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.regressor import ImageRegressor
@@ -61,6 +71,8 @@ def evaluate(
     train_per_class: int | None = None,
     test_per_class: int | None = None,
     repeats: int | None = None,
+    per: str = "image",
+    batch_column: str | None = None,
     top_n: int | None = None,
     skip_broken: bool = False,
     near_copies: bool = True,
@@ -90,6 +102,11 @@ def evaluate(
         `test_per_class`, or where a class is too small for it, what is left is tested.
     repeats : int or None, default=None
         How many draws (5), or rounds of cross-validation (1).
+    per : {"image", "group"}, default="image"
+        The unit of every figure. With "group", each specimen gets one verdict from all its images.
+    batch_column : str or None, default=None
+        A column of the data, such as the scanner; or "instrument", "date" or "file type", as the
+        files say. Each of its values is also tested by a model that has seen none of it.
     top_n : int or None, default=None
         A further N for top-N accuracy, beside 2, 3 and 5.
     skip_broken : bool, default=False
@@ -135,10 +152,10 @@ def evaluate(
     named = _named(methods)
     target = NUMBER if any(isinstance(method, ImageRegressor) for _, method in named) else None
     check_labels(data := as_dataset(data, skip_broken, FOR_TRAINING, target=target))
-    if data.target != CLASS and (train_per_class or top_n or learning_curve):
+    if data.target != CLASS and (train_per_class or top_n or learning_curve or batch_column):
         raise ValueError(
-            "`train_per_class`, `top_n` and `learning_curve` are for one class an image. Leave "
-            "them out."
+            "`train_per_class`, `top_n`, `learning_curve` and `batch_column` are for one class an "
+            "image. Leave them out."
         )
     protocol = Protocol.checked(folds, train_per_class, test_per_class, repeats)
     if top_n is not None:
@@ -147,6 +164,10 @@ def evaluate(
     seed = int(random_state) if is_count(random_state, 0) else draw_seed(random_state)
     classifiers = _estimators(named, data.target, seed, n_jobs)
     branches = {name: _checked(model, data) for name, model in classifiers.items()}
+    for model in classifiers.values():
+        check_unit(per, data, getattr(model, "any_positive", None))
+    if per == GROUP and test_per_class:
+        raise ValueError("a group is tested on all its images. Leave out `test_per_class`.")
     warnings = [
         f"{name} brings a codebook or a frozen step that is not refitted inside the splits. The "
         "result is honest only if that was learned without these images."
@@ -162,7 +183,10 @@ def evaluate(
     if (order := next((each for each in orders if each is not None), None)) is not None:
         audits = {name: replace(each, order=order) for name, each in audits.items()}
     check_labels((audit := next(iter(audits.values()))).data)
-    labels = audit.strata
+    labels, batches = (
+        audit.strata,
+        None if batch_column is None else batches_in(audit, batch_column),
+    )
     if data.target != CLASS:
         protocol = replace(protocol, has_classes=False)
     with audit.explaining_groups():
@@ -178,6 +202,8 @@ def evaluate(
     if learning_curve:
         sizes = smaller_splits(splits, labels, audit.groups, seed)
         warnings += _add_smaller(predictions, candidates, sizes, executor)
+    if batches:
+        warnings += _add_batches(predictions, candidates, batches, executor, seed)
     for name, each in predictions.items():
         warnings += with_remarks_on_shrinking(each.audit, branches[name]).remarks
         warnings += [text for outcome in each.outcomes for text in outcome.warnings]
@@ -191,7 +217,7 @@ def evaluate(
         omissions=note_on_accepted(audit.data),
         has_prefitted_steps=prefitted,
     )
-    return evaluation_of(record, list(dict.fromkeys(warnings)), top_n=top_n)
+    return evaluation_of(record, list(dict.fromkeys(warnings)), top_n=top_n, per=per)
 
 
 def _test(
@@ -238,6 +264,21 @@ def _add_smaller(
                 )
                 break
         predictions[name].smaller = smaller
+    return warnings
+
+
+def _add_batches(
+    predictions: dict[str, MethodPredictions],
+    candidates: dict[str, _Candidate],
+    batches: Batches,
+    executor: Executor,
+    seed: int,
+) -> list[str]:
+    named, warnings = batch_splits(batches, next(iter(candidates.values())).audit, seed)
+    if named:
+        found = _test(candidates, [split for _, split in named], executor, "Testing other batches")
+        for name, each in found.items():
+            predictions[name].across = AcrossBatches(batches, [batch for batch, _ in named], each)
     return warnings
 
 

@@ -8,10 +8,12 @@ from sklearn.metrics import brier_score_loss, confusion_matrix, precision_recall
 
 from mahavec.core.arrays import Array, Indices
 from mahavec.evaluation import statistics
+from mahavec.evaluation.batches import batch_results
 from mahavec.evaluation.learning_curve import learning_curve_of
-from mahavec.evaluation.metrics import merit_of, metrics_of
+from mahavec.evaluation.metrics import Metric, merit_of, metrics_of
 from mahavec.evaluation.operating_points import area_under_curve
 from mahavec.evaluation.records import MethodPredictions
+from mahavec.evaluation.specimens import group_results
 from mahavec.evaluation.suspects import suspects_of
 from mahavec.heads.aggregation import group_codes
 from mahavec.runtime.text import one_line
@@ -68,6 +70,12 @@ class MethodResult:
         The recipe that "auto" or "tuned" chose in each split. It is empty for other methods.
     metrics : dict
         For grades, a `Metric` for "within_one" grade and for "kappa", with quadratic weights.
+        With `batch_column`, one for the accuracy on "unseen_batches".
+    batches : dict
+        With `batch_column`, a `BatchResult` for each batch.
+    groups : list of GroupResult
+        With `per="group"`, the verdict on each. All the figures above then count groups, and
+        `predicted` and `probabilities` follow this list.
     """
 
     def __init__(
@@ -108,7 +116,7 @@ class MethodResult:
         self.choices = [outcome.choice for outcome in outcomes if outcome.choice]
         self.train_seconds = _mean([outcome.train_seconds for outcome in outcomes])
         self.predict_seconds = _mean([outcome.predict_seconds for outcome in outcomes])
-        n_tested = len(right) / len(outcomes)
+        n_tested = len(predictions.of_images.images) / len(outcomes)
         self.image_seconds = self.predict_seconds and self.predict_seconds / n_tested
         self.suspects = [
             each._replace(image=int(predictions.audit.rows[each.image]))
@@ -116,6 +124,10 @@ class MethodResult:
         ]
         self.learning_curve = learning_curve_of(predictions)
         self.metrics = metrics_of(predictions, classes)
+        if predictions.across:
+            unseen = predictions.across.predictions
+            self.metrics["unseen_batches"] = Metric(float(unseen.right.mean()), *unseen.interval())
+        self.batches, self.groups = batch_results(predictions, classes), group_results(predictions)
 
     def __repr__(self) -> str:
         low, high = self.interval
@@ -226,6 +238,11 @@ def as_json(result: Any, predictions: MethodPredictions, classes: list[str]) -> 
         "learning_curve": [
             each._asdict() | {"interval": list(each.interval)} for each in result.learning_curve
         ],
+        "batches": {
+            name: each._asdict() | {"interval": list(each.interval)}
+            for name, each in result.batches.items()
+        },
+        "groups": [each._asdict() for each in result.groups],
         "choices": result.choices,
         "predicted": result.predicted,
         "probabilities": list(map(_listed, result.probabilities)),

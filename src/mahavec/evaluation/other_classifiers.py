@@ -106,5 +106,6 @@ def answers_of_other(model: Any, data: Dataset, classes: list[str]) -> SplitPred
         scores = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
         chances = by_class(softmax(scores, axis=1), model.classes_, classes)
     groups, owners = group_codes(data.groups, len(data))
-    by_group = TYPICAL.scores(np.nan_to_num(chances), owners, len(groups)).argmax(axis=1)[owners]
-    return SplitPredictions(chances, predicted, by_group, np.zeros(len(labels), bool))
+    of_groups = TYPICAL.scores(chances, owners, len(groups))[owners]
+    by_group = np.nan_to_num(of_groups).argmax(axis=1)
+    return SplitPredictions(chances, predicted, by_group, of_groups, np.zeros(len(labels), bool))

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.targets import CLASS
 from mahavec.embedding.estimator import ImageEstimator, fit_of
+from mahavec.evaluation.shortcuts import Finding
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.statistics import accuracy_interval
 from mahavec.heads.departure import DEPARTURE
@@ -19,6 +20,8 @@ from mahavec.heads.testing import SplitPredictions
 from mahavec.models.classifier import ImageClassifier
 from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.cache import Cache
+
+IMAGE, GROUP = "image", "group"  # What a prediction can be about.
 
 
 class SplitOutcome(NamedTuple):
@@ -35,6 +38,20 @@ class SplitOutcome(NamedTuple):
     warnings: Sequence[str] = ()  # Of its training.
 
 
+class Batches(NamedTuple):
+    column: str
+    of_images: Array  # It is empty text where the batch is not known.
+    names: list[str]
+
+
+class AcrossBatches(NamedTuple):
+    """A method's predictions for batches that its models had not seen."""
+
+    batches: Batches
+    of_splits: list[str]  # The batch that each split tests.
+    predictions: "MethodPredictions"
+
+
 class MethodPredictions:
     """One method's outcomes. Each array has an entry for each prediction, over all the splits."""
 
@@ -45,19 +62,32 @@ class MethodPredictions:
         tests = [outcome.split.test for outcome in outcomes]
         self.images: Indices = np.concatenate(tests)
         self.split: Indices = np.repeat(np.arange(len(tests)), list(map(len, tests)))
-        self._classes = classes
+        self.classes = classes
         self.probabilities = np.vstack([each.answers.probabilities for each in outcomes])
         self.predicted = np.concatenate([each.answers.predicted for each in outcomes])
         self.unusual = np.concatenate([each.answers.unusual for each in outcomes])
         # This is the class whose misses matter, if the model says so.
-        self.positive_class = next((classes.index(str(label)) for label in self.min_recall), None)
+        sought = [*self.min_recall, *[self.any_positive] * (self.any_positive is not None)]
+        self.positive_class = next((classes.index(str(label)) for label in sought), None)
         self.novelty: Float64Array | None = None  # Only a detector's test has it.
         # With a learning curve: the same test images after smaller trainings, by rising size.
         self.smaller: list[MethodPredictions] | None = None
+        self.across: AcrossBatches | None = None
+        # If each prediction is about a group, `images` has one of its images, and this has all.
+        self.of_images = self
+        self.is_disputed = np.zeros(len(audit.data), bool)  # By a shortcut, for each image.
+
+    @property
+    def is_by_group(self) -> bool:
+        return self.of_images is not self
+
+    def name_of(self, image: int) -> str:
+        """Of the image, or of the group that it stands for."""
+        return str(self.audit.data.groups[image]) if self.is_by_group else self.audit.names[image]
 
     @cached_property
     def truth(self) -> Indices:
-        return np.array([self._classes.index(self.audit.labels[i]) for i in self.images])
+        return np.array([self.classes.index(self.audit.labels[i]) for i in self.images])
 
     @cached_property
     def right(self) -> Array:
@@ -74,11 +104,18 @@ class MethodPredictions:
 
     @property
     def min_recall(self) -> Mapping[Any, float]:
+        return self._setting("min_recall") or {}
+
+    @property
+    def any_positive(self) -> Any:
+        return self._setting("any_positive")
+
+    def _setting(self, name: str) -> Any:
         if not isinstance(model := self.estimator, ImageClassifier):
-            return {}
+            return None
         with suppress(NotFittedError):  # What was set after a fit has no effect.
-            return dict(fit_of(model).settings["min_recall"] or {})
-        return model.min_recall or {}
+            return fit_of(model).settings[name]
+        return getattr(model, name)
 
     @property
     def has_ranking(self) -> bool:
@@ -105,6 +142,7 @@ class EvaluationRecord:
     final_model: Any = None  # After a training, the one that the trial models stand for.
     kinds: Array | None = None  # In a detector's test, each image's label as it was given.
     origin: str = ""  # How the images were chosen and labelled, where the labelling page knows it.
+    shortcuts: Sequence[Finding] = ()
 
     @property
     def target(self) -> str:
@@ -129,7 +167,12 @@ class EvaluationRecord:
     @property
     def splits(self) -> list[Split]:
         """Among the images that could be used."""
-        return [outcome.split for outcome in next(iter(self.methods.values())).outcomes]
+        return [each.split for each in next(iter(self.methods.values())).of_images.outcomes]
+
+    @property
+    def unit(self) -> str:
+        """What each prediction is about, as a word for users."""
+        return "specimen" if next(iter(self.methods.values())).is_by_group else "image"
 
 
 def nested_in(model: Any) -> list[Any]:

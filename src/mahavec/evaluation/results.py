@@ -14,7 +14,9 @@ from mahavec._version import __version__
 from mahavec.evaluation import statistics
 from mahavec.evaluation.chance import below_chance
 from mahavec.evaluation.method_results import MethodResult, TargetResult, as_json
-from mahavec.evaluation.records import EvaluationRecord
+from mahavec.evaluation.records import GROUP, IMAGE, EvaluationRecord
+from mahavec.evaluation.shortcuts import Shortcut, disputed, shortcuts_in
+from mahavec.evaluation.specimens import by_specimen
 from mahavec.evaluation.splits import Split
 from mahavec.runtime.text import counted
 
@@ -62,6 +64,8 @@ class Evaluation:
         One for each pair of methods.
     warnings : list of str
         Whatever weakens the result.
+    shortcuts : list of Shortcut
+        Whatever tells the class without the specimen, with the best method's answers.
     """
 
     methods: dict[str, Any]
@@ -73,6 +77,10 @@ class Evaluation:
     def splits(self) -> list[Split]:
         rows = self._record.audit.rows
         return [Split(rows[train], rows[test]) for train, test in self._record.splits]
+
+    @property
+    def shortcuts(self) -> list[Shortcut]:
+        return [finding.shortcut for finding in self._record.shortcuts]
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -103,6 +111,7 @@ class Evaluation:
             "comparisons": [comparison._asdict() for comparison in self.comparisons],
             "classes": self.classes,
             "warnings": self.warnings,
+            "shortcuts": [shortcut._asdict() for shortcut in self.shortcuts],
             "protocol": record.protocol,
             "seed": record.seed,
             "versions": versions(),
@@ -116,6 +125,7 @@ class Evaluation:
             for name, result in self.methods.items()
         )
         warnings = counted(len(self.warnings), "warning")
+        warnings += f"; {counted(len(self.shortcuts), 'shortcut')}" * bool(self.shortcuts)
         return f"<Evaluation: {found}; {self._record.protocol}; {warnings}>"
 
 
@@ -124,6 +134,7 @@ def evaluation_of(
     warnings: list[str],
     n_known: int | None = None,
     top_n: int | None = None,
+    per: str = IMAGE,
 ) -> Evaluation:
     """Its top-N accuracies are for `top_n`, and for those of 2, 3 and 5 that are not trivial."""
     if not record.has_classes:
@@ -131,9 +142,19 @@ def evaluation_of(
         return Evaluation(found, record.classes, [*record.omissions, *warnings], record)
     wanted = {n for n in (2, 3, 5) if n < (n_known or len(record.classes))} | {top_n}
     ranks = sorted(filter(None, wanted))
+    findings = shortcuts_in(record.audit)
+    if per == GROUP:
+        record = replace(record, methods={n: by_specimen(p) for n, p in record.methods.items()})
+    for each in record.methods.values():
+        each.is_disputed = disputed(findings, len(record.audit.data))
     results = {n: MethodResult(each, record.classes, ranks) for n, each in record.methods.items()}
     suspicious = [w for name, each in record.methods.items() for w in below_chance(name, each)]
-    return Evaluation(results, record.classes, [*suspicious, *record.omissions, *warnings], record)
+    evaluation = Evaluation(
+        results, record.classes, [*suspicious, *record.omissions, *warnings], record
+    )
+    best = record.methods[best_method(evaluation)].of_images
+    tested = [finding.tested(best.images, best.right) for finding in findings]
+    return replace(evaluation, _record=replace(record, shortcuts=tested))
 
 
 def with_origin(evaluation: Evaluation, origin: str) -> Evaluation:

@@ -10,11 +10,12 @@ from mahavec.core.checks import check_count, is_count
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.loading import FOR_TESTING, as_dataset
 from mahavec.datasets.targets import CLASS, in_order
-from mahavec.embedding.estimator import executor_of, set_state, state_of
+from mahavec.embedding.estimator import executor_of, fit_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.leaks import are_accepted, audit_for_testing, note_on_accepted
 from mahavec.evaluation.records import EvaluationRecord, MethodPredictions, SplitOutcome
 from mahavec.evaluation.results import Evaluation, evaluation_of
+from mahavec.evaluation.specimens import check_unit
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
 from mahavec.exceptions import warn
@@ -34,6 +35,7 @@ def score(
     model: ImageClassifier | ImageRegressor | AnomalyDetector,
     data: Dataset | PathLike,
     *,
+    per: str = "image",
     top_n: int | None = None,
     skip_broken: bool = False,
     good_label: Any = None,
@@ -48,6 +50,8 @@ def score(
     data : Dataset or path
         The test images, or a folder or table for `load_images`. Of one with a split, the test
         images are taken.
+    per : {"image", "group"}, default="image"
+        The unit of every figure. With "group", each specimen gets one verdict from all its images.
     top_n : int or None, default=None
         A further N for top-N accuracy, beside 2, 3 and 5.
     skip_broken : bool, default=False
@@ -90,6 +94,7 @@ def score(
         head.check_has_classes("top_n")
     data = as_dataset(data, skip_broken, FOR_TESTING, head.has_classes, head.data_target)
     test = head.test_images(data, good_label)
+    check_unit(per, test.data, test.defective or fit_of(model).settings.get("any_positive"))
     audit, leaks = audit_for_testing(fitted, test.data, executor, skip_broken, near_copies)
     audit = replace(audit, order=head.order)
     classes = audit.classes
@@ -122,7 +127,7 @@ def score(
         )
         record = replace(record, kinds=data.labels.astype(str)[audit.rows])
     warnings += audit.warnings(splitting=False)
-    return evaluation_of(record, warnings, len(test.classes), top_n)
+    return evaluation_of(record, warnings, len(test.classes), top_n, per)
 
 
 def fit_and_score(model: Any, audit: Audit) -> Evaluation | None:
@@ -170,6 +175,11 @@ def fit_and_score(model: Any, audit: Audit) -> Evaluation | None:
         warnings.append(
             "The decision was set on these same images, so their recall and false alarms look "
             "better than they are. An evaluation with `min_recall` shows what new images reach."
+        )
+    if getattr(model, "any_positive", None) is not None:
+        warnings.append(
+            "The threshold was set on these same images, which flatters the result a little. An "
+            "evaluation with `any_positive` has no such bias."
         )
     methods = {name_of_method(model): MethodPredictions(model, outcomes, audit, classes)}
     record = EvaluationRecord(

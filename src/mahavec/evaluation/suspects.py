@@ -47,8 +47,9 @@ def suspects_of(predictions: MethodPredictions, classes: list[str]) -> list[Susp
     others[rows, truth] = -2
     suggested = others.argmax(axis=1)
     odds = (others[rows, suggested] + _LEAST_PROBABILITY) / (own + _LEAST_PROBABILITY)
-    judged = np.flatnonzero(~np.isnan(odds))  # A saved model may not know an image's class.
-    count = max(math.ceil(_SHARE * len(images)), min(int((odds > 1).sum()), _MISTAKES))
+    # A saved model may not know an image's class, and one that took a shortcut doubts the truth.
+    judged = np.flatnonzero(~np.isnan(odds) & ~predictions.is_disputed[images])
+    count = max(math.ceil(_SHARE * len(images)), min(int((odds[judged] > 1).sum()), _MISTAKES))
     return [
         Suspect(int(images[n]), classes[truth[n]], classes[suggested[n]], float(others[n].max()))
         for n in judged[np.argsort(-odds[judged], kind="stable")][:count]

@@ -1,11 +1,11 @@
-"""Scores to probabilities, by one temperature learned on held-out images."""
+"""Scores to probabilities, by a temperature or a sigmoid that is learned on held-out images."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # It imports each of its parts on first use.
 
-from mahavec.core.arrays import Float64Array, Indices
+from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.preprocessing.groups import class_preserving_folds
 
 UNCALIBRATED = (
@@ -13,6 +13,7 @@ UNCALIBRATED = (
     "marks ordinary images as unusual is only rough."
 )
 _N_FOLDS = 3
+_LEAST_STEEPNESS = 0.01  # A higher score never gives a lower probability.
 # This many independent groups determine one number well, and a further fold may cost a training.
 _ENOUGH_GROUPS = 200
 
@@ -56,3 +57,17 @@ def fit_temperature(scores: Float64Array, codes: Indices) -> float:
 
 def probabilities(scores: Float64Array, temperature: float) -> Float64Array:
     return np.asarray(scipy.special.softmax(scores / temperature, axis=1))
+
+
+def fit_sigmoid(scores: Float64Array, flags: Array) -> Float64Array:
+    """Platt's method, in which n images support a certainty of only (n + 1)/(n + 2)."""
+    targets = np.where(flags, 1 - 1 / (flags.sum() + 2), 1 / ((~flags).sum() + 2))
+    inputs = np.column_stack([scores, np.ones(len(scores))])
+
+    def loss(sigmoid: Float64Array) -> tuple[float, Float64Array]:
+        logits = inputs @ sigmoid
+        gradient = (scipy.special.expit(logits) - targets) @ inputs
+        return float((np.logaddexp(0, logits) - targets * logits).sum()), gradient
+
+    bounds = [(_LEAST_STEEPNESS, None), (None, None)]
+    return np.asarray(scipy.optimize.minimize(loss, [1, 0], jac=True, bounds=bounds).x)

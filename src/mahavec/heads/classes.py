@@ -10,6 +10,7 @@ from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS
 from mahavec.heads.aggregation import TileScores, group_codes
+from mahavec.heads.any_positive import AnyPositive
 from mahavec.heads.calibration import UNCALIBRATED, Calibration, fit_temperature
 from mahavec.heads.decision import Decision, decide
 from mahavec.heads.head import Facts, Verdict
@@ -18,6 +19,7 @@ from mahavec.heads.linear import LinearSVM
 from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.predictions import Predictions, predictions_of
 from mahavec.heads.testing import LabelledImages, SplitPredictions, by_class
+from mahavec.heads.thresholds import FALSE_ALARMS
 from mahavec.heads.vector_head import VectorHead
 from mahavec.runtime.text import some_of
 from mahavec.tuning.examples import Objective
@@ -28,6 +30,7 @@ class ClassHead(VectorHead):
     class_counts: Indices
     calibration: Calibration = field(default_factory=Calibration)
     decision: Decision | None = None
+    any_positive: AnyPositive | None = None
 
     target, activity, kind = CLASS, "Classifying", "a classifier"
 
@@ -49,7 +52,13 @@ class ClassHead(VectorHead):
 
     def assess(self, scores: TileScores, rate: float) -> Predictions:
         rules = (self.calibration, self.offsets, self.novelty.thresholds(rate), self.grade_values)
-        return predictions_of(scores, self.classes, *rules)
+        return predictions_of(scores, self.classes, *rules, self.any_positive)
+
+    def decision_scores(self, scores: TileScores) -> Float64Array:
+        if self.any_positive is None:
+            return super().decision_scores(scores)
+        chances = self.assess(scores, FALSE_ALARMS).probabilities
+        return np.asarray(np.log(np.maximum(chances, np.finfo(float).tiny)))
 
     def test_images(self, data: Dataset, good_label: Any) -> LabelledImages:
         test, given = super().test_images(data, good_label), set(map(str, data.labels))
@@ -66,16 +75,19 @@ class ClassHead(VectorHead):
 
         tiles, owners = answers.tiles, group_codes(test.data.groups, len(test.data))[1]
         right = tiles.labels.astype(str) == test.data.labels.astype(str)[tiles.image_indices]
+        groups = answers.by_group(owners)
         return SplitPredictions(
             by_class(answers.probabilities, self.classes, test.classes),
             codes(answers.labels),
-            codes(answers.by_group(owners).labels)[owners],
+            codes(groups.labels)[owners],
+            by_class(groups.probabilities, self.classes, test.classes)[owners],
             answers.unusual,
             np.array([right.sum(), len(right)]),
         )
 
     def promises(self, rate: float) -> list[str]:
-        return [self.decision.promise(self.classes[self.decision.code])] if self.decision else []
+        rule = self.decision or self.any_positive
+        return [rule.promise(self.classes[rule.code])] if rule else []
 
     def facts(self, rate: float) -> Facts:
         calibrated = f"calibrated on {self.calibration.held_out} held-out images"
@@ -150,13 +162,14 @@ class SVMLearner(Learner):
 class ClassLearner(SVMLearner):
     classes: Array = field(default_factory=lambda: np.array([]))
     min_recall: tuple[int, float] | None = None  # A class's code, and the share of it to find.
+    any_positive: int | None = None  # A class's code.
 
     merit = ("Balanced accuracy", ".1%")
 
     def __post_init__(self) -> None:
-        # A recall is promised, so nothing may have seen the images that it is set on.
-        self.holds_out_all = self.min_recall is not None
-        self.may_share_codebooks = self.min_recall is None
+        # Nothing may have seen the images that a threshold is set on.
+        self.holds_out_all = self.min_recall is not None or self.any_positive is not None
+        self.may_share_codebooks = not self.holds_out_all
 
     def objective(self, labels: Array) -> Objective:
         return Objective("softmax", (labels[:, None] == self.classes).astype(np.float64))
@@ -178,6 +191,9 @@ class ClassLearner(SVMLearner):
             of_images = fit_temperature(scores.means(), codes)
             of_tiles = fit_temperature(scores.values, codes[scores.owners])
             head = replace(head, calibration=Calibration(of_images, of_tiles, len(codes)))
+        if self.any_positive is not None:
+            rule = AnyPositive.fitted(scores, codes, held.groups, self.any_positive)
+            return replace(head, any_positive=rule)
         if self.min_recall is None:
             return head
         if self.min_recall[0] not in codes:

@@ -121,15 +121,20 @@ class DepartureHead(Head):
 
     def to_measure(self, answers: Anomalies, test: LabelledImages) -> SplitPredictions:
         """The probabilities only rank, and pass a half at the threshold."""
-        ranks = 0.5 + np.arctan(answers.novelty - threshold_of(answers))[:, None] / np.pi
         owners = group_codes(test.data.groups, len(test.data))[1]
         defective = test.classes.index(str(test.defective))
         with collected_warnings():  # The result shows the false alarms that there were.
-            by_group = answers.by_group(owners).unusual[owners]
+            groups = answers.by_group(owners)
+
+        def ranks(novelty: Float64Array) -> Float64Array:
+            shares = 0.5 + np.arctan(novelty - threshold_of(answers))[:, None] / np.pi
+            return np.where(np.arange(2) == defective, shares, 1 - shares)
+
         return SplitPredictions(
-            np.where(np.arange(2) == defective, ranks, 1 - ranks),
+            ranks(answers.novelty),
             np.where(answers.unusual, defective, 1 - defective),
-            np.where(by_group, defective, 1 - defective),
+            np.where(groups.unusual[owners], defective, 1 - defective),
+            ranks(groups.novelty[owners]),
             answers.unusual,
         )
 

@@ -10,7 +10,7 @@ from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.dataset import Dataset, relabelled
 from mahavec.datasets.targets import LABELS, flag_matrix, label_names, named_as
 from mahavec.heads.aggregation import TileScores
-from mahavec.heads.calibration import UNCALIBRATED, Calibration
+from mahavec.heads.calibration import UNCALIBRATED, Calibration, fit_sigmoid
 from mahavec.heads.classes import SVMLearner
 from mahavec.heads.head import Facts, Verdict
 from mahavec.heads.learner import HeldOutImages, TrainingVectors
@@ -22,7 +22,6 @@ from mahavec.runtime.text import joined, some_of
 from mahavec.tuning.examples import Objective
 
 _STEEPNESS = 2 / Calibration().temperature
-_LEAST_STEEPNESS = 0.01  # A higher score never gives a lower probability.
 
 
 class LabelPredictions(Assessment):
@@ -160,19 +159,5 @@ class LabelsLearner(SVMLearner):
     def calibrated(self, head: LabelsHead, held: HeldOutImages) -> LabelsHead:
         if not len(held.labels):
             return head
-        sigmoids = list(map(_fit_sigmoid, held.scores.means().T, flag_matrix(held.labels).T))
+        sigmoids = list(map(fit_sigmoid, held.scores.means().T, flag_matrix(held.labels).T))
         return replace(head, sigmoids=np.transpose(sigmoids), held_out=len(held.labels))
-
-
-def _fit_sigmoid(scores: Float64Array, flags: Array) -> Float64Array:
-    """Platt's method, in which n images support a certainty of only (n + 1)/(n + 2)."""
-    targets = np.where(flags, 1 - 1 / (flags.sum() + 2), 1 / ((~flags).sum() + 2))
-    inputs = np.column_stack([scores, np.ones(len(scores))])
-
-    def loss(sigmoid: Float64Array) -> tuple[float, Float64Array]:
-        logits = inputs @ sigmoid
-        gradient = (scipy.special.expit(logits) - targets) @ inputs
-        return float((np.logaddexp(0, logits) - targets * logits).sum()), gradient
-
-    bounds = [(_LEAST_STEEPNESS, None), (None, None)]
-    return np.asarray(scipy.optimize.minimize(loss, [1, 0], jac=True, bounds=bounds).x)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array, Indices
-from mahavec.heads.aggregation import TYPICAL, TileScores
+from mahavec.heads.aggregation import TYPICAL, WORST, TileScores
+from mahavec.heads.any_positive import AnyPositive, highest_leads
 from mahavec.heads.calibration import Calibration, probabilities
 from mahavec.heads.novelty import Thresholds
 
@@ -110,11 +111,14 @@ class Predictions(_Labelled):
     classes: Array = field(repr=False)
     _rule: _DecisionRule = field(repr=False)
     _thresholds: Thresholds = field(repr=False)
+    _any_positive: AnyPositive | None = field(repr=False)
+    _leads: Float64Array = field(repr=False)  # Of its class, in each image's best tile.
 
     def by_group(self, groups: Any) -> GroupPredictions:
         """Average the probabilities of each group's images, and take the median of their novelty.
 
-        The threshold for that median was set on the training's groups.
+        The threshold for that median was set on the training's groups. With `any_positive`, the
+        most positive tile or image gives the probability of that class.
 
         Parameters
         ----------
@@ -128,7 +132,11 @@ class Predictions(_Labelled):
         """
         found = TYPICAL.by_group(groups, self.probabilities, self.novelty, self.problems)
         rule = self._rule._replace(threshold=self._thresholds.for_groups(found.n_answered))
-        answers = rule.answers(found.scores, found.novelty)
+        chances = found.scores
+        if self._any_positive:
+            worst = WORST.by_group(groups, self.probabilities, self._leads, self.problems)
+            chances = self._any_positive.probabilities(chances, worst.novelty, of_groups=True)
+        answers = rule.answers(chances, found.novelty)
         return GroupPredictions(*answers, groups=found.names, n_images=found.n_answered)
 
 
@@ -139,15 +147,18 @@ def predictions_of(
     offsets: Float64Array,
     thresholds: Thresholds,
     grade_values: Float64Array | None,
+    any_positive: AnyPositive | None,
 ) -> Predictions:
     """The `offsets` move labels, and no probability."""
     temperature, tile_temperature, _ = calibration
     for_images = _DecisionRule(classes, offsets / temperature, thresholds.image, grade_values)
     for_tiles = _DecisionRule(classes, offsets / tile_temperature, thresholds.tile, grade_values)
     novelty = TYPICAL.novelty(scores.novelty, scores.owners, len(scores.problems))
-    labels, confidences, chances, unusual, _, expected = for_images.answers(
-        probabilities(scores.means(), temperature), novelty
-    )
+    usual, leads = probabilities(scores.means(), temperature), np.empty(0)
+    if any_positive:
+        leads = highest_leads(scores, any_positive.code)
+        usual = any_positive.probabilities(usual, leads, of_groups=False)
+    labels, confidences, chances, unusual, _, expected = for_images.answers(usual, novelty)
     tiles = for_tiles.answers(probabilities(scores.values, tile_temperature), scores.novelty)
     return Predictions(
         labels,
@@ -161,4 +172,6 @@ def predictions_of(
         classes,
         for_images,
         thresholds,
+        any_positive,
+        leads,
     )

@@ -25,14 +25,15 @@ class SplitPredictions(NamedTuple):
     # the value and the ends of its range.
     probabilities: Float64Array
     predicted: Indices
-    by_group: Indices  # What was predicted for each image's whole group.
+    by_group: Indices  # What was predicted for each image's whole group, and with what chances.
+    group_probabilities: Float64Array
     unusual: Array
     tiles: Indices = np.zeros(2, np.int64)  # How many were right, and how many there were.
 
     @classmethod
     def without_classes(cls, outputs: Float64Array, unusual: Array) -> "SplitPredictions":
         none = np.zeros(len(outputs), np.int64)
-        return cls(outputs, none, none, unusual)
+        return cls(outputs, none, none, outputs, unusual)
 
 
 def by_class(probabilities: Float64Array, known: Array, classes: list[str]) -> Float64Array:

@@ -46,6 +46,10 @@ class VectorHead(Head):
         """What a decision adds to each score."""
         return np.zeros(len(self.classes))
 
+    def decision_scores(self, scores: TileScores) -> Float64Array:
+        """For each image, scores of which the highest is its label's."""
+        return scores.means() + self.offsets
+
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
         return [embedding.vectorize(executor), Each(partial(_score, self.linear, self.novelty))]
 

@@ -14,6 +14,7 @@ from mahavec.runtime.limits import PAGES
 Item = TypeVar("Item")
 # What a reader's `origins` may say of a scene.
 PATIENT, STUDY, SERIES, WELL = "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "well"
+INSTRUMENT, DATE = "instrument", "date"
 NAME, SIDE_PICTURE = "name", "side picture"  # The latter is a slide's label, overview or the like.
 # What slide scanners keep beside the scan. Converters add "image", and the source file's name.
 _KINDS = "(macro|label|thumbnail|overview|(slide ?)?preview)"

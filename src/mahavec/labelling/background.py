@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from mahavec.embedding.image_encoder import ImageEncoder
+from mahavec.evaluation.shortcuts import disputed
 from mahavec.labelling.index import Revisits, index_of
 from mahavec.labelling.listing import list_folder
 from mahavec.labelling.outputs import TrainingJobs
 from mahavec.labelling.saved_models import measured_in
 from mahavec.labelling.session import Session
+from mahavec.labelling.shortcuts import shortcuts_among_labelled
 from mahavec.labelling.state import FeatureIndex
+from mahavec.report.shortcuts import MOST_TOLD, noun_of, remedy_of
 from mahavec.runtime.executor import Executor
 
 _FAULTS = (OSError, ValueError, MemoryError)  # None of these may end the labelling.
@@ -27,11 +30,14 @@ class BackgroundWorker:
     def run(self) -> NoReturn:
         """A job waits for the vectors, since the sample's copies are found with them."""
         session, pause = self.session, _SECONDS_BETWEEN_LOOKS
-        revisits = Revisits(session.state.listing.folder)
+        revisits, searched = Revisits(session.state.listing.folder), None
         with Executor(display=session.display).as_default():
             while True:
                 if session.state.features.stamp != session.state.listing.stamp:
                     self.study(revisits)
+                if searched is not session.state:
+                    searched = session.state
+                    self.look_for_shortcuts()
                 if session.has_task.wait(pause):
                     self.do_task()
                 start = time.monotonic()
@@ -61,6 +67,7 @@ class BackgroundWorker:
                 index.short_vectors(),
                 index.duplicates,
                 {names[row]: problem for row, problem in index.problems.items()},
+                index.factors,
             )
             remarks = index.remarks
         except _FAULTS as error:
@@ -68,6 +75,19 @@ class BackgroundWorker:
             remarks = [f"You can label, but the page cannot suggest: {_cause(error)}"]
         self.session.remarks["study"] = remarks
         self.session.update(features=features)
+
+    def look_for_shortcuts(self) -> None:
+        rows, findings = shortcuts_among_labelled(state := self.session.state)
+        names = frozenset(state.listing.names[row] for row in rows[disputed(findings, len(rows))])
+        # A banner's text must not change with every label, or it could not be dismissed.
+        self.session.remarks["shortcuts"] = [
+            f"In the labels so far, the {noun_of(factor)} alone tells the class, so a model may "
+            f"learn that in place of the specimen. {remedy_of(factor)}"
+            for _, factor, _ in findings[:MOST_TOLD]
+            if not factor.may_be_real
+        ]
+        if names != state.disputed:
+            self.session.update(disputed=names)
 
     def do_task(self) -> None:
         session, fault = self.session, None

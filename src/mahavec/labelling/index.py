@@ -28,6 +28,7 @@ from mahavec.embedding.resolving import (
 )
 from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.encoders.encoder import needs_labels
+from mahavec.evaluation.factors import Factor, factors_of_files
 from mahavec.io.pixels import ImageLike, is_path
 from mahavec.models.classifier import ImageClassifier
 from mahavec.persistence.model_file import load, save
@@ -57,6 +58,7 @@ class Index:
     remarks: list[str]
     contents: list[str]  # A digest of what each vector was made from.
     is_original: list[bool]  # Whether its image was there when the encoder was fitted.
+    factors: list[Factor]  # What the files of `rows` say of themselves.
 
     def warnings(self) -> list[str]:
         if not self.problems:
@@ -192,7 +194,8 @@ def _computed(survey: _Survey, encoder: ImageEncoder, earlier: Index | None) -> 
         fit_encoder(encoder, audit.subset(np.sort(some)))
         vectors, is_original = state_of(encoder).encode(images, executor)[0], [True] * len(images)
     found = (survey.problems, survey.unreadable, audit.remarks, contents, is_original)
-    return Index(encoder, audit.rows, vectors, audit.duplicates.numbers, *found)
+    factors = list(factors_of_files(audit.infos))
+    return Index(encoder, audit.rows, vectors, audit.duplicates.numbers, *found, factors)
 
 
 def _of_the_usual_channels(infos: list[ImageInfo]) -> list[ImageInfo]:
@@ -232,7 +235,7 @@ def _keep(index: Index, cache: Cache, key: str) -> None:
     with cache.writing(key, "encoder") as path:
         save(index.encoder, path)
     lists = (index.unreadable, index.remarks, index.contents, index.is_original)
-    notes = json.dumps([[*index.problems.items()], *lists]).encode()
+    notes = json.dumps([[*index.problems.items()], *lists, index.factors]).encode()
     arrays = {
         "rows": index.rows,
         "duplicates": index.duplicates,
@@ -244,10 +247,11 @@ def _keep(index: Index, cache: Cache, key: str) -> None:
 def _kept(cache: Cache, key: str, like: ImageEncoder) -> Index | None:
     with suppress(OSError, ValueError, EOFError):
         if arrays := cache.read(key, "index"):
-            problems, *lists = json.loads(arrays["notes"].tobytes())
+            problems, *lists, factors = json.loads(arrays["notes"].tobytes())
             machine = {name: getattr(like, name) for name in MACHINE_PARAMS}
             encoder: Any = load(cache.path(key, "encoder")).set_params(**machine)
             vectors = np.load(cache.path(key, "vectors"), mmap_mode="r")
             rows, duplicates = arrays["rows"], arrays["duplicates"]
+            lists.append([Factor(*each) for each in factors])
             return Index(encoder, rows, vectors, duplicates, dict(problems), *lists)
     return None

@@ -39,6 +39,7 @@ class Listing:
     options: DataOptions = DataOptions()
     left_out: dict[str, str] = field(default_factory=dict)  # It has the reason for each file.
     stamp: str = ""  # It changes with any of the files.
+    metadata: dict[str, list[str]] = field(default_factory=dict)  # Such as the folders.
 
     @cached_property
     def keys(self) -> list[str]:
@@ -86,6 +87,7 @@ def list_folder(folder: Path, reading: Preprocessor, options: DataOptions) -> Li
         options,
         left_out,
         stamp([*(file for image in files for file in files_of(image)), *others]),
+        found.metadata,
     )
 
 

@@ -13,15 +13,17 @@ from mahavec.core.arrays import Indices
 from mahavec.datasets.dataset import Dataset, without_groups
 from mahavec.datasets.provenance import ACCEPTED, GIVEN, OFFERED
 from mahavec.embedding.estimator import MACHINE_PARAMS, executor_of
-from mahavec.evaluation.results import Evaluation, best_method, with_origin
+from mahavec.evaluation.results import Evaluation, best_method, record_of, with_origin
 from mahavec.evaluation.scoring import score
 from mahavec.exceptions import collected_warnings
 from mahavec.labelling.saved_models import MODEL, REPORT, SavedModel, next_folder
+from mahavec.labelling.shortcuts import shortcuts_among_labelled
 from mahavec.labelling.state import LabellingState
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitting import audit_training, fit_audited
 from mahavec.models.recognising import recognising_scorer
 from mahavec.persistence.model_file import load, save
+from mahavec.report import shortcuts
 from mahavec.report.flags import with_flags
 from mahavec.report.page import write_spelled
 from mahavec.report.prediction_table import PredictionTable, as_cells, limits_of, warnings_of
@@ -62,6 +64,7 @@ class TrainingJobs:
             "n_images": len(audit.data),
             "n_classes": len(audit.classes),
             "warnings": list(dict.fromkeys(found + (evaluation.warnings if evaluation else []))),
+            "shortcuts": _shortcuts(state, evaluation),
             "sample": evaluation and _figures(evaluation),
         }
         saved_model = SavedModel(next_folder(self._results), facts)
@@ -92,6 +95,8 @@ class TrainingJobs:
         if not len(state.sample.counted):
             raise ValueError("a report needs the random sample. Label some of it, and train again.")
         evaluation = with_origin(self._measured(self._load(saved_model), state), _origin(state))
+        # These were searched for among all the labels, of which the report knows only a few.
+        evaluation.warnings[:0] = _shortcuts(state, evaluation)
         write_spelled(evaluation, saved_model.folder / REPORT, None, with_flags)
 
     def _measured(self, model: ImageClassifier, state: LabellingState) -> Evaluation:
@@ -110,6 +115,17 @@ def _dataset(state: LabellingState, rows: Indices, all_labels: Sequence[str]) ->
     if not state.has_groups:
         return without_groups(images, labels)
     return Dataset(images, labels, [state.groups[row] for row in listed])
+
+
+def _shortcuts(state: LabellingState, evaluation: Evaluation | None) -> list[str]:
+    rows, findings = shortcuts_among_labelled(state)
+    if evaluation:
+        (predictions,) = record_of(evaluation).methods.values()
+        tested = state.sample.counted[predictions.audit.rows[predictions.images]]
+        known = np.isin(tested, rows)
+        answers = np.searchsorted(rows, tested[known]), predictions.right[known]
+        findings = [finding.tested(*answers) for finding in findings]
+    return shortcuts.warnings_of(findings)
 
 
 def _origin(state: LabellingState) -> str:

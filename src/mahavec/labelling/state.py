@@ -1,9 +1,10 @@
 """The labelling state: all that follows from the images, their vectors and their labels."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class FeatureIndex:
     vectors: Float32Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
     duplicates: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     problems: Mapping[str, str] = field(default_factory=dict)
+    factors: Sequence[Any] = ()  # What the files say of themselves, in the rows' order.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class LabellingState:
     pictures: Mapping[str, str] = field(default_factory=dict)  # Each file's digest, by name.
     replaced: frozenset[str] = frozenset()  # Their labels are about another picture.
     measured: Measured = field(default_factory=dict)
+    disputed: frozenset[str] = frozenset()  # A shortcut points to another class for these.
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -71,15 +74,20 @@ class LabellingState:
         return [entry.group or self.listing.groups.get(name, name) for name, entry in named]
 
     @cached_property
+    def columns(self) -> dict[str, list[str]]:
+        """The user's own."""
+        return {
+            heading: [cells.get(name, "") for name in self.listing.names]
+            for heading, cells in self.labels.columns.items()
+        }
+
+    @cached_property
     def groups(self) -> list[str]:
         """The given ones, joined by any other column that names specimens."""
         options = self.listing.options
         if not self.labels.columns or options.table.group_column or options.group_pattern:
             return self.given_groups
-        columns = {
-            heading: [cells.get(name, "") for name in self.listing.names]
-            for heading, cells in self.labels.columns.items()
-        }
+        columns = self.columns
         sure, unsure = specimen_columns(columns, [entry.label for entry in self.entries])
         names = sure or ([] if any(entry.group for entry in self.entries) else unsure)
         return (
@@ -171,9 +179,11 @@ class LabellingState:
         codes = self.codes[self.scorable]
         doubts, sizes = self.scores.doubts(codes), np.bincount(codes + 1)[codes + 1]
         found = np.flatnonzero((doubts > _LEAST_DOUBT) & (sizes > _LEAST_TO_DOUBT))
-        found = found[
-            np.array([self.entries[n].how != CONFIRMED for n in self.scorable[found]], bool)
+        is_open = [
+            self.entries[row].how != CONFIRMED and self.listing.names[row] not in self.disputed
+            for row in self.scorable[found]
         ]
+        found = found[np.array(is_open, bool)]
         return np.asarray(found[np.argsort(-doubts[found], kind="stable")])
 
     @cached_property

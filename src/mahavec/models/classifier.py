@@ -53,7 +53,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         Calibrate `predict_proba` on held-out images. That costs little with 150 images or more,
         a second training with fewer, and up to three more under the local metric.
         Predictions and scores are the same without it. "auto" compares on those
-        images, and so holds them out regardless. So does `min_recall`.
+        images, and so holds them out regardless. So do `min_recall` and `any_positive`.
     false_alarms : float, default=0.05
         The share of ordinary images that `assess` may mark as unusual. It may be changed after
         fitting.
@@ -61,6 +61,10 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
         One class and the share of it that must be found, such as {"defective": 0.95}. The labels
         then lean towards that class, as far as held-out images show that they must. The
         probabilities stay as they are.
+    any_positive : class or None, default=None
+        A class that one clearly positive tile or image suffices for, as a small lesion makes a
+        whole scan and its patient positive. The threshold is set on held-out groups. None averages
+        the tiles of a scan, and the images of a group.
     order : sequence or None, default=None
         The classes from the lowest to the highest, if they are grades. One ridge regression on
         their ranks then takes the SVMs' place, and `assess` also gives the expected grade.
@@ -179,6 +183,8 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
     def decision_function(self, images: Any) -> Float64Array:
         """Give the SVMs' scores, with what `min_recall` adds to its class.
 
+        With `any_positive`, they are the logarithms of the probabilities.
+
         Parameters
         ----------
         images : sequence of paths or arrays
@@ -190,7 +196,7 @@ class ImageClassifier(ClassifierMixin, ClassifierSettings):
             With two classes, the second's score alone.
         """
         head = state_of(self).head
-        scores: Float64Array = scores_of(self, images, strict=True).means() + head.offsets
+        scores: Float64Array = head.decision_scores(scores_of(self, images, strict=True))
         is_one_contest = head.has_classes and scores.shape[1] == 2
         return (scores[:, 1] - scores[:, 0]) / 2 if is_one_contest else scores
 

@@ -45,6 +45,7 @@ class ClassifierSettings(SupervisedSettings):
     class_weight: Any = "auto"
     calibrate: bool = True
     min_recall: Mapping[Any, float] | None = None
+    any_positive: Any = None
     order: Sequence[Any] | None = None
 
 
@@ -86,16 +87,17 @@ def learner_of(settings: SupervisedSettings, data: Dataset) -> Learner:
     check_flag("calibrate", settings.calibrate)
     of_svms = (cost_of(settings), class_weight_of(settings), settings.calibrate)
     if data.target == LABELS:
-        per_class = (settings.order, settings.min_recall)
+        per_class = (settings.order, settings.min_recall, settings.any_positive)
         if isinstance(settings.class_weight, dict) or any(each is not None for each in per_class):
             raise ValueError(
-                "`order`, `min_recall` and weights by class are for one class an image, and these "
-                "have several labels. Leave those settings out."
+                "`order`, `min_recall`, `any_positive` and weights by class are for one class an "
+                "image, and these have several labels. Leave those settings out."
             )
         _check_class_weight(settings.class_weight, data.labels)
         return LabelsLearner(*of_svms)
     _check_class_weight(settings.class_weight, data.labels)
-    of_classes = (np.unique(data.labels), positive_class_of(settings, data.labels))
+    rules = (positive_class_of(settings, data.labels), _deciding_class(settings, data.labels))
+    of_classes = (np.unique(data.labels), *rules)
     if settings.order is None:
         return ClassLearner(*of_svms, *of_classes)
     return GradeLearner(*of_svms, *of_classes, _checked_order(settings.order, data.labels))
@@ -124,12 +126,24 @@ def positive_class_of(settings: ClassifierSettings, labels: Array) -> tuple[int,
         )
     ((label, recall),) = asked.items()
     check_rate("min_recall", recall, 0.95)
+    return _code_of(label, labels, "min_recall"), float(recall)
+
+
+def _deciding_class(settings: ClassifierSettings, labels: Array) -> int | None:
+    if settings.any_positive is None:
+        return None
+    if settings.min_recall is not None:
+        raise ValueError("`any_positive` and `min_recall` each set the threshold. Give only one.")
+    return _code_of(settings.any_positive, labels, "any_positive")
+
+
+def _code_of(label: Any, labels: Array, setting: str) -> int:
     if str(label) not in (classes := list(map(str, np.unique(labels)))):
         raise ValueError(
-            f"`min_recall` names {str(label)!r}, which is not a class. Choose one of "
+            f"`{setting}` names {str(label)!r}, which is not a class. Choose one of "
             f"{some_of(classes, 20)}."
         )
-    return classes.index(str(label)), float(recall)
+    return classes.index(str(label))
 
 
 def cost_of(settings: ClassifierSettings) -> float:

@@ -12,6 +12,7 @@ from mahavec.core.checks import check_count, check_number
 from mahavec.datasets.targets import CLASS, GRADE, LABELS, NUMBER
 from mahavec.embedding.branches import Branch, signature_length, vector_length
 from mahavec.encoders.bag_of_words import BagOfWords
+from mahavec.heads.any_positive import AnyPositive
 from mahavec.heads.calibration import Calibration
 from mahavec.heads.classes import ClassHead
 from mahavec.heads.decision import Decision
@@ -40,6 +41,7 @@ def _describe_classes(head: ClassHead, tensors: Tensors) -> Description:
         **head.calibration._asdict(),
         **_describe_novelty(head.novelty, tensors),
         "decision": head.decision and _describe_decision(head.decision, tensors),
+        "any_positive": head.any_positive and head.any_positive._asdict(),
     }
 
 
@@ -68,7 +70,7 @@ def _build_classes(description: Description, tensors: Tensors, branches: list[Br
     if not all(np.isfinite(each).all() for each in (svm.coef, svm.intercept)):
         raise ValueError("it holds NaN or infinity")
     _check_novelty(novelty, vector_length(branches), signature_length(branches))
-    return ClassHead(svm, novelty, classes, counts, calibration, decision)
+    return ClassHead(svm, novelty, classes, counts, calibration, decision, _build_rule(description))
 
 
 def _describe_grades(head: GradeHead, tensors: Tensors) -> Description:
@@ -210,6 +212,16 @@ def _build_decision(description: Description, tensors: Tensors) -> Decision | No
     check_number("an offset", decision.offset)
     check_rate("a recall", decision.recall, 0.95)
     return decision
+
+
+def _build_rule(description: Description) -> AnyPositive | None:
+    if not (packed := description.get("any_positive")):
+        return None
+    rule = AnyPositive(**packed)
+    check_count("a class's number", rule.code, least=0)
+    check_number("a class's number", rule.code, most=len(description["classes"]) - 1)
+    _check_array(np.array([rule.of_images, rule.of_groups], np.float64), (2, 2))
+    return rule
 
 
 def _describe_departure(head: DepartureHead, tensors: Tensors) -> Description:

@@ -1,18 +1,21 @@
 """A first reading of every image, before the long work: whether it is sound, and what it holds."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Map
+from mahavec.datasets.origins import path_of
+from mahavec.io.acquisition import acquisition_of
 from mahavec.io.levels import Level, learn_whites
 from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
 from mahavec.preprocessing import training_conditions
+from mahavec.preprocessing.marks import edges_of
 from mahavec.preprocessing.masks import masks_among
 from mahavec.preprocessing.opener import SourceOpener
 from mahavec.preprocessing.preprocessor import Contrast, Preprocessor
@@ -39,6 +42,9 @@ class ImageInfo(NamedTuple):
     sketch: Array | None = None
     channel_names: tuple[str, ...] = ()
     is_rgb: bool = False
+    depth: str = ""
+    acquisition: Mapping[str, str] = {}
+    edges: bytes = b""
 
     @property
     def level(self) -> Level | None:
@@ -86,6 +92,9 @@ class _Inspection:
             sketch=sketch_of(source, self.preprocessor.channels) if self.sketching else None,
             channel_names=training_conditions.channel_names_of(source),
             is_rgb=source.rgb,
+            depth=f"{source.dtype}, {counted(source.n_channels, 'channel')}",
+            acquisition=acquisition_of(path) if (path := path_of(image)) else {},
+            edges=edges_of(source, self.preprocessor.channels),
         )
 
 

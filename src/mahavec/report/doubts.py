@@ -1,18 +1,23 @@
-"""The pictures of what a reviewer would doubt: suspect labels, and near copies."""
+"""The pictures of what a reviewer would doubt: suspect labels, near copies and shortcuts."""
 
 from typing import Any
 
 import numpy as np
 
+from mahavec.core.arrays import Array
+from mahavec.evaluation.factors import MARKED
 from mahavec.evaluation.records import MethodPredictions
+from mahavec.evaluation.shortcuts import Finding
 from mahavec.evaluation.suspects import suspects_of
 from mahavec.preprocessing.audit import Audit
+from mahavec.report import shortcuts
 from mahavec.report.pictures import thumbnail_uris
+from mahavec.report.summaries.tables import SummaryTable
 from mahavec.runtime.executor import Executor
 
 # These bound the size of a report. The JSON lists all.
 _SUSPECTS, _SETS, _OF_A_SET = 200, 48, 4
-_SIDE = 128
+_OF_A_SHORTCUT, _SIDE = 6, 128
 
 
 def suspect_cards(
@@ -28,7 +33,7 @@ def suspect_cards(
     return [
         each._asdict()
         | {
-            "name": audit.names[each.image],
+            "name": predictions.name_of(each.image),
             "picture": pictures[each.image],
             "typical": pictures.get(typical.get(each.suggested, -1)),
         }
@@ -51,6 +56,46 @@ def copy_cards(audit: Audit, executor: Executor) -> list[dict[str, Any]]:
         }
         for same in sets
     ]
+
+
+def shortcut_card(
+    finding: Finding, predictions: MethodPredictions, executor: Executor
+) -> dict[str, Any]:
+    audit, factor = predictions.audit, finding.factor
+    wrong = ~predictions.right
+    taken_for = dict(
+        zip(predictions.images[wrong].tolist(), predictions.predicted[wrong], strict=True)
+    )
+
+    def cases(chosen: Array) -> list[dict[str, Any]]:
+        """They are spread over the set, and so over its groups and classes."""
+        rows = np.flatnonzero(chosen).tolist()
+        shown = rows[:: max(len(rows) // _OF_A_SHORTCUT, 1)][:_OF_A_SHORTCUT]
+        images = [audit.data.images[row] for row in shown]
+        pictures = thumbnail_uris(images, audit.preprocessor, 2 * _SIDE, executor, factor.box)
+        return [
+            {
+                "picture": picture,
+                "name": audit.names[row],
+                "label": audit.labels[row],
+                "value": factor.values[row],
+                "taken_for": predictions.classes[taken_for[row]] if row in taken_for else None,
+            }
+            for row, picture in zip(shown, pictures, strict=True)
+        ]
+
+    examples = [("Some of the images where it disagrees with the class:", cases(finding.disagrees))]
+    if factor.box:
+        examples.insert(
+            0, ("Some that have it, in the frame:", cases(np.equal(factor.values, MARKED)))
+        )
+    return {
+        "noun": shortcuts.noun_of(factor),
+        "text": shortcuts.in_words(finding),
+        "counts": SummaryTable(*shortcuts.counts_table(finding, audit.labels)),
+        "examples": examples,
+        "remedy": shortcuts.remedy_of(factor),
+    }
 
 
 def _pictures(audit: Audit, indices: set[int], executor: Executor) -> dict[int, str | None]:

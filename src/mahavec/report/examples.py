@@ -63,7 +63,7 @@ def confident_mistakes(
             explanation, _ = explain(state_of(model), image, predicted, own)
         has_places = explanation is not None and len(explanation.xy) > 0
         yield Mistake(
-            name=audit.names[index],
+            name=predictions.name_of(index),
             truth=audit.labels[index],
             predicted=predicted,
             confidence=float(predictions.confidences[row]),

@@ -64,6 +64,12 @@ def _of_confidences(head: ClassHead, cite: Cite) -> Iterator[str]:
             f"Confidences were calibrated by temperature scaling {cite(references.TEMPERATURE)} "
             "on held-out training images."
         )
+    if rule := head.any_positive:
+        yield (
+            f"A scan or a specimen was given the class {head.classes[rule.code]} by its most "
+            "positive tile or image, at a threshold set by Platt’s method on held-out training "
+            "groups."
+        )
     if decision := head.decision:
         yield (
             f"The decision was set on held-out training images to find {100 * decision.recall:g}% "

@@ -11,7 +11,7 @@ from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.extractor import Extractor
 from mahavec.preprocessing.display import displayable
 from mahavec.report import examples
-from mahavec.report.doubts import copy_cards, suspect_cards
+from mahavec.report.doubts import copy_cards, shortcut_card, suspect_cards
 from mahavec.report.model_in_words import layers_in_words
 from mahavec.report.pictures import (
     data_uri,
@@ -40,6 +40,10 @@ class Illustrations:
     def copies(self) -> list[Card]:
         return copy_cards(self._record.audit, self._executor)
 
+    def shortcuts(self) -> list[Card]:
+        of_images = self._predictions.of_images
+        return [shortcut_card(each, of_images, self._executor) for each in self._record.shortcuts]
+
     def suspects(self) -> list[Card]:
         return suspect_cards(self._predictions, self._record.classes, self._executor)
 
@@ -53,8 +57,8 @@ class Illustrations:
     def worst_cases(self, defective: bool) -> list[Card]:
         return [
             {
-                "name": self._record.audit.names[row],
-                "label": np.asarray(self._record.kinds)[row],
+                "name": self._predictions.name_of(self._predictions.images[row]),
+                "label": np.asarray(self._record.kinds)[self._predictions.images[row]],
                 "is_right": self._predictions.right[row],
                 "novelty": found.novelty,
                 "image": data_uri(displayable(found.pixels), _THUMBNAIL),

@@ -15,6 +15,7 @@ from mahavec.features.backbones.loading import runs_on_onnx
 from mahavec.features.network_passes import listed_layers
 from mahavec.references import Cite, Reference
 from mahavec.report.model_in_words import model_in_words
+from mahavec.report.shortcuts import noun_of
 from mahavec.runtime.text import counted, joined, one_line
 
 
@@ -36,7 +37,7 @@ def methods_paragraph(record: EvaluationRecord, models: Mapping[str, Any]) -> Pa
         sentences += _method(
             name, predictions, record.final_model or models[name], len(models) > 1, cite
         )
-    sentences += [*_testing(record, cite), _software(record, models, cite)]
+    sentences += [*_testing(record, cite), *_controls(record), _software(record, models, cite)]
     text = " ".join(sentences).replace("] [", "; ")
     for reference in cited:  # Each is cited once, where it first matters.
         head, mark, tail = text.partition(reference.citation)
@@ -142,6 +143,26 @@ def _testing(record: EvaluationRecord, cite: Cite) -> Iterator[str]:
         yield "For the learning curve, each split was also trained on nested subsets of its groups."
 
 
+def _controls(record: EvaluationRecord) -> Iterator[str]:
+    predictions = next(iter(record.methods.values()))
+    if predictions.is_by_group:
+        is_mean = predictions.any_positive is None and predictions.novelty is None
+        rule = "the mean of its images’ probabilities" if is_mean else "its most positive image"
+        yield f"Each group had one verdict, from {rule}, and the figures count groups."
+    if across := predictions.across:
+        yield (
+            f"Each value of {across.batches.column} ({joined(dict.fromkeys(across.of_splits))}) "
+            "was also tested by models that had been trained without it, and without its groups."
+        )
+    if record.has_classes:
+        found = joined(f"the {noun_of(each.factor)}" for each in record.shortcuts)
+        yield (
+            "It was tested whether the class could be told from the metadata, from the files’ "
+            "properties or from marks that recur at the images’ rims"
+            + (f", and it could from {found}." if found else ", and no such factor was found.")
+        )
+
+
 def _in_training(record: EvaluationRecord, how: str) -> Iterator[str]:
     share = np.mean([len(split.train) for split in record.splits]) / len(record.audit.labels)
     yield (
@@ -159,7 +180,7 @@ def _in_training(record: EvaluationRecord, how: str) -> Iterator[str]:
     compared = state.choice and len(state.choice.balanced_accuracies) > 1
     if chosen := [
         n
-        for n, was in (("recipe", compared), ("decision", getattr(state.head, "decision", None)))
+        for n, was in (("recipe", compared), ("decision", predictions.positive_class is not None))
         if was
     ]:
         yield f"Those same test images chose the {joined(chosen)}, which flatters the result."

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from mahavec.core.arrays import Array, Float32Array
 from mahavec.features.catalogue import ON_A_GRID
@@ -55,21 +56,35 @@ def embedded(content: bytes, kind: str) -> str:
 
 
 def thumbnail_uris(
-    images: Sequence[ImageLike], preprocessor: Preprocessor, side: int, executor: Executor
+    images: Sequence[ImageLike],
+    preprocessor: Preprocessor,
+    side: int,
+    executor: Executor,
+    frame: Sequence[float] = (),
 ) -> list[str | None]:
-    """None stands for an image that can no longer be read."""
+    """None stands for an image that can no longer be read. `frame` is a mark's box."""
 
     def draw(image: ImageLike) -> str | None:
         with suppress(*IMAGE_ERRORS):
             source = preprocessor.open(image)
             pixels = shrink(source, preprocessor.converter(source), side)
-            return data_uri(displayable(pixels), side, "jpeg")
+            rgb = displayable(pixels)
+            return data_uri(_framed(rgb, frame) if frame else rgb, side, "jpeg")
         return None
 
     with executor.threads() as thread_map:
         one_scan_at_a_time = preprocessor.tile is not None
         drawn = (map if one_scan_at_a_time else thread_map)(draw, images)
         return list(executor.tracked(drawn, "Drawing images", len(images))) if images else []
+
+
+def _framed(rgb: Float32Array, box: Sequence[float]) -> Float32Array:
+    height, width = rgb.shape[:2]
+    picture = Image.fromarray(np.round(255 * rgb).astype(np.uint8))
+    corners = np.multiply(box, [width, height] * 2) + np.array([-3, -3, 3, 3])
+    corners = np.clip(corners, 0, [width - 1, height - 1] * 2).tolist()
+    ImageDraw.Draw(picture).rectangle(corners, outline=tuple(round(255 * c) for c in FOR), width=2)
+    return (np.array(picture) / 255).astype(np.float32)
 
 
 def sees_contrast(extractor: Extractor) -> bool:

@@ -82,12 +82,14 @@ def _cell(value: object) -> str:
     return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
-def verdict_of(model: Any, answer: ImageResult) -> Verdict:
+def verdict_of(model: Any, answers: list[ImageResult], of_a_group: bool) -> Verdict:
+    """Of one image, or of all the images of one group."""
     fitted, rate = fitted_of(model), model.false_alarms
-    verdict: Verdict = fitted.head.verdict(
-        fitted.head.assess(fitted.tile_scores([answer]), rate), rate
-    )
-    return verdict._replace(marks=verdict.marks + _training_marks(answer))
+    found = fitted.head.assess(fitted.tile_scores(answers), rate)
+    whole = found.by_group([0] * len(answers)) if of_a_group else found
+    verdict: Verdict = fitted.head.verdict(whole, rate)
+    marks = dict.fromkeys(mark for answer in answers for mark in _training_marks(answer))
+    return verdict._replace(marks=[*verdict.marks, *marks])
 
 
 def _training_marks(answer: ImageResult) -> list[str]:

@@ -87,6 +87,7 @@ def _model(session: Session) -> Json | None:
         "has_these_labels": facts["digest"] == session.state.digest,
         "has_these_settings": session.settings in (None, facts.get("settings")),
         "warnings": list(map(with_flags, facts["warnings"])),
+        "shortcuts": list(map(with_flags, facts.get("shortcuts", []))),
         "of_predictions": list(map(with_flags, facts.get("of_predictions", []))),
         "files": {kind: path.name for kind, path in saved_model.files().items()},
     }

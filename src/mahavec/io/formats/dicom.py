@@ -15,12 +15,23 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pix
 
 from mahavec.core.arrays import Array
 from mahavec.io.raster import FORMAT_2, UnusableImageError
-from mahavec.io.scenes import PATIENT, SERIES, SIDE_PICTURE, STUDY, RecordedMetadata, Scene
+from mahavec.io.scenes import (
+    DATE,
+    INSTRUMENT,
+    PATIENT,
+    SERIES,
+    SIDE_PICTURE,
+    STUDY,
+    RecordedMetadata,
+    Scene,
+)
 from mahavec.io.stacks import check_size
 from mahavec.io.units import Spacing
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _NOBODY = re.compile(r"anon(ym(ous|i[sz]ed))?|unknown|none|null|removed|n/?a|[\W_0x]*", re.I)
+_OF_THE_INSTRUMENT = ("Manufacturer", "ManufacturerModelName", "DeviceSerialNumber")
+_OF_THE_DATE = ("AcquisitionDate", "StudyDate")
 _BESIDE_A_SLIDE = ("LABEL", "OVERVIEW", "THUMBNAIL")
 _DETECTOR_BITS = (12, 14)  # Many files declare 16 bits, and hold one of these.
 # pydicom has no decoder of its own for these.
@@ -41,8 +52,11 @@ def open_scenes(path: Path, closing: ExitStack) -> list[Callable[[], Scene]]:
 def origins(path: Path) -> list[dict[str, str]]:
     """What an anonymiser puts in place of the patient names nobody."""
     names = [PATIENT, STUDY, SERIES]
-    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[*names, "ImageType"])
+    tags = [*names, *_OF_THE_INSTRUMENT, *_OF_THE_DATE, "ImageType"]
+    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags)
     found = {name: str(header.get(name) or "").strip() for name in names}
+    found[INSTRUMENT] = " ".join(str(header.get(tag) or "") for tag in _OF_THE_INSTRUMENT).strip()
+    found[DATE] = str(next(filter(None, map(header.get, _OF_THE_DATE)), ""))
     kinds = [each for each in header.get("ImageType") or () if each in _BESIDE_A_SLIDE]
     found[SIDE_PICTURE] = "".join(kinds[:1]).lower()
     return [found | {PATIENT: ""} if _NOBODY.fullmatch(found[PATIENT]) else found]

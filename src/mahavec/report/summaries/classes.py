@@ -28,10 +28,11 @@ class ClassSummary(Summary):
         varied = ", ".join(f"{key}={value}" for key, value in settings.items())
         is_spelled_out = ":" in self.name  # The command line names a variation by its settings.
         subject = f"{self.name} ({varied})" if varied and not is_spelled_out else self.name
+        unit = self.record.unit
         return (
-            f"The method {subject} labelled {self.title()} of the test images correctly. On new "
-            f"images of the same kind, expect {interval_text(self.result.interval)} (95% "
-            f"interval). {self._balance()}"
+            f"The method {subject} labelled {self.title()} of the test {unit}s correctly. On new "
+            f"{unit}s of the same kind, expect {interval_text(self.result.interval)} (95% "
+            f"interval). {self._balance()}{self._on_other_batches()}"
         )
 
     def context(self) -> list[str]:
@@ -41,6 +42,7 @@ class ClassSummary(Summary):
         return [
             self._how_it_was_tested(f" of {counted(len(self.record.audit.classes), 'class')}"),
             self._against(baseline, self.result.interval[0] > commonest),
+            *self._of_specimens(),
             *self._choices(),
             *self._of_grades(),
             *self._recalls_reached(),
@@ -52,7 +54,14 @@ class ClassSummary(Summary):
         if self.evaluation.comparisons:
             yield from ("", tables.comparisons_table(self.evaluation))
         yield from ("", *self._each_class())
+        yield from self._each_specimen()
         for name, predictions in self.record.methods.items():
+            if across := predictions.across:
+                yield from (
+                    "",
+                    f"The method {name} on each {across.batches.column}. {tables.OF_BATCHES}",
+                )
+                yield tables.batches_table(across.batches, self.evaluation.methods[name])
             if predictions.smaller is not None:
                 yield from ("", f"Would more labels help the method {name}?")
                 yield tables.learning_table(self.evaluation.methods[name])
@@ -73,7 +82,7 @@ class ClassSummary(Summary):
         for number, (row, counts) in enumerate(zip(rows, self.result.confusion, strict=True), 1):
             row[0] = f"{number:>{len(str(len(rows)))}} {row[0]}"
             row += [str(count or "·") for count in counts]
-        key = "The numbered columns count what its images were taken for."
+        key = f"The numbered columns count what its {self.record.unit}s were taken for."
         return f"Each class{under}. {key}", table
 
     def _balance(self) -> str:
@@ -88,6 +97,28 @@ class ClassSummary(Summary):
             f"{balanced} The weakest class is {label}, with {percent(recall)} found "
             f"({counts[code]:,} of {counts.sum():,})."
         )
+
+    def _on_other_batches(self) -> str:
+        if not (across := self.predictions.across):
+            return ""
+        accuracy, *interval = self.result.metrics["unseen_batches"]
+        return (
+            f" Where it has not seen the {across.batches.column}, it is right for "
+            f"{percent(accuracy)} ({interval_text(tuple(interval))})."
+        )
+
+    def _of_specimens(self) -> Iterator[str]:
+        if self.predictions.is_by_group:
+            label = self.predictions.any_positive
+            rule = (
+                "the mean of its images"
+                if label is None
+                else f"whether any part of it is clearly {label}"
+            )
+            yield (
+                f"Each specimen has one verdict, by {rule}. Of single images, "
+                f"{percent(self.predictions.of_images.right.mean())} were right."
+            )
 
     def _choices(self) -> Iterator[str]:
         for name, result in self.evaluation.methods.items():

@@ -22,8 +22,8 @@ class DetectorSummary(Summary):
         auc, is_wrong = self.result.auc, ~self.predictions.right
         sentences = [] if auc is None else [f"The AUROC is {auc:.3f}."]
         for mistakes, noun, rows in (
-            ("Misses", "defective image", self._is_defective),
-            ("False alarms", "good image", ~self._is_defective),
+            ("Misses", f"defective {self.record.unit}", self._is_defective),
+            ("False alarms", f"good {self.record.unit}", ~self._is_defective),
         ):
             if len(wrong := is_wrong[rows]):
                 sentences.append(
@@ -34,7 +34,7 @@ class DetectorSummary(Summary):
 
     def context(self) -> list[str]:
         model = self.predictions.estimator
-        defects = sorted(set(np.asarray(self.record.kinds)[self._is_defective].tolist()))
+        defects = sorted(set(self._kinds[self._is_defective].tolist()))
         return [
             f"The labels that count as defective: {some_of(defects, 20)}."
             if defects
@@ -46,10 +46,11 @@ class DetectorSummary(Summary):
 
     def details(self) -> Details:
         yield from ("", self.kinds_table())
+        yield from self._each_specimen()
 
     def kinds_table(self) -> SummaryTable:
         """A row for each label that the images were given."""
-        kinds, unusual, rows = np.asarray(self.record.kinds), self.predictions.unusual, []
+        kinds, unusual, rows = self._kinds, self.predictions.unusual, []
         for kind in np.unique(kinds).tolist():
             flagged = unusual[kinds == kind]
             counts = [str(len(flagged)), str(flagged.sum()), percent(flagged.mean())]
@@ -57,9 +58,13 @@ class DetectorSummary(Summary):
         return SummaryTable(["label", "tested", "flagged", "share", "95% interval"], rows)
 
     @property
+    def _kinds(self) -> Array:
+        return np.asarray(self.record.kinds)[self.predictions.images]
+
+    @property
     def _is_defective(self) -> Array:
         return np.asarray(self.predictions.truth == self.predictions.positive_class)
 
     def _interval(self, flags: Array, rows: Array) -> str:
-        groups = self.record.audit.groups[rows]
+        groups = self.record.audit.groups[self.predictions.images[rows]]
         return interval_text(accuracy_interval(flags[rows], groups, len(groups)))

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from mahavec.evaluation.results import Evaluation, best_method, record_of
-from mahavec.report.summaries.tables import SummaryTable
+from mahavec.report import shortcuts
+from mahavec.report.summaries.tables import SummaryTable, groups_table
 from mahavec.runtime.text import counted
 
 Details = Iterator[str | SummaryTable]
+_MOST_SPECIMENS = 40
 
 
 class Summary(ABC):
@@ -37,6 +39,16 @@ class Summary(ABC):
     @abstractmethod
     def details(self) -> Details:
         """The further lines and tables of the terminal."""
+
+    def shortcuts(self) -> list[str]:
+        return shortcuts.warnings_of(self.record.shortcuts)
+
+    def _each_specimen(self) -> Details:
+        if self.predictions.is_by_group:
+            header, rows = groups_table(self.predictions, self.result)
+            rest = " The report and the JSON have the rest." * (len(rows) > _MOST_SPECIMENS)
+            yield from ("", f"Each specimen, the mistakes first.{rest}")
+            yield SummaryTable(header, rows[:_MOST_SPECIMENS])
 
     def _how_it_was_tested(self, of_classes: str = "") -> str:
         audit, record = self.record.audit, self.record

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from mahavec.evaluation.method_results import MethodResult
 from mahavec.evaluation.operating_points import Curve
+from mahavec.evaluation.records import Batches, MethodPredictions
 from mahavec.evaluation.results import Comparison, Evaluation, record_of
-from mahavec.runtime.text import duration, p_value, percent
+from mahavec.evaluation.specimens import GroupResult
+from mahavec.runtime.text import duration, in_numerical_order, p_value, percent
 
 _SIGNIFICANT = 0.05
 _COLUMNS = {
@@ -17,6 +19,10 @@ _COLUMNS = {
     "train": "Train: the time for one split.",
     "per image": "Per image: the time to label a new one.",
 }
+OF_BATCHES = (
+    "Each row is tested by a model that has seen only the others, and none of its specimens. “When "
+    "seen” is its accuracy in the ordinary splits. The last columns give each class's recall."
+)
 OF_SUSPECTS = (
     "Correct a label only if you see that it is wrong. Removing suspects and evaluating again "
     "flatters the result, since hard images with right labels are suspects too."
@@ -49,7 +55,7 @@ def methods_table(evaluation: Evaluation) -> SummaryTable:
             "balanced": percent(result.balanced_accuracy),
             "AUC": "–" if result.auc is None else f"{result.auc:.3f}",
             "by tile": percent(result.tile_accuracy),
-            "by group": percent(result.group_accuracy),
+            "by group": percent(None if result.groups else result.group_accuracy),
             **{f"top {n}": percent(result.top_n.get(n)) for n in ranks},
             "calibration error": "–" if error is None else f"{error:.3f}",
             "train": duration(result.train_seconds),
@@ -109,6 +115,57 @@ def classes_table(evaluation: Evaluation, result: MethodResult) -> SummaryTable:
         for label, tested in zip(evaluation.classes, result.confusion.sum(axis=1), strict=True)
     ]
     return SummaryTable(["class", "tested", "recall", "95% interval", "precision"], rows)
+
+
+def groups_table(predictions: MethodPredictions, result: MethodResult) -> SummaryTable:
+    """The mistakes come first, and among them the surest."""
+    has_confidences = predictions.has_confidences and predictions.novelty is None
+
+    def order(each: GroupResult) -> tuple[bool, float, str]:
+        is_right = each.label == each.predicted
+        return is_right, 0 if is_right else -each.confidence, in_numerical_order(each.group)
+
+    rows = [
+        [
+            group,
+            label,
+            predicted,
+            *[percent(confidence)] * has_confidences,
+            str(n_images),
+            "wrong" * (label != predicted),
+        ]
+        for group, label, predicted, confidence, n_images, _ in sorted(result.groups, key=order)
+    ]
+    header = ["specimen", "class", "answer", *["confidence"] * has_confidences, "images", ""]
+    return SummaryTable(header, rows)
+
+
+def batches_table(batches: Batches, result: MethodResult) -> SummaryTable:
+    """Its last columns have each class's recall."""
+
+    def direction(name: str) -> str:
+        others = [other for other in batches.names if other != name]
+        return f"{others[0] if len(others) == 1 else 'the others'} → {name}"
+
+    rows = [
+        [
+            direction(name),
+            str(each.n_tested),
+            percent(each.accuracy),
+            interval_text(each.interval),
+            percent(each.seen_accuracy),
+            *map(percent, each.recall.values()),
+        ]
+        for name, each in result.batches.items()
+    ]
+    header = [
+        f"{batches.column}: trained → tested",
+        "tested",
+        "accuracy",
+        "95% interval",
+        "when seen",
+    ]
+    return SummaryTable([*header, *result.recall], rows)
 
 
 def learning_table(result: MethodResult) -> SummaryTable:

@@ -43,14 +43,16 @@ function training(summary) {
 }
 
 function accuracy(model, { sample: { lack } }) {
-  const { sample, warnings } = model;
-  if (!sample) return panel("Accuracy", paragraph("", `It is not known.${lack ? "" : " Label the random sample, and train again."}`), warnings.map(warning));
+  const { sample, shortcuts, warnings } = model;
+  const doubts = shortcuts.map((text) => paragraph("warning", element("strong", {}, "Shortcut. "), text));
+  if (!sample) return panel("Accuracy", paragraph("", `It is not known.${lack ? "" : " Label the random sample, and train again."}`), doubts, warnings.map(warning));
   const range = sample.interval.map(percent).join(" to ");
   const images = counted(sample.n_images, "random image");
-  const figure = element("div", { class: `figure ${isCurrent(model) ? "" : "soft"}` }, percent(sample.accuracy), element("small", {}, `${range}, from ${images}`));
+  const figure = element("div", { class: `figure ${isCurrent(model) && !shortcuts.length ? "" : "soft"}` }, percent(sample.accuracy), element("small", {}, `${range}, from ${images}`));
   return panel(
     "Accuracy",
     sample.is_telling ? figure : paragraph("verdict", `This model cannot be relied on yet: by ${images}, its accuracy may be anything from ${range}.`),
+    doubts,
     paragraph("", sample.headline),
     element("details", {}, element("summary", {}, "Each class"), table(sample.classes)),
     warnings.map(warning),
