@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from playwright.sync_api import expect
 
 from mahavec.datasets.loading import DataOptions
+from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.background import BackgroundWorker
 from mahavec.labelling.index import Revisits, encoder_like
 from mahavec.labelling.opening import open_session
@@ -77,10 +78,11 @@ class Desk:
         self.browser, self.folder, self.table = browser, folder, folder / "labels.csv"
         self._stack = ExitStack()
 
-    def start(self, screen="", study=True, pattern=None, method="EucFV"):
+    def start(self, screen="", study=True, pattern=None, method="EucFV", objects=None, source=None):
         self.stop()
         enter = self._stack.enter_context
-        opening = open_session(self.folder, None, DataOptions(group_pattern=pattern), {}, 0)
+        options = DataOptions(TableOptions(objects=objects), pattern)
+        opening = open_session(source or self.folder, None, options, {}, 0)
         self.session, listener = enter(opening), enter(listen("127.0.0.1", 0))
         thread = BackgroundServer(label_app(self.session, "127.0.0.1", "secret"), listener)
         self._stack.callback(thread.join)

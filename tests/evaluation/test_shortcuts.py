@@ -94,6 +94,7 @@ def test_a_column_that_restates_the_label_is_none_but_a_scanner_that_does_is():
         "variety": np.arange(60) % 6,
         "second opinion": np.array(["Oak", "Ash", "Elm"])[noisy],
         "first_diagnosis": noisy,
+        "specimen": 100 * codes + np.arange(60) % 50,
     }
     assert not among(columns, labels)
     (found,) = among(columns | {"Microscope": codes}, labels)

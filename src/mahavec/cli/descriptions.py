@@ -76,6 +76,8 @@ def _embedding_facts(embedding: Embedding) -> Facts:
     conditions = embedding.preprocessor.conditions
     if conditions.pixel_size:
         facts.append(("pixel size", f"{conditions.pixel_size:.3g} µm"))
+    if conditions.object_side:
+        facts.append(("objects", f"each in a window of {conditions.object_side} pixels"))
     if conditions.channel_names:
         facts.append(("channels", ", ".join(conditions.channel_names)))
     networks = networks_of(embedding.branches)
@@ -130,7 +132,7 @@ def show_data(
     is_tiled = reading["tile"] is not None
     if reading.get("mask") and not is_tiled:
         reading = reading | {"tile": _ONE_TILE, "min_foreground": 0}
-    preprocessor = Preprocessor(**reading)
+    preprocessor = Preprocessor(**reading).for_objects(list(data.images))
     if json:
         check_outputs({"JSON": json}, [source, *files_read(preprocessor, data.images)])
     executor = Executor.create(n_jobs)

@@ -66,7 +66,8 @@ def label(
         ):
             token = secrets.token_urlsafe(24)
             BackgroundServer(label_app(session, host, token), listener)
-            say(f"The page is at {(address := f'{address_of(listener)}/?token={token}')}")
+            address = f"{address_of(listener)}/?token={token}"
+            say(f"The page is at {address}")
             say(f"Each label is saved at once in {session.file.path}", "Ctrl-C stops the page.")
             if browser:
                 threading.Thread(target=_open, args=[address], daemon=True).start()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _IF_ALL_SPECIMEN = "If the background is a smooth part of the specimen, add --whole."
 
 
-@with_groups(loading=LOADING, table=without(without(LABEL_TABLE, "label_column"), "group_column"))
+@with_groups(loading=LOADING, table=without(LABEL_TABLE, "label_column", "group_column", "objects"))
 def map_command(
     model: options.Model,
     sources: Annotated[

@@ -79,7 +79,8 @@ def predict(
         check_outputs(
             {"CSV": output, "HTML": report}, [model, *images, *_read_by(classifier, files)]
         )
-        (columns := PredictionTable(per, top, unsure_below)).header(classifier)
+        columns = PredictionTable(per, top, unsure_below, table["objects"] is not None)
+        columns.header(classifier)
         warn(*limits_of(classifier))
         units = units_of(files, groups)
         findings = write_predictions(
@@ -87,13 +88,8 @@ def predict(
         )
         try:
             if report:
-                write_findings(
-                    report,
-                    findings,
-                    dict(zip(files, groups or (), strict=False)),
-                    classifier,
-                    model,
-                )
+                by_file = dict(zip(files, groups or (), strict=False))
+                write_findings(report, findings, by_file, classifier, model)
                 tell("note", f"the gallery is in {report}")
         finally:
             report_findings(findings)
@@ -167,6 +163,12 @@ def explain(
     label: Annotated[
         str | None, Option(metavar="CLASS", help="The class.", show_default="the predicted one")
     ] = None,
+    objects: Annotated[
+        str | None, Option(metavar="PATTERN", help="The image's mask, for a model of objects.")
+    ] = None,
+    which: Annotated[
+        str | None, Option("--object", metavar="ID", help="One object: its value in that mask.")
+    ] = None,
     false_alarms: options.FalseAlarms = None,
     *,
     loading: Group,
@@ -181,9 +183,22 @@ def explain(
         masks_beside = [
             file for scan in beside for file in _read_by(classifier, [scan]) if file != scan
         ]
-        inputs = [model, *_read_by(classifier, [image]), *masks_beside]
+        subject = image if objects is None and which is None else _object(image, objects, which)
+        inputs = [model, *_read_by(classifier, [subject]), *masks_beside]
         check_outputs({format_for(output).upper(): output}, inputs)
-        say(*write_explanation(classifier, image, label, output))
+        say(*write_explanation(classifier, subject, label, output))
+
+
+def _object(image: Path, pattern: str | None, id: str | None) -> Any:
+    from mahavec.datasets.loading import find_images
+    from mahavec.datasets.table_cells import TableOptions
+
+    if pattern is None or id is None:
+        raise ValueError("one object is named by --objects and --object together. Give both.")
+    for found in find_images([image], TableOptions(objects=pattern)).images:
+        if found.id == id:
+            return found
+    raise ValueError(f"the mask of {image} has no object {id}. 'mahavec predict' lists them.")
 
 
 @with_groups(loading=LOADING, table=without(LABEL_TABLE, "label_column"))

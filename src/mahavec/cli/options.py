@@ -238,11 +238,18 @@ LABEL_TABLE: Group = {
         "Join the files whose names differ only in what this captures: '_(nuclei|actin)'.",
         show_default="the channels as plate imagers name them",
     ),
+    "objects": optional(
+        str,
+        IMAGES_PANEL,
+        "PATTERN|table",
+        "Work on the objects in each image, by its mask, GeoJSON or ROI set: "
+        "'{stem}_cp_masks.png'. With table, each row is a point or a box.",
+    ),
 }
 
 
-def without(group: Group, name: str) -> Group:
-    return {key: value for key, value in group.items() if key != name}
+def without(group: Group, *names: str) -> Group:
+    return {key: value for key, value in group.items() if key not in names}
 
 
 def with_groups(**groups: Group) -> Callable[[Command], Command]:

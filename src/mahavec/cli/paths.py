@@ -99,10 +99,13 @@ def images_for(
 ) -> "Inventory":
     """The images, less those files that are the others' masks."""
     from mahavec.datasets.loading import find_images
+    from mahavec.embedding.estimator import state_of
     from mahavec.preprocessing.masks import masks_among
 
     found = find_images(sources, data_options(table, group_pattern).for_a_table)
     tell_notes(found.omissions)
+    if "objects" in table:
+        state_of(model).preprocessor.check_can_read(found.images)
     return found.only(~masks_among(found.images, model.mask))
 
 

@@ -8,6 +8,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from mahavec._version import __version__
 from mahavec.cli import model_commands, other_commands, training_commands
+from mahavec.cli.count_command import count
 from mahavec.cli.label_command import label
 from mahavec.cli.map_command import map_command
 from mahavec.cli.serve_command import serve
@@ -58,6 +59,7 @@ for _command in (
     model_commands.predict,
     training_commands.evaluate,
     model_commands.score,
+    count,
     map_command,
     model_commands.explain,
     model_commands.encode,

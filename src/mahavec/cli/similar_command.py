@@ -15,7 +15,7 @@ from mahavec.cli.terminal import command
 COLUMNS = ("query", "rank", "image", "similarity")
 
 
-@with_groups(settings=OF_VECTORS, table=without(LABEL_TABLE, "label_column"))
+@with_groups(settings=OF_VECTORS, table=without(LABEL_TABLE, "label_column", "objects"))
 def similar(
     queries: Annotated[list[Path], Argument(metavar="IMAGE...", help="The examples.")],
     folder: Annotated[

@@ -24,7 +24,7 @@ def labelled_folder(root: Path, options: TableOptions, allow_missing: bool) -> I
     """An image that has no label has empty text."""
     if (table := table_in(root)) is None:
         options.refuse_without_a_table()
-    elif options.label_column is not None and not options.labels_by_folders:
+    elif (options.label_column, options.objects) != (None, None) and not options.labels_by_folders:
         return tables.read_table(table, options, True, allow_missing)
     found = folders.read_folder(root)
     if table is not None and "folder1" not in found.folders:
@@ -53,7 +53,7 @@ def with_folders_as_labels(found: Inventory, root: Path, level: str | None) -> I
 def _with_columns_of(path: Path, found: Inventory, options: TableOptions) -> Inventory:
     """The table adds what it knows. Where it disagrees, the user must choose."""
     is_chosen = options.labels_by_folders
-    options = options._replace(label_column=None, channel_pattern=NONE)
+    options = options._replace(label_column=None, channel_pattern=NONE, objects=None)
     remedy = (
         f"To use the table, give {path} itself. To take the folders as the classes, set "
         "`label_column` to folder1."

@@ -50,12 +50,7 @@ def ellipse_in(corners: Any) -> Any:
 def outlines_of(drawings: Sequence[Drawing], file: Path) -> tuple[list[Outline], int]:
     """An outline for each connected area that has a class, and the plane on which they lie."""
     REGIONS.check(len(drawings), file)
-    shapes = [shape for each in drawings for shape in (each.geometry, *each.holes)]
-    VERTICES.check(int(shapely.get_num_coordinates(shapes).sum()), file)
-    if not (np.abs(shapely.get_coordinates(shapes)) < _FARTHEST).all():
-        raise ValueError(
-            f"{file} has a vertex that is NaN, infinite or beyond any scan. Remove that outline."
-        )
+    check_vertices(drawings, file)
     if not drawings:
         warn(f"{file} holds no annotations. If you drew some, export them again.")
     if unnamed := sum(not each.label.strip() for each in drawings):
@@ -79,6 +74,15 @@ def outlines_of(drawings: Sequence[Drawing], file: Path) -> tuple[list[Outline],
     return _without_overlaps(found, file), depth
 
 
+def check_vertices(drawings: Sequence[Drawing], file: Path) -> None:
+    shapes = [shape for each in drawings for shape in (each.geometry, *each.holes)]
+    VERTICES.check(int(shapely.get_num_coordinates(shapes).sum()), file)
+    if not (np.abs(shapely.get_coordinates(shapes)) < _FARTHEST).all():
+        raise ValueError(
+            f"{file} has a vertex that is NaN, infinite or beyond any scan. Remove that outline."
+        )
+
+
 def _one_plane(drawings: Iterable[Drawing], file: Path) -> int:
     planes = sorted({(each.depth, each.time) for each in drawings}) or [(0, 0)]
     if len(planes) > 1 or planes[0][1]:
@@ -91,13 +95,13 @@ def _one_plane(drawings: Iterable[Drawing], file: Path) -> int:
 
 
 def _areas_of(drawing: Drawing, file: Path) -> list[Any]:
-    area = _mended(drawing.geometry, file)
+    area = mended(drawing.geometry, file)
     if area is not None and drawing.holes:
-        area = area.difference(shapely.union_all([_mended(hole, file) for hole in drawing.holes]))
+        area = area.difference(shapely.union_all([mended(hole, file) for hole in drawing.holes]))
     return [part for part in shapely.get_parts(shapely.get_parts(area)) if part.area]
 
 
-def _mended(geometry: Any, file: Path) -> Any:
+def mended(geometry: Any, file: Path) -> Any:
     """A line that was drawn by hand may cross itself. Each crossing makes a further piece."""
     if geometry is None or geometry.is_valid:
         return geometry

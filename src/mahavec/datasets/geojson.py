@@ -1,7 +1,7 @@
 """Outlines with classes, in the GeoJSON that QuPath reads and writes."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,16 @@ _OF_OTHER_PROGRAMS = {"shapes": "LabelMe's", "categories": "COCO's", "_via_setti
 
 
 def read_drawings(path: Path) -> list[Drawing]:
+    """The annotations, without any single cells."""
+    return _read(path, lambda features: [each for each in features if not _is_a_cell(each)])
+
+
+def read_cells(path: Path) -> list[Drawing]:
+    """The cells or detections. In a file that has none, each annotation is one."""
+    return _read(path, lambda features: list(filter(_is_a_cell, features)) or features)
+
+
+def _read(path: Path, choose: Callable[[list[Any]], list[Any]]) -> list[Drawing]:
     if not (text := path.read_bytes()).strip():
         raise ValueError(f"{path} is empty. {FROM_QUPATH}")
     try:
@@ -32,7 +42,7 @@ def read_drawings(path: Path) -> list[Drawing]:
         raise ValueError(f"{path} is cut short, or is not JSON ({error}). {FROM_QUPATH}") from None
     try:
         with np.errstate(invalid="ignore"):  # A vertex that is no number is refused later.
-            return [_drawing(each) for each in _features(content, path) if not _is_a_cell(each)]
+            return list(map(_drawing, choose(list(_features(content, path)))))
     except LimitError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError) as e:
@@ -77,10 +87,10 @@ def _drawing(feature: dict[str, Any]) -> Drawing:
     return Drawing(str(name), shape(geometry), int(plane.get("z", 0)), int(plane.get("t", 0)))
 
 
-def feature(outline: Outline, colour: Sequence[int]) -> dict[str, Any]:
+def feature(outline: Outline, colour: Sequence[int], kind: str = "annotation") -> dict[str, Any]:
     classification = {"name": outline.label, "color": list(colour)}
     return {
         "type": "Feature",
         "geometry": mapping(outline.polygon),
-        "properties": {"objectType": "annotation", "classification": classification},
+        "properties": {"objectType": kind, "classification": classification},
     }

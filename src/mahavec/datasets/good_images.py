@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mahavec.datasets import tables
+from mahavec.datasets import objects, tables
 from mahavec.datasets.class_folders import labelled_folder, table_in
 from mahavec.datasets.columns import NONE, categories_among
 from mahavec.datasets.companions import is_blank
@@ -51,7 +51,11 @@ def good_label_among(labels: Iterable[Any], wanted: Any, remedy: str = "") -> st
 
 def load_good_images(source: Path, good_label: str | None, options: DataOptions) -> Dataset:
     """The images with the good label; or all of them, if nothing tells them apart."""
-    found = of_split(_inventory(existing(source), good_label, options), options.split, FOR_TRAINING)
+    found = _inventory(existing(source), good_label, options)
+    if options.table.objects is not None:
+        found = objects.of_fields(found, options.table.objects, options.allow_missing)
+        found = objects.with_labels_only(found) if any(found.labels) else found
+    found = of_split(found, options.split, FOR_TRAINING)
     if not any(found.labels):
         if options.table.label_column != NONE:
             _refuse_hidden_labels(source, found, good_label)
@@ -99,7 +103,11 @@ def _refuse_hidden_labels(source: Path, found: Inventory, good_label: str | None
             f"good. Name that with `label_column`, and write good in any of its cells that are "
             f"empty for good images. {_IF_ALL_ARE_GOOD}"
         )
-    marked = [str(image) for image in found.images if mentions_defect(image.stem)]
+    marked = [
+        str(i)
+        for i, path in zip(found.images, found.paths, strict=True)
+        if mentions_defect(path.stem)
+    ]
     if 0 < len(marked) < len(found.images):
         raise ValueError(
             f"by their names, some images show defects: {some_of(marked, 3)}. Move them out of "

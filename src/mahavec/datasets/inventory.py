@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mahavec.datasets.columns import restates, specimen_columns, split_column
-from mahavec.datasets.grouping import Grouping, groups_in_column, groups_in_paths, infer_groups
+from mahavec.datasets.grouping import (
+    Grouping,
+    groups_in_column,
+    groups_in_paths,
+    infer_groups,
+    join_groups,
+)
 from mahavec.datasets.layout import (
     SPLIT,
     Columns,
@@ -17,9 +23,10 @@ from mahavec.datasets.layout import (
     paths_from_common_folder,
     split_of,
 )
-from mahavec.datasets.origins import origins_of, path_of
+from mahavec.datasets.origins import are_of_one_file, origins_of, path_of
 from mahavec.datasets.provenance import HOW
 from mahavec.datasets.vocabulary import TEST, TRAIN, VALIDATION
+from mahavec.io.objects import are_objects
 from mahavec.runtime.text import counted, joined, some_of
 
 ALL = "all"
@@ -120,9 +127,15 @@ class Inventory:
             raise ValueError("give `group_column` or `group_pattern`, not both.")
         if pattern is not None:
             return groups_in_paths(self.paths, pattern)
-        if column is not None:
-            return groups_in_column(str(column), self.metadata, list(self.table))
-        return infer_groups(self.metadata, self.other_headings, self.labels)
+        if column is None:
+            found = infer_groups(self.metadata, self.other_headings, self.labels)
+        else:
+            found = groups_in_column(str(column), self.metadata, list(self.table))
+        if not found.cells or not are_objects(self.images) or are_of_one_file(self.images):
+            return found
+        # The objects of a field stay together, also where a column has gaps or divides them.
+        fields = [str(path_of(image)) for image in self.images]
+        return found._replace(cells=join_groups([found.cells, fields]))
 
     def ignored(self, grouping: Grouping) -> list[str]:
         """A note on the columns and the folders that give neither the labels nor the groups."""

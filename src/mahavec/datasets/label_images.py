@@ -27,7 +27,7 @@ def traced(path: Path) -> tuple[list[Outline], tuple[int, int]]:
     source = open_file(path, read_as=LABELS).overview
     raster = source.read_region(source.box)
     warn(*(f"{path}: {remark}" for remark in raster.remarks))
-    numbers, is_coloured = _numbers(raster, path)
+    numbers, is_coloured = numbers_of(raster, path)
     present = np.unique(numbers[numbers != 0])
     codes = np.where(numbers != 0, np.searchsorted(present, numbers) + 1, 0)
     parts = connected_parts(codes, connectivity=1)
@@ -55,7 +55,8 @@ def _check_classes(path: Path, n_values: int, n_parts: int, is_coloured: bool) -
         raise ValueError(
             f"{path} numbers {counted(n_values, 'object')}, as Cellpose and StarDist do, and a "
             "label image has one value for each class.\nGive all the objects of a class one value. "
-            "To use it as the foreground, give it as `mask`."
+            "To classify the objects, give it as `objects`. To use it as the foreground, give it "
+            "as `mask`."
         )
     if n_values > _MOST_CLASSES or path.suffix.lower() in (".jpg", ".jpeg"):
         raise ValueError(
@@ -64,7 +65,7 @@ def _check_classes(path: Path, n_values: int, n_parts: int, is_coloured: bool) -
         )
 
 
-def _numbers(raster: Raster, path: Path) -> tuple[Array, bool]:
+def numbers_of(raster: Raster, path: Path) -> tuple[Array, bool]:
     """Each pixel's label, which is 0 where it is transparent; and whether they are colours."""
     values = np.atleast_3d(raster.values)
     is_coloured = not (values == values[..., :1]).all()

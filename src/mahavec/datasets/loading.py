@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mahavec.core.checks import check_choice
-from mahavec.datasets import folders, tables
+from mahavec.datasets import folders, objects, tables
 from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.class_folders import labelled_folder, table_in
 from mahavec.datasets.class_names import (
@@ -63,6 +63,7 @@ def load_images(
     group_column: str | None = None,
     image_folder: PathLike | None = None,
     annotations: str | None = None,
+    objects: str | None = None,
     split: str | None = None,
     channel_pattern: str | None = None,
     target: str | None = None,
@@ -95,6 +96,10 @@ def load_images(
         The path of each scan's outlines or label image, from the scan's folder, such as
         "{stem}_labels.png". None finds the GeoJSON, XML or ROI set that is called after a scan
         that is `source`, or that lies directly in it.
+    objects : str or None, default=None
+        List the objects in the images, such as cells. It is the path of each image's label mask,
+        GeoJSON or ROI set, such as "{stem}_cp_masks.png"; a table then has the column `object`.
+        With "table", each row has `x` and `y`, or `left`, `top`, `width` and `height`.
     split : {"train", "val", "test", "all"} or None, default=None
         Which images to take, where a column or the folders divide them so. None takes those for
         training, with a warning.
@@ -121,7 +126,7 @@ def load_images(
     <Dataset: 18 images, 3 classes, 18 groups>
     """
     table = TableOptions(
-        encoding, image_column, label_column, group_column, image_folder, channel_pattern
+        encoding, image_column, label_column, group_column, image_folder, channel_pattern, objects
     )
     options = DataOptions(table, group_pattern, annotations, split, allow_missing, target)
     return _loaded(source, options, FOR_ANY_USE)
@@ -165,7 +170,9 @@ def labelled_inventory(
     if (target := options.target) is not None:
         check_choice("target", target, (CLASS, GRADE, NUMBER, LABELS))
     are_classes = target not in (NUMBER, LABELS)
-    if scans := _annotated_scans(source, options):
+    if options.table.objects is not None:
+        found = of_split(_labelled_objects(source, options), options.split, splits)
+    elif scans := _annotated_scans(source, options):
         from mahavec.datasets.annotations import annotated_regions
 
         found = annotated_regions(scans.of_split(options.split, splits), options.annotations)
@@ -183,6 +190,21 @@ def labelled_inventory(
         return found
     found = found if target else unless_measurements(found)
     return with_single_labels(found, is_chosen=options.table.label_column is not None)
+
+
+def _labelled_objects(source: Path, options: DataOptions) -> Inventory:
+    reading, allow_missing = options.for_a_table, options.allow_missing
+    if options.annotations is not None:
+        raise ValueError("give `objects` or `annotations`, not both.")
+    if folders.is_image(file_of(source)):
+        found = find_images([source], reading)
+    elif table := _table_of_targets(source, options):
+        found = read_targets(table, reading, str(options.target), allow_missing)
+    elif source.is_dir():
+        found = labelled_folder(source, reading, allow_missing)
+    else:
+        found = tables.read_table(source, reading, True, allow_missing)
+    return objects.with_labels_only(objects.of_fields(found, str(reading.objects), allow_missing))
 
 
 def _table_of_targets(source: Path, options: DataOptions) -> Path | None:
@@ -270,6 +292,8 @@ def find_images(
             parts.append(with_channels_joined(found, options.channel_pattern))
         else:
             parts += [_listed(source, options, keep_masks) for source in some]
+    if options.objects is not None:
+        parts = [objects.of_fields(part, options.objects, allow_missing=True) for part in parts]
     return parts[0] if len(parts) == 1 else _concatenated(parts)
 
 

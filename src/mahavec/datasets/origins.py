@@ -8,6 +8,7 @@ from mahavec.datasets.exports import raw_files_of
 from mahavec.datasets.vocabulary import specimen_in
 from mahavec.io.formats.catalogue import origin_of
 from mahavec.io.naming import file_of, split_scene
+from mahavec.io.objects import FieldObject
 from mahavec.io.pixels import ImageLike, is_path
 from mahavec.io.regions import Region
 from mahavec.io.scenes import PATIENT, SERIES, STUDY, WELL
@@ -39,7 +40,8 @@ def origins_of(images: Sequence[ImageLike]) -> dict[str, list[str]]:
     paths = list(map(path_of, images))
     files = [path and file_of(path) for path in paths]
     stems = [file.stem if file else "" for file in files]
-    headers = [origin_of(path) if path else {} for path in paths]
+    known = {path: origin_of(path) if path else {} for path in set(paths)}
+    headers = [known[path] for path in paths]
     found = {name: [each.get(name, "") for each in headers] for name in (PATIENT, STUDY, SERIES)}
     found[WELL] = [each.get(WELL) or _well_in(s) for each, s in zip(headers, stems, strict=True)]
     found[FILE] = _raw_files(images, files)
@@ -49,18 +51,18 @@ def origins_of(images: Sequence[ImageLike]) -> dict[str, list[str]]:
 
 
 def path_of(image: ImageLike) -> Path | None:
-    """For a region, its scan's. None for an image in memory."""
-    if isinstance(image, Region):
+    """For a region or an object, its scan's. None for an image in memory."""
+    if isinstance(image, Region | FieldObject):
         return image.scan
     return Path(image) if is_path(image) else None  # type: ignore[arg-type]
 
 
 def whole_of(image: ImageLike) -> Path | None:
-    """The file of which a region or a scene is a part. None for any other image."""
+    """The file of which a region, an object or a scene is a part. None for any other image."""
     if (path := path_of(image)) is None:
         return None
     file, scene = split_scene(path)
-    return file if scene is not None or isinstance(image, Region) else None
+    return file if scene is not None or isinstance(image, Region | FieldObject) else None
 
 
 def are_of_one_file(images: Sequence[ImageLike]) -> bool:

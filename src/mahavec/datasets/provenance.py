@@ -15,7 +15,7 @@ EDITED = "edited"  # Another program wrote it into the page's table.
 REVISED = "revised"  # It is of the random sample, but was not given blind.
 SKIPPED = "skipped"
 # A model had a part in these.
-_GUIDED = (OFFERED, CHOSEN, ACCEPTED, CONFIRMED)
+GUIDED = (OFFERED, CHOSEN, ACCEPTED, CONFIRMED)
 
 
 def is_how(heading: str) -> bool:
@@ -23,14 +23,14 @@ def is_how(heading: str) -> bool:
 
 
 def is_guided(how: str) -> bool:
-    return how in _GUIDED
+    return how in GUIDED
 
 
 def bias_of(hows: Iterable[str]) -> list[str]:
     """A warning, if these labels cannot give a fair accuracy."""
     counts = Counter(hows)
     del counts[ACCEPTED]  # Those are never tested.
-    if not (guided := sum(counts[how] for how in _GUIDED)):
+    if not (guided := sum(counts[how] for how in GUIDED)):
         return []
     return [
         f"{guided:,} of the {counts.total():,} labels that can be tested are of images that were "

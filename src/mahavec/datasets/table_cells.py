@@ -28,6 +28,7 @@ class TableOptions(NamedTuple):
     group_column: str | None = None
     image_folder: PathLike | None = None
     channel_pattern: str | None = None
+    objects: str | None = None
 
     @property
     def headings(self) -> dict[str, str]:
@@ -42,7 +43,7 @@ class TableOptions(NamedTuple):
     def refuse_without_a_table(self) -> None:
         """The folders and the files' origins are columns too."""
         by_folders = self.label_column is None or self.labels_by_folders
-        options = self._replace(group_column=None, channel_pattern=None)
+        options = self._replace(group_column=None, channel_pattern=None, objects=None)
         options = options._replace(label_column=None if by_folders else "")
         if given := [name for name, value in options._asdict().items() if value is not None]:
             name = "the table's `encoding`" if given[0] == "encoding" else f"`{given[0]}`"
@@ -55,7 +56,7 @@ class TableCells:
     def __init__(
         self, path: Path, options: TableOptions, need_labels: bool, unfinished: bool = False
     ) -> None:
-        self._unfinished = unfinished
+        self._unfinished, self._of_objects = unfinished, options.objects is not None
         self.path, self.sheets = path, Sheets(path, options.encoding)
         self._chosen, self._need_labels = options.headings, need_labels
         self.faults: dict[int, str] = {}  # The keys are the rows' numbers.
@@ -205,7 +206,7 @@ class TableCells:
     def _must_have(self, role: str) -> bool:
         if self._unfinished:
             return role == "image" and not self.is_of_the_page
-        return self._need_labels or role == "image"
+        return (self._need_labels and not self._of_objects) or role == "image"
 
     def _spell_numbers_alike(self, role: str, records: dict[int, dict[str, str]]) -> None:
         """One number in two formats, as 7 and 007, is one label or group."""

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
+from mahavec.datasets import objects
 from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.columns import NONE, rival_labels
 from mahavec.datasets.companions import companions_among, omissions_of
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import Columns
 from mahavec.datasets.locating import Locator, folder_of_labels, folder_of_predictions
+from mahavec.datasets.places import place_headings
 from mahavec.datasets.provenance import ACCEPTED, HOW
 from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.exceptions import warn
@@ -79,23 +82,34 @@ def read_table(
     if not rows:
         raise ValueError(f"{path} has no rows under its header. Add a row for each image.")
     others = other_columns(table, rows)
+    places = place_headings(others).values() if options.objects is not None else ()
     if need_labels and options.label_column is None:
-        _refuse_rivals(table, others, [row.label for row in rows.values()])
+        rivals = {name: cells for name, cells in others.items() if name not in places}
+        _refuse_rivals(table, rivals, [row.label for row in rows.values()])
     found = Inventory.of(
         [row.image for row in rows.values()],
         [row.label for row in rows.values()],
         table=others,
         notes=(_columns_in_words(table, folder),),
     )
-    if need_labels and not table.is_of_the_page:
+    if need_labels and not (table.is_of_the_page or places):
         companions = companions_among(found.images, found.paths)
         found = found.only((i not in companions for i in found.images), *omissions_of(companions))
     found = replace(found, paths=[_from(folder, image) for image in found.images])
-    if not table.is_of_the_page or options.channel_pattern:  # There each row was seen as an image.
+    # On the page each row was seen as an image.
+    if not places and (not table.is_of_the_page or options.channel_pattern):
         found = with_channels_joined(found, options.channel_pattern)
     # A row that names a file of several scenes stands for them all.
     scenes = [(row, each) for row, image in enumerate(found.images) for each in images_in(image)]
-    return replace(found.take(row for row, _ in scenes), images=[each for _, each in scenes])
+    if places and len(scenes) > len(found.images):
+        raise ValueError(
+            f"{path} has objects in a file of several scenes. Name each one's scene, as in "
+            "plate.czi#2."
+        )
+    found = replace(found.take(row for row, _ in scenes), images=[each for _, each in scenes])
+    if options.objects is None:
+        return found
+    return objects.of_rows(found, path, options.objects, allow_missing)
 
 
 def other_columns(table: TableCells, rows: dict[int, Row]) -> Columns:
@@ -141,9 +155,9 @@ def locate_rows(table: TableCells, options: TableOptions) -> LocatedRows:
     table.warn_of_guessed_text()
     records = table.sound_records()
     locator = Locator(_image_folder(table, options, [each["image"] for each in records.values()]))
-    rows, missing = {}, {}
+    rows, missing, find = {}, {}, cache(locator.find)
     for number, record in records.items():
-        if len(found := locator.find(record["image"])) > 1:
+        if len(found := find(record["image"])) > 1:
             table.faults[number] = (
                 f"row {number}: {record['image']} could be "
                 f"{' or '.join(file.name for file in found)}. Add the extension."

@@ -80,7 +80,7 @@ class Embedding:
         """Gather the results of `tiles` by image. If `strict`, an image's problem is an error."""
         with self.tiles(requests, steps, executor, description, average) as results:
             by_image = groupby(results, lambda result: result.tile.image)
-            yield (_answer(requests[index], list(own), strict) for index, own in by_image)
+            yield (answer_of(requests[index], list(own), strict) for index, own in by_image)
 
     def vector_answers(
         self, images: Sequence[ImageLike], executor: Executor, strict: bool
@@ -115,7 +115,7 @@ def remarks_on(images: Sequence[ImageLike], remarks: Sequence[Remarks]) -> list[
     return summarised((name_of(images[index], index), own) for index, own in enumerate(remarks))
 
 
-def _answer(request: Request, results: Sequence[TileResult], strict: bool) -> ImageResult:
+def answer_of(request: Request, results: Sequence[TileResult], strict: bool) -> ImageResult:
     if errors := [result.value for result in results if result.failed]:
         if MISREAD_FILES in results[0].tile.remarks:  # That is the likely cause.
             errors[0] = ValueError(f"{errors[0]} Note that {MISREAD_FILES}")

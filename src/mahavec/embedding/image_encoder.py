@@ -135,7 +135,7 @@ def fit_encoder(encoder: ImageEncoder, audit: Audit, labels: Array | None = None
     data = TrainingSet(audit)
     everything = np.arange(len(audit.rows))
     executor = executor_of(encoder)
-    rows = TrainingRows(data, branches_of(encoder, data.shapes), executor)
+    rows = TrainingRows(data, branches_of(encoder, data.shapes, data.has_objects), executor)
     fitter = BranchFitter(rows, labels, draw_seed(encoder.random_state))
     with executor.stage("Fitting codebooks", len(rows.branches)) as advance:
         set_state(encoder, data.embedding(fitter.fit(everything, advance), everything))

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from mahavec.features.describing import Describe
 from mahavec.features.descriptors import Descriptors
 from mahavec.preprocessing.requests import Request
 from mahavec.preprocessing.tiles import Load, Tile, TileResult, TileStream
 from mahavec.runtime.memory import Memo
-from mahavec.runtime.steps import Chain
+from mahavec.runtime.steps import Chain, Step
 
 
 class _Described(NamedTuple):
@@ -30,7 +29,7 @@ class _Pending(NamedTuple):
 class DescribeOnce(Chain):
     """`Describe`, for the values of a `RecallingStream`."""
 
-    def __init__(self, describe: Describe, memo: Memo) -> None:
+    def __init__(self, describe: Step, memo: Memo) -> None:
         super().__init__(describe)
         self._memo = memo
 

@@ -61,10 +61,11 @@ class RecipeContext(NamedTuple):
     backbone: Any
     device: Any
     variations: dict[str, Any]
+    of_objects: bool = False
 
     def features(self, size: int, **settings: Any) -> DeepFeatures:
-        """Scale carries meaning in a scan, so tiles keep theirs."""
-        size_if_whole = None if self.tiled else size
+        """Scale carries meaning in a scan, so tiles keep theirs. One object needs half the side."""
+        size_if_whole = None if self.tiled else size // 2 if self.of_objects else size
         return DeepFeatures(self.backbone, size=size_if_whole, **settings)
 
 

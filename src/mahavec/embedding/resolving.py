@@ -72,7 +72,9 @@ def preprocessor_of(estimator: ImageEstimator[Any]) -> Preprocessor:
 
 
 def branches_of(
-    estimator: VectorEstimator[Any], shapes: Sequence[tuple[int, int]] = AMPLE_SHAPES
+    estimator: VectorEstimator[Any],
+    shapes: Sequence[tuple[int, int]] = AMPLE_SHAPES,
+    of_objects: bool = False,
 ) -> list[Branch]:
     """The unfitted branches for training images of these shapes, with their extractors pinned."""
     method = recipes.find_method(method_of(estimator))
@@ -83,7 +85,7 @@ def branches_of(
         )
     backbone = method.backbone if estimator.backbone is None else estimator.backbone
     tiled, varied = estimator.tile is not None, variations(estimator)
-    context = recipes.RecipeContext(shapes, tiled, backbone, estimator.device, varied)
+    context = recipes.RecipeContext(shapes, tiled, backbone, estimator.device, varied, of_objects)
     return [
         recipes.vary(branch._replace(extractor=pinned(branch.extractor)), **varied)
         for branch in method.branches(context)

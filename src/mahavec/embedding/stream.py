@@ -36,13 +36,18 @@ def stream(
 ) -> AbstractContextManager[Iterator[TileResult]]:
     """Read each tile, of up to `area` pixels, describe it, and apply `steps` to its descriptors."""
     placed = on_device(branches, executor.device)
-    describe = Describe([branch.extractor for branch in placed])
-    work = TileStream(preprocessor, Chain(describe, *steps), average, tiles_a_task)
+    work = TileStream(preprocessor, described(branches, steps, executor), average, tiles_a_task)
     if executor.memo and _can_recall(requests, placed, executor):
-        step = Chain(DescribeOnce(describe, executor.memo), *steps)
+        step = Chain(DescribeOnce(described(branches, [], executor), executor.memo), *steps)
         reading = repr((preprocessor, [_settings_of(each) for each in networks_of(placed)]))
         work = RecallingStream(preprocessor, step, average, memo=executor.memo, reading=reading)
     return replace(executor, n_jobs=thread_limit(branches, area, executor)).map(work, requests)
+
+
+def described(branches: Sequence[Branch], steps: Sequence[Step], executor: Executor) -> Step:
+    """From pixels to the branches' descriptors, and on through `steps`."""
+    placed = on_device(branches, executor.device)
+    return Chain(Describe([branch.extractor for branch in placed]), *steps)
 
 
 def _can_recall(

@@ -48,6 +48,10 @@ class TrainingSet:
         self.boxes = [box for info in infos for box in info.boxes]
         self.owners: Indices = np.repeat(np.arange(len(kept)), [len(info.boxes) for info in infos])
 
+    @property
+    def has_objects(self) -> bool:
+        return self.preprocessor.conditions.object_side is not None
+
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
         """The height and width of each row, in the pixels that the model sees."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from mahavec.datasets.columns import is_an_outcome
+from mahavec.datasets.columns import is_an_outcome, specimen_columns
 from mahavec.datasets.layout import is_level
 from mahavec.datasets.provenance import HOW
 from mahavec.datasets.vocabulary import heading_key, spelling_key
@@ -45,13 +45,14 @@ class Factor(NamedTuple):
 def factors_of_columns(
     columns: Mapping[str, Sequence[str]], labels: Sequence[str]
 ) -> Iterator[Factor]:
-    """Those that restate the label are left out, unless they are about the making."""
+    """Specimens' numbers are left out. So is what restates the label, unless it is the making."""
     classes = set(map(spelling_key, labels))
+    specimens, _ = specimen_columns({name: list(cells) for name, cells in columns.items()}, labels)
     for heading, cells in columns.items():
         values, n_pairs = set(cells), len(set(zip(cells, labels, strict=True)))
         names = values if is_level(heading) else [heading]
         is_the_label = 2 * sum(spelling_key(cell) in classes for cell in values) > len(values)
-        if heading == HOW or list(cells) == list(labels):
+        if heading in (HOW, *specimens) or list(cells) == list(labels):
             continue
         is_of_the_making = all(_OF_THE_MAKING.search(heading_key(name)) for name in names)
         # Scanners 1 and 2 have nothing to do with the classes 1 and 2.

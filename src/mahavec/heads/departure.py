@@ -158,6 +158,13 @@ class DepartureHead(Head):
     def cells(self, answers: Any, index: int, unsure_below: float | None) -> dict[str, Any]:
         return {"unusual": bool(answers.unusual[index])}
 
+    @property
+    def categories(self) -> list[str]:
+        return ["passed", "flagged"]
+
+    def category_of(self, cells: dict[str, Any]) -> str:
+        return self.categories[int(cells["unusual"])]
+
     def verdict(self, answers: Anomalies, rate: float) -> Verdict:
         """The least sure lie nearest to the threshold."""
         heading, novelty = "flagged" if answers.unusual[0] else "passed", float(answers.novelty[0])

@@ -100,6 +100,15 @@ class Head(ABC):
         return self.target in (CLASS, GRADE)
 
     @property
+    def categories(self) -> list[str]:
+        """What a count sorts its answers into. There are none unless each answer is just one."""
+        return list(map(str, self.classes if self.order is None else self.order)) * self.has_classes
+
+    def category_of(self, cells: dict[str, Any]) -> str:
+        """From what `cells` gave."""
+        return str(cells["label"])
+
+    @property
     def is_calibrated(self) -> bool:
         return False
 

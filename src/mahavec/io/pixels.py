@@ -21,12 +21,13 @@ from mahavec.io.decoding import (
 )
 from mahavec.io.interpretation import AUTOMATIC
 from mahavec.io.levels import judged_alone
+from mahavec.io.objects import FieldObject
 from mahavec.io.raster import ImageSource, Raster, finite
 from mahavec.io.regions import Region
 from mahavec.io.stacks import StackRule
 from mahavec.runtime.files import PathLike
 
-ImageLike: TypeAlias = PathLike | Array | EncodedImage | ImageSource | Region
+ImageLike: TypeAlias = PathLike | Array | EncodedImage | ImageSource | Region | FieldObject
 _GLANCE = 1024  # So many pixels show that most colour images are not grey.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as JPEG and OpenCV use.
 
@@ -36,7 +37,7 @@ def is_path(image: object) -> bool:
 
 
 def has_name(image: object) -> bool:
-    return is_path(image) or isinstance(image, Region)
+    return is_path(image) or isinstance(image, Region | FieldObject)
 
 
 def image_list(images: Any) -> list[ImageLike]:
@@ -84,6 +85,8 @@ def load_raster(image: Any, stack: StackRule = None, read_as: str = AUTOMATIC) -
         return from_pillow(image, stack, read_as)
     if isinstance(image, Region):
         raise ValueError(f"{image} is an annotated region, which only a model with `tile` reads.")
+    if isinstance(image, FieldObject):
+        raise ValueError(f"{image} is an object, which only a model or an ImageEncoder reads.")
     array = np.asarray(image)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(

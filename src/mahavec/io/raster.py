@@ -188,7 +188,7 @@ class Raster(ImageSource):
         is_rgb = self.rgb and len(order) == 3
         return replace(self, values=np.ascontiguousarray(values), rgb=is_rgb, channel_names=names)
 
-    def __getitem__(self, key: tuple[slice, slice]) -> "Raster":
+    def __getitem__(self, key: tuple[Any, Any]) -> "Raster":
         alpha = None if self.alpha is None else self.alpha[key]
         return replace(self, values=self.values[key], alpha=alpha)
 

@@ -83,17 +83,22 @@ def next_to_label(
     if scores is not None and not is_still_exploring(codes):
         fresh = _least_sure(scores, fresh, codes[labelled], _SHORTLIST * n)
     chosen = _covering(vectors, fresh, labelled, n, np.random.default_rng(seed))
-    return np.concatenate([chosen, np.setdiff1d(candidates, chosen)])[:n]
+    return np.concatenate([chosen, np.setdiff1d(candidates[: 2 * n], chosen)])[:n]
 
 
 def _least_sure(scores: RidgeScores, candidates: Indices, labels: Indices, n: int) -> Indices:
     """By the least margin, with a lead for the classes that have few labels."""
     margins, guesses = scores.margins[candidates], scores.guesses[candidates]
+    of_classes = (np.flatnonzero(guesses == code) for code in scores.classes)
+    best = np.sort(np.concatenate([own[np.argsort(margins[own])[:n]] for own in of_classes]))
+    candidates, margins, guesses = candidates[best], margins[best], guesses[best]
     sizes, chosen = np.bincount(labels).astype(np.float64), list[int]()
     for _ in range(min(n, len(candidates))):
-        chosen.append(best := int((margins + _FOR_SMALL_CLASSES * np.log(sizes[guesses])).argmin()))
-        margins[best] = np.inf
-        sizes[guesses[best]] += 1 / _SHORTLIST
+        chosen.append(
+            next_ := int((margins + _FOR_SMALL_CLASSES * np.log(sizes[guesses])).argmin())
+        )
+        margins[next_] = np.inf
+        sizes[guesses[next_]] += 1 / _SHORTLIST
     return candidates[chosen]
 
 

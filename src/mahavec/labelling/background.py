@@ -1,16 +1,18 @@
 """The slow work behind the page: watching the folder, encoding it, and the buttons' jobs."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from mahavec.embedding.image_encoder import ImageEncoder
 from mahavec.evaluation.shortcuts import disputed
 from mahavec.labelling.index import Revisits, index_of
 from mahavec.labelling.listing import list_folder
+from mahavec.labelling.object_study import ObjectStudy
 from mahavec.labelling.outputs import TrainingJobs
 from mahavec.labelling.saved_models import measured_in
-from mahavec.labelling.session import Session
+from mahavec.labelling.session import Session, Stage
 from mahavec.labelling.shortcuts import shortcuts_among_labelled
 from mahavec.labelling.state import FeatureIndex
 from mahavec.report.shortcuts import MOST_TOLD, noun_of, remedy_of
@@ -26,11 +28,14 @@ class BackgroundWorker:
     encoder: ImageEncoder
     jobs: TrainingJobs
     near_copies: bool
+    _parts: Iterator[tuple[FeatureIndex, float]] | None = (
+        None  # What is left of a study of objects.
+    )
 
     def run(self) -> NoReturn:
         """A job waits for the vectors, since the sample's copies are found with them."""
         session, pause = self.session, _SECONDS_BETWEEN_LOOKS
-        revisits, searched = Revisits(session.state.listing.folder), None
+        revisits, searched, looked = Revisits(session.state.listing.folder), None, 0.0
         with Executor(display=session.display).as_default():
             while True:
                 if session.state.features.stamp != session.state.listing.stamp:
@@ -38,16 +43,19 @@ class BackgroundWorker:
                 if searched is not session.state:
                     searched = session.state
                     self.look_for_shortcuts()
-                if session.has_task.wait(pause):
+                if session.has_task.wait(0 if self.study_more() else pause):
                     self.do_task()
-                start = time.monotonic()
-                self.look_at_folder()
-                pause = max(_SECONDS_BETWEEN_LOOKS, (time.monotonic() - start) / _SHARE_FOR_LOOKING)
+                if (start := time.monotonic()) > looked + pause:
+                    self.look_at_folder()
+                    looked = time.monotonic()
+                    pause = max(_SECONDS_BETWEEN_LOOKS, (looked - start) / _SHARE_FOR_LOOKING)
 
     def look_at_folder(self) -> None:
         before = self.session.state.listing
         try:
-            listing = list_folder(before.folder, self.session.reading, before.options)
+            listing = list_folder(
+                before.folder, self.session.reading, before.options, before.table, before
+            )
         except _FAULTS as error:
             self.session.remarks["folder"] = [f"New images are not picked up: {error}"]
             return
@@ -58,8 +66,15 @@ class BackgroundWorker:
     def study(self, revisits: Revisits) -> None:
         self.session.look_at_pictures()
         listing = self.session.state.listing
-        names, files = listing.names, list(map(listing.path, range(len(listing.names))))
+        names, self._parts = listing.names, None
         try:
+            if listing.objects:
+                study = ObjectStudy(listing, self.encoder)
+                self._parts = study.parts(lambda: list(self.session.state.labels.entries))
+                self.session.remarks["study"] = study.remarks
+                self.study_more()
+                return
+            files = list(map(listing.path, range(len(names))))
             index = index_of(files, self.encoder, self.near_copies, revisits)
             features = FeatureIndex(
                 listing.stamp,
@@ -75,6 +90,24 @@ class BackgroundWorker:
             remarks = [f"You can label, but the page cannot suggest: {_cause(error)}"]
         self.session.remarks["study"] = remarks
         self.session.update(features=features)
+
+    def study_more(self) -> bool:
+        """Whether any objects are left after that."""
+        if self._parts is None:
+            return False
+        try:
+            features, share = next(self._parts)
+            self.session.update(features=features)
+        except _FAULTS as error:
+            self.session.remarks["study"], share = [f"The study has stopped: {_cause(error)}"], 1
+            self.session.update(
+                features=replace(
+                    self.session.state.features, stamp=self.session.state.listing.stamp
+                )
+            )
+        self.session.stage = Stage("Studying the rest", share) if share < 1 else None
+        self._parts = self._parts if share < 1 else None
+        return share < 1
 
     def look_for_shortcuts(self) -> None:
         rows, findings = shortcuts_among_labelled(state := self.session.state)

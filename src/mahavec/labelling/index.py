@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ from mahavec.embedding.resolving import (
 from mahavec.embedding.sizes import with_remarks_on_shrinking
 from mahavec.encoders.encoder import needs_labels
 from mahavec.evaluation.factors import Factor, factors_of_files
-from mahavec.io.pixels import ImageLike, is_path
+from mahavec.io.pixels import ImageLike, has_name
 from mahavec.models.classifier import ImageClassifier
 from mahavec.persistence.model_file import load, save
 from mahavec.preprocessing import inspection
@@ -59,6 +59,7 @@ class Index:
     contents: list[str]  # A digest of what each vector was made from.
     is_original: list[bool]  # Whether its image was there when the encoder was fitted.
     factors: list[Factor]  # What the files of `rows` say of themselves.
+    key: str = ""  # It changes with the images and the method.
 
     def warnings(self) -> list[str]:
         if not self.problems:
@@ -69,17 +70,23 @@ class Index:
     def likeness(self, queries: Float32Array) -> Float32Array:
         """The cosines, with a row for each query."""
         lengths = np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))
-        return np.asarray((self.vectors @ _unit(queries).T).T / np.where(lengths, lengths, 1))
+        return np.asarray((self.vectors @ unit_rows(queries).T).T / np.where(lengths, lengths, 1))
 
     def short_vectors(self) -> Float32Array:
         """At unit length, on their main axes. For a small set these keep every cosine."""
-        n_axes = min(_AXES, *self.vectors.shape)
+        left, spread, _ = self._decomposed(_AXES)
+        return unit_rows(left * spread)
+
+    def axes(self, most: int) -> Float32Array:
+        return self._decomposed(most)[2]
+
+    def _decomposed(self, most: int) -> tuple[Float32Array, ...]:
         with executor_of(self.encoder).threads():
-            left, spread, _ = randomized_svd(self.vectors, n_axes, n_iter=1, random_state=0)
-        return _unit(left * spread)
+            n_axes = min(most, *self.vectors.shape)
+            return tuple(randomized_svd(self.vectors, n_axes, n_iter=1, random_state=0))
 
 
-def _unit(rows: Float32Array) -> Float32Array:
+def unit_rows(rows: Float32Array) -> Float32Array:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(rows / np.where(lengths, lengths, 1), np.float32)
 
@@ -131,10 +138,10 @@ def index_of(
     key = cache_key(
         method,
         stamp(Path(file).absolute() for image in images for file in reading.files_of(image)),
-        [str(image) if is_path(image) else joblib.hash(image) for image in images],
+        [str(image) if has_name(image) else joblib.hash(image) for image in images],
     )
     if (index := _kept(cache, key, encoder)) and not _any_mended(images, index):
-        return index
+        return replace(index, key=key)
     survey, earlier = _survey(images, encoder, near_copies, revisits), None
     of_the_folder = revisits and cache_key(
         method, str(revisits.folder), repr(survey.audit.preprocessor)
@@ -144,7 +151,7 @@ def index_of(
     _keep(index := _computed(survey, clone(encoder), earlier), cache, key)
     if of_the_folder:
         cache.write(of_the_folder, "latest", {"key": np.frombuffer(key.encode(), "u1")})
-    return index
+    return replace(index, key=key)
 
 
 class _Survey(NamedTuple):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mahavec.datasets.provenance import HOW
 from mahavec.labelling.labels import Labels
+from mahavec.labelling.object_names import file_name
 from mahavec.labelling.verbatim import Dialect, spelled
 from mahavec.runtime.text import guarded
 
@@ -59,7 +60,7 @@ class LabelTable:
             if old == new and row.cells and not (new_roles or revised):
                 return row
             # An image without a group is its own, and other commands want that said.
-            ours = {LABEL: new.label, HOW: new.how, GROUP: new.group or name}
+            ours = {LABEL: new.label, HOW: new.how, GROUP: new.group or file_name(name)}
             is_due = {
                 LABEL: old.label != new.label,
                 HOW: old.how != new.how,
@@ -72,7 +73,7 @@ class LabelTable:
             }
             if not row.cells:
                 texts = dict.fromkeys(range(len(table.header.cells)), "") | texts
-                texts[table.roles[IMAGE]] = self._path_of(name)
+                texts[table.roles[IMAGE]] = self._path_of(file_name(name))
             for heading, (before, after) in revised.items():
                 if before.get(name) != after.get(name):
                     texts[table.others[heading]] = after.get(name, "")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from mahavec.datasets.vocabulary import spelling_key
 from mahavec.labelling.history import OUTSIDE
 from mahavec.labelling.label_file import LabelFile
@@ -42,15 +44,17 @@ def _of_edits(file: LabelFile) -> Iterator[Notice]:
 def _of_state(state: LabellingState) -> list[Notice]:
     found = [*map(Notice, [*state.listing.notes, *_of_groups(state), *_of_classes(state)])]
     labelled = {name for name, entry in state.labels.entries.items() if entry.label}
-    if absent := sorted(labelled.difference(state.listing.names)):
+    noun, lacks = ("object", "masks lack") if state.listing.objects else ("file", "folder lacks")
+    if absent := sorted(name for name in labelled if name not in state.listing.named):
         text = (
-            f"The table has labels for {counted(len(absent), 'file')} that the folder lacks: "
+            f"The table has labels for {counted(len(absent), noun)} that the {lacks}: "
             f"{some_of(absent)}. Their rows are kept, and are not used."
         )
         found.append(Notice(text))
-    if replaced := sorted(state.replaced):
+    if replaced := [state.listing.names[row] for row in np.flatnonzero(state.is_replaced)]:
+        what = "picture or the mask" if state.listing.objects else "picture"
         text = (
-            f"The picture has changed in {counted(len(replaced), 'labelled file')}: "
+            f"The {what} has changed in {counted(len(replaced), f'labelled {noun}')}: "
             f"{some_of(replaced)}. Such a label is not used until you give it again."
         )
         found.append(Notice(text, screen="all?only=replaced"))
@@ -58,9 +62,9 @@ def _of_state(state: LabellingState) -> list[Notice]:
 
 
 def _of_groups(state: LabellingState) -> Iterator[str]:
-    names = state.listing.names
+    names = state.listing.files
     loose = [name for name, own in zip(names, state.groups, strict=True) if name == own]
-    if loose and state.has_groups:
+    if loose and state.groups != names:
         yield (
             f"There is no group for {counted(len(loose), 'image')} ({some_of(loose)}), so each "
             "counts as a specimen of its own. Give them one in the table, or by `group_pattern`."

@@ -10,6 +10,8 @@ from mahavec.datasets import tables
 from mahavec.datasets.channels import has_channel_mark
 from mahavec.datasets.columns import NONE
 from mahavec.datasets.loading import DataOptions
+from mahavec.datasets.objects import check_pattern
+from mahavec.datasets.places import TABLE
 from mahavec.datasets.provenance import GIVEN
 from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.history import START
@@ -38,20 +40,28 @@ def open_session(
     folder = Path(options.image_folder or source.parent if start else source).resolve()
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is no folder. Give the folder that holds the images.")
-    output = (output or folder / "labels.csv").resolve()
-    if output.suffix.lower() != ".csv":
-        raise ValueError(f"the labels are CSV, which Excel opens too. Call them {output.stem}.csv.")
+    output = _output(output, folder, start if options.objects == TABLE else None)
     reading = Preprocessor(
         **{each.name: settings[each.name] for each in fields(Preprocessor) if each.name in settings}
     )
+    if options.objects is not None:
+        check_pattern(options.objects)
     with sole_use_of(output):
         is_other = start is not None and start.resolve() != output
         given, separator = (
             read_to_start_from(start, folder, options) if start and is_other else (None, ",")
         )
-        file = LabelFile(output, folder, TableOptions() if is_other else options, separator)
+        file = LabelFile(
+            output,
+            folder,
+            TableOptions(objects=options.objects) if is_other else options,
+            separator,
+        )
         data_options = _as_labelled(data_options, file.labels, given or Labels())
-        if not (listing := list_folder(folder, reading, data_options)).names:
+        lists_objects = options.objects is not None and is_other
+        if not (
+            listing := list_folder(folder, reading, data_options, start if lists_objects else None)
+        ).names:
             reasons = [f"{name}: {text}" for name, text in listing.left_out.items()]
             remedy = " If the table's images lie elsewhere, set `image_folder`." if start else ""
             lines = [f"there are no images to label in {folder}.{remedy}", *reasons[:3]]
@@ -61,14 +71,27 @@ def open_session(
         yield session
 
 
+def _output(given: Path | None, folder: Path, of_objects: Path | None) -> Path:
+    """A table that gives the objects is never written."""
+    defaults = [folder / "labels.csv", folder / "object-labels.csv"]
+    for output in map(Path.resolve, [given] if given else defaults):
+        if output.suffix.lower() != ".csv":
+            raise ValueError(
+                f"the labels are CSV, which Excel opens too. Call them {output.stem}.csv."
+            )
+        if not of_objects or output != of_objects.resolve():
+            return output
+    raise ValueError(f"{of_objects} gives the objects. Choose another file for their labels.")
+
+
 def _start(session: Session, given: Labels | None) -> None:
     """Without a table of its own yet, take the labels given, or else the class folders."""
     file, folders = session.file, session.state.listing.labels
-    if given is not None and file.exists:
+    if given is not None and file.exists and session.state.listing.table is None:
         session.remarks["start"] = [
             f"The page goes on from {file.path}, and not from the table given."
         ]
-    elif given is not None:
+    elif given is not None and not file.exists:
         session.act(START, lambda *_: Outcome(given, "took the labels of the table given"))
     elif folders and not file.exists:
         taken = Labels().with_labels({n: (class_name(top), GIVEN) for n, top in folders.items()})

@@ -29,7 +29,7 @@ from mahavec.report.page import write_spelled
 from mahavec.report.prediction_table import PredictionTable, as_cells, limits_of, warnings_of
 from mahavec.report.summaries import summary_of
 from mahavec.report.summaries.tables import classes_table
-from mahavec.runtime.cache import cache_key
+from mahavec.runtime.cache import NoCache, cache_key
 from mahavec.runtime.spreadsheet import write_csv
 from mahavec.runtime.text import counted, one_line
 
@@ -75,13 +75,13 @@ class TrainingJobs:
 
     def predict(self, state: LabellingState, saved_model: SavedModel) -> SavedModel:
         """The facts gain the warnings that `mahavec predict` would give."""
-        model, files = (
-            self._load(saved_model),
-            list(map(state.listing.path, range(len(state.codes)))),
-        )
-        table, scoring = PredictionTable(), recognising_scorer(model, self._near_copies)
+        model, listing = self._load(saved_model), state.listing
+        files = list(map(listing.image, range(len(listing.names))))
+        table = PredictionTable(of_objects=bool(listing.objects))
+        scoring, executor = recognising_scorer(model, self._near_copies), executor_of(model)
+        executor = replace(executor, cache=NoCache()) if listing.objects else executor
         rows, findings = [table.header(model)], []
-        with collected_warnings() as warnings, scoring(files, executor_of(model), False) as answers:
+        with collected_warnings() as warnings, scoring(files, executor, False) as answers:
             for file, name, answer in zip(files, state.listing.names, answers, strict=True):
                 rows += map(as_cells, table.rows(model, [answer], [file]))
                 findings.append((name, answer._replace(values=())))
@@ -111,10 +111,11 @@ class TrainingJobs:
 
 def _dataset(state: LabellingState, rows: Indices, all_labels: Sequence[str]) -> Dataset:
     listed = rows.tolist()
-    images, labels = list(map(state.listing.path, listed)), [all_labels[row] for row in listed]
-    if not state.has_groups:
+    images, labels = list(map(state.listing.image, listed)), [all_labels[row] for row in listed]
+    # A lone field's objects are each held out alone, as other commands do it.
+    if not state.has_groups or (state.listing.objects and len(state.listing.files) == 1):
         return without_groups(images, labels)
-    return Dataset(images, labels, [state.groups[row] for row in listed])
+    return Dataset(images, labels, state.groups_of(rows))
 
 
 def _shortcuts(state: LabellingState, evaluation: Evaluation | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -43,9 +43,9 @@ class LabelledPictures:
             self._saved = dict(json.loads(path.read_bytes()))
         self._digests = dict(self._saved)
 
-    def replaced(self, now: Mapping[str, str], labelled: Iterable[str]) -> frozenset[str]:
+    def replaced(self, now: Mapping[str, str]) -> frozenset[str]:
         """A label that is new to it counts for the picture that is there `now`."""
-        seen = [name for name in labelled if now.get(name)]
+        seen = [name for name, digest in now.items() if digest]
         found = [name for name in seen if self._digests.setdefault(name, now[name]) != now[name]]
         return frozenset(found)
 

@@ -4,21 +4,20 @@ The draw depends on the names alone. So a restart changes nothing, nobody can dr
 better figure, and images that are added have the same chance as the rest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from mahavec.core.arrays import Array, Indices
-from mahavec.datasets.provenance import REVISED, SAMPLE, SKIPPED, is_guided
-from mahavec.labelling.labels import Entry
-from mahavec.labelling.listing import key_of
+from mahavec.datasets.provenance import GUIDED, REVISED, SAMPLE, SKIPPED
+from mahavec.labelling.listing import Listing, key_of
 from mahavec.runtime.text import counted
 
 _SHARE, _MOST_GROUPS = 0.2, 200
 _LEAST_GROUPS = 8  # With fewer, even a faultless model's interval reaches down to 50%.
-_key_of = lru_cache(2**17)(key_of)
+_MOST_OBJECTS = 200  # The fields that are drawn may hold thousands.
 
 
 class RandomSample(NamedTuple):
@@ -34,31 +33,33 @@ class RandomSample(NamedTuple):
 
 
 def draw_sample(
-    keys: Sequence[str],
+    listing: Listing,
     groups: Sequence[str],
-    entries: Sequence[Entry],
+    made_by: Callable[..., Array],
     is_blind: Array,
     duplicates: Indices,
     readable: Array,
 ) -> RandomSample:
-    """Whole groups are drawn. An image without a group has its own name as one."""
-    ranks = np.unique(list(map(_key_of, groups)), return_inverse=True)[1]
-    n_groups = len(set(groups))
+    """Whole groups are drawn. A file without a group has its own name as one.
+
+    `made_by` says of each row whether its label was made in one of some ways.
+    """
+    ranks, n_groups = _ranks_of(tuple(groups))[listing.owners], len(set(groups))
     count = min(max(round(_SHARE * n_groups), _LEAST_GROUPS), _MOST_GROUPS)
     count *= 2 * count <= n_groups  # At least half must be left to learn from.
-    hows = np.array([entry.how for entry in entries], object)
-    by_lot = (ranks < count) | np.isin(ranks, ranks[(hows == SAMPLE) | (hows == REVISED)])
-    spoiled = by_lot & np.isin(ranks, ranks[np.fromiter(map(is_guided, hows), bool)])
+    count = n_groups if listing.is_a_sample else count
+    by_lot = (ranks < count) | np.isin(ranks, ranks[made_by(SAMPLE, REVISED)])
+    spoiled = by_lot & np.isin(ranks, ranks[made_by(*GUIDED)])
     withheld = drawn = by_lot & ~spoiled
     while not np.array_equal(
         wider := _with_copies_and_groups(_with_copies_and_groups(withheld, duplicates), ranks),
         withheld,
     ):
         withheld = wider
-    order = np.array(
-        sorted(np.flatnonzero(drawn & readable).tolist(), key=keys.__getitem__), np.int64
-    )
-    waiting = drawn & readable & ~is_blind & (hows != SKIPPED)
+    order = listing.by_lot[(drawn & readable)[listing.by_lot]]
+    order = order[:_MOST_OBJECTS] if listing.objects and not listing.is_a_sample else order
+    waiting = np.zeros_like(drawn)
+    waiting[order] = (~is_blind & ~made_by(SKIPPED))[order]
     reached = order[np.logical_and.accumulate(~waiting[order])]
     return RandomSample(
         drawn,
@@ -68,8 +69,15 @@ def draw_sample(
         counted=reached[is_blind[reached]],
         n_skipped=int((~is_blind[reached]).sum()),
         n_spoiled=int(spoiled.sum()),
-        lack=_lack(n_groups, len(groups), len(set(ranks[drawn])), bool(count)),
+        lack=None
+        if listing.is_a_sample
+        else _lack(n_groups, len(ranks), len(np.unique(ranks[drawn])), bool(count)),
     )
+
+
+@lru_cache(1)
+def _ranks_of(groups: tuple[str, ...]) -> Indices:
+    return np.unique(list(map(key_of, groups)), return_inverse=True)[1]
 
 
 def _with_copies_and_groups(chosen: Array, numbers: Indices) -> Array:

@@ -11,6 +11,7 @@ from mahavec.labelling.history import History, Step
 from mahavec.labelling.label_file import LabelFile
 from mahavec.labelling.labels import Labels
 from mahavec.labelling.listing import Listing
+from mahavec.labelling.object_names import file_name
 from mahavec.labelling.pictures import LabelledPictures, digest_of
 from mahavec.labelling.saved_models import measured_in, saved_models
 from mahavec.labelling.state import FeatureIndex, LabellingState
@@ -70,9 +71,11 @@ class Session:
                 return Outcome(self.file.labels, "")
             outcome, listing = action(self.state, self.file.history), self.state.listing
             step = Step(author, outcome.description, reverts=outcome.reverts, request=request)
-            changes = self.file.change(outcome.labels.with_groups(listing.groups), step)
-            digests = {name: digest_of(listing.folder / name) for name in outcome.judged}
-            self._pictures.judged(digests)
+            changes = self.file.change(listing.described(outcome.labels, outcome.judged), step)
+            digests = {
+                f: digest_of(listing.folder / f) for f in set(map(file_name, outcome.judged))
+            }
+            self._pictures.judged({name: digests[file_name(name)] for name in outcome.judged})
             self._renew({**self.state.pictures, **digests})
             return outcome._replace(changes=changes)
 
@@ -89,7 +92,7 @@ class Session:
     def look_at_pictures(self) -> None:
         """It reads a part of each file that is new or has changed."""
         listing = self.state.listing
-        pictures = {name: digest_of(listing.folder / name) for name in listing.names}
+        pictures = {name: digest_of(listing.folder / name) for name in listing.files}
         with self.lock:
             if pictures != self.state.pictures:
                 self._renew(pictures)
@@ -101,7 +104,7 @@ class Session:
     def _renew(self, pictures: Mapping[str, str]) -> None:
         labels = self.file.labels
         labelled = (name for name, entry in labels.entries.items() if entry.label)
-        replaced = self._pictures.replaced(pictures, labelled)
+        replaced = self._pictures.replaced({n: pictures.get(file_name(n), "") for n in labelled})
         self._pictures.save()
         self.update(labels=labels, pictures=pictures, replaced=replaced)
 

@@ -9,12 +9,14 @@ from pathlib import Path
 from mahavec.datasets.columns import NONE, column_called
 from mahavec.datasets.grouping import is_outside_the_table
 from mahavec.datasets.locating import Locator
+from mahavec.datasets.places import TABLE, Places, place_headings
 from mahavec.datasets.provenance import ACCEPTED, EDITED, GIVEN, HOW, SKIPPED
 from mahavec.datasets.sheets import UNCOMPUTED
 from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.tables import LocatedRows, locate_rows
 from mahavec.labelling.label_table import GROUP, IMAGE, LabelTable, Row
 from mahavec.labelling.labels import Entry, Identity, Labels, in_slots
+from mahavec.labelling.object_names import file_name, names_in_fields
 from mahavec.labelling.verbatim import Dialect
 from mahavec.runtime.text import guarded
 
@@ -52,8 +54,16 @@ def read_label_table(path: Path, folder: Path, options: TableOptions) -> LabelTa
 
 def read_to_start_from(path: Path, folder: Path, options: TableOptions) -> tuple[Labels, str]:
     """The labels of a table that stays as it is, fit for a new one; and its separator."""
+    if options.objects not in (None, TABLE) and not place_headings(
+        TableCells(path, options, False).headings
+    ):
+        return Labels(), ","  # It only lists the fields.
     table, located, names = _read(path, folder, options)
     labels = _labels(table, located, names)
+    if options.objects is not None:  # A row for every object would make each saving slow.
+        entries = {name: entry for name, entry in labels.entries.items() if entry.how}
+        own = {h: {n: c[n] for n in entries if n in c} for h, c in labels.columns.items()}
+        labels = Labels(entries, labels.classes, {h: cells for h, cells in own.items() if cells})
 
     def as_csv(text: str) -> str:
         """A workbook's text must not become a formula."""
@@ -85,7 +95,16 @@ def _read(
         )
     located = locate_rows(table, options)
     images = {n: row.image for n, row in located.rows.items() if row.image != located.folder}
-    return table, located, {number: _name(image, folder) for number, image in images.items()}
+    files = {image: name_in(folder, image) for image in set(images.values())}
+    names = {number: files[image] for number, image in images.items()}
+    if options.objects is None or not images:
+        return table, located, names
+    cells = list(map(table.other_cells, images))
+    places = Places(
+        path, {heading: [own[heading] for own in cells] for heading in cells[0]}, options.objects
+    )
+    ends = names_in_fields(list(images.values()), places, options.objects)
+    return table, located, {n: f"{names[n]}, {end}" for n, end in zip(names, ends, strict=True)}
 
 
 def _still_fitting(options: TableOptions, path: Path) -> TableOptions:
@@ -119,7 +138,7 @@ def _labels(table: TableCells, located: LocatedRows, names: dict[int, str]) -> L
             how = unsaid if how in ("", SKIPPED) else how
         elif how != SKIPPED:
             how = ""
-        entry = Entry(label, how, "" if group in (None, name) else str(group))
+        entry = Entry(label, how, "" if group in (None, file_name(name)) else str(group))
         if entries.setdefault(name, entry).label != label:
             raise ValueError(
                 f"{table.path}, rows {first_rows[name]} and {number}: {name} has two labels. "
@@ -133,7 +152,7 @@ def _labels(table: TableCells, located: LocatedRows, names: dict[int, str]) -> L
     return Labels(entries, in_slots((name, Identity.new()) for name in classes), columns)
 
 
-def _name(image: Path, folder: Path) -> str:
+def name_in(folder: Path, image: Path) -> str:
     """A link inside the folder is a part of the name, and one on the way to it is not."""
     name = _relative(image, folder)
     return _relative(image.parent.resolve() / image.name, folder) if name[:3] == "../" else name

@@ -23,7 +23,7 @@ def map_each(
     """Each scan gets a folder of its own. One that fails stops no other; its error is returned."""
     tables, errors = dict[str, list[Sequence[object]]](), list[str]()
     with results_folder(folder, FILES) as draft:
-        for scan, name in zip(scans, _folder_names(scans), strict=True):
+        for scan, name in zip(scans, result_names(scans), strict=True):
             try:
                 with collected_warnings() as warnings:
                     found = map_one(scan)
@@ -42,7 +42,7 @@ def map_each(
     return errors
 
 
-def _folder_names(scans: Sequence[Path]) -> Iterator[str]:
+def result_names(scans: Sequence[Path]) -> Iterator[str]:
     """Each scan's path from the folder that holds them all, less its extension."""
     taken = Counter(FILES)
     for scan, path in zip(scans, paths_from_common_folder(scans), strict=True):

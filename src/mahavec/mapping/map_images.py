@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,33 +9,30 @@ import tifffile
 
 from mahavec.core.arrays import Array
 from mahavec.io.units import Spacing
-from mahavec.runtime.files import atomic_write
 from mahavec.runtime.text import printable
 
 _MICROMETRES_A_CENTIMETRE = 1e4
 _MOST_DOTS = 2**32 - 1  # A TIFF's resolution is a fraction of two such integers.
 
 
-def write_classes(
-    path: Path, values: Array, labels: Sequence[str], colours: Array, spacing: Spacing
-) -> None:
+def classes_tiff(
+    name: str, values: Array, labels: Sequence[str], colours: Array, spacing: Spacing
+) -> bytes:
     """The stored values are the classes' numbers. A palette shows them in the map's colours."""
     key = "; ".join(f"{n} = {printable(label)}" for n, label in enumerate(labels, 1))
     palette = None
     if values.dtype == np.uint8:
         palette = np.zeros((3, 256), np.uint16)
         palette[:, 1 : len(colours) + 1] = 257 * colours.T.astype(np.uint16)
-    _write(path, values, spacing, f"0 = not mapped; {key}", palette)
+    return _tiff(name, values, spacing, f"0 = not mapped; {key}", palette)
 
 
-def write_novelty(path: Path, values: Array, spacing: Spacing) -> None:
-    _write(path, values, spacing, "Novelty. A usual good tile has about 1.", None)
+def novelty_tiff(name: str, values: Array, spacing: Spacing) -> bytes:
+    return _tiff(name, values, spacing, "Novelty. A usual good tile has about 1.", None)
 
 
-def _write(
-    path: Path, values: Array, spacing: Spacing, meaning: str, palette: Array | None
-) -> None:
-    metadata: dict[str, Any] = {"axes": "YX", "Name": path.name, "Description": meaning}
+def _tiff(name: str, values: Array, spacing: Spacing, meaning: str, palette: Array | None) -> bytes:
+    metadata: dict[str, Any] = {"axes": "YX", "Name": name, "Description": meaning}
     options: dict[str, Any] = {"photometric": "minisblack" if palette is None else "palette"}
     if width := spacing.pixel_size:
         sides = (width, width * spacing.aspect)
@@ -54,5 +50,4 @@ def _write(
         compression="zlib",
         **options,
     )
-    with atomic_write(path) as stream:
-        stream.write(content.getbuffer())
+    return content.getvalue()

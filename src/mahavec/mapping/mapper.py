@@ -133,6 +133,8 @@ def _checked(model: Any, unsure_below: float | None, mark_unusual: bool) -> Any:
             "a map gives each place one class, and this model gives a number or several labels. "
             "For those of each tile, use 'mahavec predict' or `assess`."
         )
+    if fitted.preprocessor.conditions.object_side:
+        raise ValueError("this model classifies objects, and makes no map. Use 'mahavec count'.")
     check_flag("mark_unusual", mark_unusual)
     if unsure_below is not None:
         check_number("unsure_below", unsure_below, most=1)

@@ -15,7 +15,7 @@ from mahavec.datasets.geojson import feature
 from mahavec.io.outlines import outlines
 from mahavec.io.units import Spacing
 from mahavec.mapping.cells import CellGrid
-from mahavec.mapping.map_images import write_classes, write_novelty
+from mahavec.mapping.map_images import classes_tiff, novelty_tiff
 from mahavec.mapping.map_picture import GREY, Key, write_picture
 from mahavec.mapping.specimen import BACKGROUND, DAMAGED, PEN, REASONS, UNSCANNED, is_ignored
 from mahavec.runtime.files import PathLike, atomic_write
@@ -118,10 +118,11 @@ class ScanMap:
         """
         with results_folder(Path(folder), FILES) as draft:
             spacing = Spacing(self.pixel_size and self.pixel_size * self.step, self._aspect)
-            write_classes(draft / CLASSES, self.label_image, self.labels, self._colours, spacing)
+            classes = classes_tiff(CLASSES, self.label_image, self.labels, self._colours, spacing)
+            _write(draft / CLASSES, classes)
             if self._novelty is not None:
                 novelty = self._cells.picture(self._novelty.astype(np.float32), self.step)
-                write_novelty(draft / NOVELTY, novelty, spacing)
+                _write(draft / NOVELTY, novelty_tiff(NOVELTY, novelty, spacing))
             self._write_regions(draft / REGIONS)
             for name, rows in tables_of(self).items():
                 write_csv(rows, draft / name)
@@ -177,3 +178,8 @@ def tables_of(found: ScanMap) -> dict[str, list[Sequence[object]]]:
         ],
         LEFT_OUT: [LEFT_OUT_COLUMNS, *left_out],
     }
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic_write(path) as stream:
+        stream.write(content)

@@ -210,13 +210,17 @@ def fit_detector(
     )
     warn(*with_remarks_on_shrinking(audit, branches).remarks, *audit.of_one_file())
     seed, good = draw_seed(model.random_state), TrainingSet(audit)
-    detector, held_out = train_detector(good, partial(_branches, model), seed, executor)
+    detector, held_out = train_detector(
+        good, partial(_branches, model, of_objects=good.has_objects), seed, executor
+    )
     set_state(model, detector)
     return audit, held_out
 
 
-def _branches(model: AnomalyDetector, shapes: Sequence[tuple[int, int]]) -> list[Branch]:
+def _branches(
+    model: AnomalyDetector, shapes: Sequence[tuple[int, int]], of_objects: bool = False
+) -> list[Branch]:
     context = RecipeContext(
-        shapes, model.tile is not None, model.backbone, model.device, variations={}
+        shapes, model.tile is not None, model.backbone, model.device, {}, of_objects
     )
     return find_recipe(model.method)(context)

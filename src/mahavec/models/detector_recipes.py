@@ -19,7 +19,7 @@ from mahavec.features.local_patch import LocalPatch
 from mahavec.runtime.devices import CPU
 
 SIZE = 448  # Defects are small, so the network sees twice the side that a classifier gives it.
-_LEAST_SIZE = 56
+_LEAST_SIZE, _OF_OBJECTS = 56, 140
 _PATCH = 14
 _BLOCKS = (1 / 2, 3 / 4, 1)  # How far through the network each is taken.
 _DESCRIPTORS_A_WORD = 10
@@ -35,7 +35,7 @@ def _words(extractor: Extractor, most: int, n_descriptors: int) -> Branch:
 def _deep(context: RecipeContext) -> list[Branch]:
     # A tile is scaled to whole patches too, since a strip that is cut off could hide a defect.
     side = round(math.sqrt(statistics.median(map(math.prod, context.shapes))))
-    size = max(side, _LEAST_SIZE) if context.tiled else SIZE
+    size = max(side, _LEAST_SIZE) if context.tiled else _OF_OBJECTS if context.of_objects else SIZE
     backbone = DEFAULT_BACKBONE if context.backbone is None else context.backbone
     precision = quickest_precision(backbone, context.device or CPU)
     features = DeepFeatures(backbone, size=size, layer_norm=True, precision=precision)

@@ -9,7 +9,7 @@ from mahavec.core.arrays import Array
 from mahavec.embedding.embedding import ImageResult
 from mahavec.io.pixels import fingerprint
 from mahavec.io.raster import ImageSource
-from mahavec.models.fitted import fitted_of
+from mahavec.models.fitted import FittedModel, fitted_of
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.sketches import hashes_of, resembles, sketch_of
 from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks
@@ -35,10 +35,14 @@ def recognising_scorer(
     model: Any, near_copies: bool
 ) -> Callable[..., AbstractContextManager[Iterator[ImageResult]]]:
     """The model's `scoring`, which also remarks on the images that trained it."""
+    return recognising(model, near_copies).scoring
+
+
+def recognising(model: Any, near_copies: bool) -> FittedModel[Any]:
     training = (fitted := fitted_of(model)).training
     reading = _RecognisingPreprocessor(
         **vars(fitted.preprocessor),
         fingerprints=frozenset(training.fingerprints),
         hashes=training.hashes if near_copies else training.hashes[:0],
     )
-    return replace(fitted, preprocessor=reading).scoring
+    return replace(fitted, preprocessor=reading)

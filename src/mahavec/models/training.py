@@ -76,7 +76,9 @@ class Trainer:
     ) -> None:
         executor = replace(executor, memo=executor.memo or memory.Memo())
         self._settings, self._data, self._seed, self._executor = settings, data, seed, executor
-        self._rows = TrainingRows(data, branches_of(settings, data.shapes), executor)
+        self._rows = TrainingRows(
+            data, branches_of(settings, data.shapes, data.has_objects), executor
+        )
         self.learner = learner_of(settings, data.audit.data)
         self.tuned = None
         if find_method(method_of(settings)).is_tuned:

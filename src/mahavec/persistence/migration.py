@@ -30,6 +30,7 @@ def _conditions_of(description: dict[str, Any]) -> TrainingConditions:
         usual_area=description.get("usual_area"),
         channel_names=tuple(description.get("channel_names", ())),
         n_signals=description.get("n_signals"),
+        object_side=description.get("object_side"),
     )
 
 

@@ -17,6 +17,7 @@ from mahavec.datasets.grouping import choices_of_groups
 from mahavec.datasets.origins import are_of_one_file
 from mahavec.datasets.provenance import bias_of
 from mahavec.datasets.targets import CLASS, as_texts, in_order, label_names, strata_of
+from mahavec.io.objects import are_objects
 from mahavec.io.pixels import name_of
 from mahavec.preprocessing import inspection
 from mahavec.preprocessing.groups import groups_per_class, merge_copies
@@ -166,9 +167,10 @@ class Audit:
         if not are_of_one_file(list(self.data.images)):
             return []
         return [
-            "Every image is a part of one file, so whole regions or scenes are held out. They "
-            "share its specimen, its preparation and its focus: a result says how well the rest of "
-            "this file is classified, and little of any other. Add files of other specimens."
+            "Every image is a part of one file, so whole regions, scenes or objects are held out. "
+            "They share its specimen, its preparation and its focus: a result says how well the "
+            "rest of this file is classified, and little of any other. Add files of other "
+            "specimens."
         ]
 
     def of_one_scene(self) -> list[str]:
@@ -264,6 +266,7 @@ def audit_images(
     check_flag("near_copies", near_copies)
     images = list(data.images)
     preprocessor.check_can_read(images)
+    near_copies = near_copies and not are_objects(images)  # Cells of one kind all look alike.
     reading = (images, preprocessor, executor, near_copies)
     if is_trained:
         infos = inspection.inspect_images(*reading)

@@ -58,7 +58,7 @@ class DisplayedImage:
         is_picture = source.dtype.itemsize == 1 and (source.rgb or source.n_channels == 1)
         if not is_picture and reading.stretch is None:
             reading = replace(reading, stretch=_STRETCH)
-        self._convert = reading.converter(source)
+        self.box, self._convert = source.box, reading.converter(source)
         self._whole = shrink(source, self._convert, side)
 
     def whole(self) -> Float32Array:

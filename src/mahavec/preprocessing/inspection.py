@@ -11,11 +11,12 @@ from mahavec.core.arrays import Array, Map
 from mahavec.datasets.origins import path_of
 from mahavec.io.acquisition import acquisition_of
 from mahavec.io.levels import Level, learn_whites
+from mahavec.io.objects import FieldObject
 from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
 from mahavec.preprocessing import training_conditions
-from mahavec.preprocessing.marks import edges_of
+from mahavec.preprocessing.marks import NO_EDGES, edges_of
 from mahavec.preprocessing.masks import masks_among
 from mahavec.preprocessing.opener import SourceOpener
 from mahavec.preprocessing.preprocessor import Contrast, Preprocessor
@@ -81,6 +82,7 @@ class _Inspection:
 
     def _info(self, image: ImageLike, source: ImageSource) -> ImageInfo:
         boxes, on_mask = self.preprocessor.boxes_and_remarks(image, source)
+        is_object = isinstance(image, FieldObject)  # Its window shows no stamp of the field's.
         return ImageInfo(
             fingerprint=fingerprint(source),
             shape=source.shape,
@@ -94,7 +96,7 @@ class _Inspection:
             is_rgb=source.rgb,
             depth=f"{source.dtype}, {counted(source.n_channels, 'channel')}",
             acquisition=acquisition_of(path) if (path := path_of(image)) else {},
-            edges=edges_of(source, self.preprocessor.channels),
+            edges=NO_EDGES if is_object else edges_of(source, self.preprocessor.channels),
         )
 
 
@@ -121,7 +123,11 @@ def inspect_for_training(
     inspect: Inspect = inspect_images,
 ) -> tuple[Preprocessor, list[ImageInfo]]:
     """Also bring the images to one scale and one order of channels. That may take two readings."""
-    infos = inspect(images, preprocessor, executor, sketching)
+    preprocessor = preprocessor.for_objects(images)
+    infos, side = (
+        inspect(images, preprocessor, executor, sketching),
+        preprocessor.conditions.object_side,
+    )
     names = [info.channel_names for info in infos if preprocessor.match_channels]
     learned = training_conditions.TrainingConditions(
         channel_names=training_conditions.usual_channels(names)
@@ -133,15 +139,22 @@ def inspect_for_training(
     ):
         scale = preprocessor.pixel_size or training_conditions.common_pixel_size(sizes)
         areas = [math.prod(zoomed(info.boxes[0], scale / size)) for info, size in scaled]
-        field = None if preprocessor.tile else training_conditions.common_field(sizes, areas)
+        is_framed = preprocessor.tile or side
+        field = None if is_framed else training_conditions.common_field(sizes, areas)
         learned = replace(learned, pixel_size=scale, areas=field)
         is_mixed |= bool(field) or not preprocessor.pixel_size
-    preprocessor = replace(preprocessor, conditions=learned)
+    preprocessor = replace(preprocessor, conditions=replace(learned, object_side=side))
+    if side and any(preprocessor.zoom(size) != 1 for _, size in scaled):
+        preprocessor, is_mixed = (
+            preprocessor.for_objects(images, [i.pixel_size for i in infos]),
+            True,
+        )
     if is_mixed:
         infos = inspect(images, preprocessor, executor, sketching)
     signals = {None if info.is_rgb else (*info.shape, None)[2] for info in infos if info.shape}
     n_signals = signals.pop() if len(signals) == 1 else None
-    return replace(preprocessor, conditions=replace(learned, n_signals=n_signals)), infos
+    conditions = replace(preprocessor.conditions, n_signals=n_signals)
+    return replace(preprocessor, conditions=conditions), infos
 
 
 def requests_as_seen(images: Sequence[ImageLike], infos: Sequence[ImageInfo]) -> list[Request]:
@@ -163,6 +176,7 @@ def refusal(error: Exception, image: ImageLike, index: int) -> Exception:
 def explained(error: Exception, image: ImageLike, index: int) -> str:
     """The error's text, with the image's name if it lacks that."""
     text, name = str(error), name_of(image, index)
+    name = str(image.scan) if isinstance(image, FieldObject) and str(image.scan) in text else name
     return text if has_name(image) and name in text else f"{name}: {text}"
 
 
@@ -171,7 +185,7 @@ def refuse_broken(images: Sequence[ImageLike], infos: Sequence[ImageInfo]) -> No
         missing = all(isinstance(info.error, FileNotFoundError | None) for info in infos)
         lines = [
             f"{len(broken):,} of {counted(len(images), 'image')} cannot be used:",
-            *first_lines(broken),
+            *first_lines(list(dict.fromkeys(broken))),
             "To go on without them, set `skip_broken`.",
         ]
         raise (FileNotFoundError if missing else ValueError)("\n".join(lines))

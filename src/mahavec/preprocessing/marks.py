@@ -11,6 +11,7 @@ from mahavec.io.pixels import to_grey
 from mahavec.io.raster import ImageSource
 
 CELLS = 32  # A side of the grid on which edges are found.
+NO_EDGES = bytes(2 * CELLS**2 // 8)
 _MOST_PIXELS = 384**2
 _SHARPEST = 0.07  # This share of an image's cells can count as edges.
 _LEAST_STEP = 0.04  # As a share of the image's range.
@@ -28,7 +29,7 @@ def edges_of(source: ImageSource, channels: Sequence[int] | None) -> bytes:
     """Bits for the cells with the sharpest level edges, and for those with upright ones."""
     grey = to_grey(source.overview.thumbnail(_MOST_PIXELS).pixels(channels=channels))
     if min(grey.shape) <= CELLS:
-        return bytes(2 * CELLS**2 // 8)
+        return NO_EDGES
     steps = np.stack([_steps(grey), _steps(grey.T).T])
     least = np.maximum(np.quantile(steps, 1 - _SHARPEST, axis=(1, 2)), _LEAST_STEP * np.ptp(grey))
     return np.packbits(steps > least[:, None, None]).tobytes()

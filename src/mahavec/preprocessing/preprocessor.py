@@ -4,8 +4,9 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from mahavec.io.levels import (
     white_of,
 )
 from mahavec.io.naming import files_of
+from mahavec.io.objects import FieldObject
 from mahavec.io.pixels import (
     ImageLike,
     is_path,
@@ -34,6 +36,7 @@ from mahavec.io.slides import large_slide, open_file
 from mahavec.preprocessing import foreground, masks
 from mahavec.preprocessing.settings import ReadingSettings
 from mahavec.preprocessing.tiling import USUAL_TILE, grid, within
+from mahavec.preprocessing.windows import ObjectWindow, side_for, window_of
 from mahavec.preprocessing.zoom import MOST_ZOOM, SAME_SIZE, check_zoom
 from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks
 from mahavec.runtime.text import counted
@@ -42,6 +45,9 @@ _OVERVIEW_SIDE = 1024
 _MOST_FIELDS = 256  # A larger image is a scan, which needs a mask and the threads of `tile`.
 MISREAD_FILES = Diagnostic(Code.MISREAD, ("files",))
 _FAINTEST = 0.5 / 255  # A screen would not show a difference under this share of white.
+
+# Each object of a field needs that field's percentiles.
+_RANGES: WeakKeyDictionary[ImageSource, dict[str, Any]] = WeakKeyDictionary()
 
 
 class Contrast(NamedTuple):
@@ -58,6 +64,8 @@ class Preprocessor(ReadingSettings):
         if isinstance(image, Region):
             self.check_can_read([image])
             return image.cut_from(self.open(image.scan))
+        if isinstance(image, FieldObject):
+            return self.window_of(image, self.open(image.scan))
         source = image if isinstance(image, ImageSource) else self._read(image)
         name = str(image) if is_path(image) else "the image"
         check_zoom(self.scale, source.pixel_size, name)
@@ -75,6 +83,27 @@ class Preprocessor(ReadingSettings):
             )
         return source
 
+    def window_of(self, found: FieldObject, scan: ImageSource) -> ObjectWindow:
+        """A model that learned from crops gets such a crop, with whatever neighbours it shows."""
+        side = round(self.window_side * self.zoom(scan.pixel_size))
+        return window_of(found, scan, side, is_alone=bool(self.conditions.object_side))
+
+    @property
+    def window_side(self) -> int:
+        if side := self.conditions.object_side or round(math.sqrt(self.conditions.usual_area or 0)):
+            return side
+        raise ValueError("this model does not record its images' size. Train it on `objects`.")
+
+    def for_objects(
+        self, images: Sequence[ImageLike], pixel_sizes: Sequence[float | None] = ()
+    ) -> "Preprocessor":
+        """With a window that suits these, if they are objects."""
+        if not (objects := [each for each in images if isinstance(each, FieldObject)]):
+            return self
+        zooms = list(map(self.zoom, pixel_sizes or [None] * len(objects)))
+        side = side_for(objects, self.open, zooms)
+        return replace(self, conditions=replace(self.conditions, object_side=side))
+
     def _read(self, image: Any) -> ImageSource:
         return (open_file if is_path(image) else load_raster)(image, self.stack, self.read_as)
 
@@ -84,6 +113,14 @@ class Preprocessor(ReadingSettings):
         return False
 
     def check_can_read(self, images: Sequence[ImageLike]) -> None:
+        kinds = {isinstance(image, FieldObject | ObjectWindow) for image in images}
+        if True in kinds and self.tile is not None:
+            raise ValueError("each object is seen whole. Leave out `tile`, or `objects`.")
+        if False in kinds and self.conditions.object_side:
+            raise ValueError(
+                "this model classifies objects, and not whole images. Name their masks or their "
+                "table with `objects`."
+            )
         if self.tile is None and any(isinstance(image, Region) for image in images):
             raise ValueError(
                 f"annotated regions are read in tiles. Set `tile`, for example to {USUAL_TILE}."
@@ -161,7 +198,7 @@ class Preprocessor(ReadingSettings):
 
     def _fields(self, source: ImageSource) -> tuple[list[Box], Remarks]:
         """A model of whole images takes a wider field than its own in tiles."""
-        if not (self.scale and source.pixel_size):
+        if not (self.scale and source.pixel_size) or isinstance(source, ObjectWindow):
             return [source.box], ()
         factor = self.conditions.field_factor(
             math.prod(self.sides_of(source.box, source.pixel_size))
@@ -200,7 +237,11 @@ class Preprocessor(ReadingSettings):
             if white == source.white:
                 return lambda region: region.pixels(channels=self.channels)
             return lambda region: np.minimum(region.pixels(white, self.channels), HEADROOM)
-        low, span = percentile_range(source, self.channels, self.stretch)
+        whole = source.scan if isinstance(source, ObjectWindow) else source
+        known, key = _RANGES.setdefault(whole, {}), repr((self.channels, self.stretch))
+        if key not in known:
+            known[key] = percentile_range(whole, self.channels, self.stretch)
+        low, span = known[key]
         return lambda region: np.clip((region.pixels(channels=self.channels) - low) / span, 0, 1)
 
     def tile_reader(self, source: ImageSource) -> Callable[[ImageSource], Float32Array]:
@@ -236,6 +277,8 @@ class Preprocessor(ReadingSettings):
         """The image's own file, its mask's, and that of its annotations."""
         if isinstance(image, Region):
             return [*self.files_of(image.scan), image.annotations]
+        if isinstance(image, FieldObject):
+            return [*self.files_of(image.scan), image.among.file]
         if not isinstance(image, str | os.PathLike):
             return []
         if self.mask in (None, foreground.AUTOMATIC):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mahavec.io.objects import FieldObject
 from mahavec.io.pixels import ImageLike, is_path
 from mahavec.io.raster import Box
 from mahavec.io.regions import Region
@@ -44,11 +45,14 @@ def image_tasks(
         some = [
             each._replace(image=portable(each.image)) for each in requests[first : first + size]
         ]
-        yield Task(some, [file for each in some for file in preprocessor.files_of(each.image)])
+        opened = (e.image.scan if isinstance(e.image, FieldObject) else e.image for e in some)
+        yield Task(some, [file for image in opened for file in preprocessor.files_of(image)])
 
 
 def portable(image: Any) -> Any:
     """A worker has a current folder of its own."""
     if isinstance(image, Region):
         return replace(image, scan=image.scan.absolute(), annotations=image.annotations.absolute())
+    if isinstance(image, FieldObject):
+        return replace(image, scan=image.scan.absolute())
     return Path(image).absolute() if is_path(image) else image

@@ -29,9 +29,11 @@ class TrainingConditions:
     usual_area: int | None = None  # Their median.
     channel_names: tuple[str, ...] = ()
     n_signals: int | None = None  # The channels, if every image had as many, and not as colours.
+    object_side: int | None = None  # Of each object's window, if the training was on objects.
 
     def __post_init__(self) -> None:
         check_number("pixel_size", self.pixel_size or 0)
+        check_count("an object's side", self.object_side or 1)
         for area in (*(self.areas or ()), self.usual_area or 1, self.n_signals or 1):
             check_count("an area", area)
         if not all(isinstance(name, str) for name in self.channel_names):

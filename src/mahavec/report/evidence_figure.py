@@ -39,7 +39,7 @@ class _Picture(NamedTuple):
 def write_explanation(model: Any, image: Path, label: str | None, path: Path) -> list[str]:
     """Draw the image beside its map, and give the answer in sentences."""
     picture = _picture(fitted_of(model).head, model, image, label)
-    _write(picture, image.name, path)
+    _write(picture, Path(str(image)).name, path)
     return [picture.answer, f"{picture.legend.subject} is in {path}"]
 
 

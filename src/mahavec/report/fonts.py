@@ -30,6 +30,16 @@ def fonts_for(*texts: str) -> Iterator[dict[int, str]]:
         yield {ord(letter): ascii(letter)[1:-1] for letter in missing}
 
 
+def font_file_for(text: str) -> str:
+    """One font, for drawing without matplotlib."""
+    others = (family for family in map(_family_with, text) if family not in (None, _OWN_FAMILY))
+    return str(
+        font_manager.findfont(
+            font_manager.FontProperties(family=[next(others, None) or _OWN_FAMILY])
+        )
+    )
+
+
 @cache
 def _family_with(letter: str) -> str | None:
     if font_manager.get_font(font_manager.findfont(_OWN_FAMILY)).get_char_index(ord(letter)):

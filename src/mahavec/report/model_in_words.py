@@ -92,6 +92,11 @@ def _reading(reading: Preprocessor) -> Iterator[str]:
         steps.append(f"scaled down, if larger, to {reading.max_side} pixels along the longer side")
     if steps:
         yield f"Images were {joined(steps)}."
+    if side := reading.conditions.object_side:
+        yield (
+            f"Each object was taken as an image of {side} × {side} pixels, in which whatever lay "
+            "nearer to another object was replaced by the background."
+        )
 
 
 def _network(features: DeepFeatures, cite: Cite) -> str:

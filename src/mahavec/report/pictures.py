@@ -84,7 +84,7 @@ def _framed(rgb: Float32Array, box: Sequence[float]) -> Float32Array:
     corners = np.multiply(box, [width, height] * 2) + np.array([-3, -3, 3, 3])
     corners = np.clip(corners, 0, [width - 1, height - 1] * 2).tolist()
     ImageDraw.Draw(picture).rectangle(corners, outline=tuple(round(255 * c) for c in FOR), width=2)
-    return (np.array(picture) / 255).astype(np.float32)
+    return np.asarray(np.array(picture) / 255, np.float32)
 
 
 def sees_contrast(extractor: Extractor) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from mahavec.embedding.embedding import ImageResult
 from mahavec.heads.head import Verdict
 from mahavec.heads.number import Measured
+from mahavec.io.objects import FieldObject
 from mahavec.models.fitted import fitted_of, warnings_for
 from mahavec.report.flags import with_flags
 from mahavec.runtime.diagnostics import Code, Diagnostic, summarised
@@ -15,6 +16,7 @@ from mahavec.runtime.text import counted, some_of
 
 Row = dict[str, Any]  # By its columns' names. A cell without a value is None.
 _PLACE = {"tile": ["left", "top", "width", "height"], "image": [], "group": ["n_images"]}
+OF_AN_OBJECT = ("object", "x", "y")
 _MARKS = {
     Code.TRAINED_ON: "trained the model",
     Code.COPY_OF_TRAINING: "a copy of it trained the model",
@@ -29,13 +31,14 @@ class PredictionTable(NamedTuple):
     per: str = "image"
     top: int = 1
     unsure_below: float | None = None
+    of_objects: bool = False
 
     def header(self, model: Any) -> list[str]:
         own = fitted_of(model).head.columns(self.top, self.unsure_below)
         first = "group" if self.per == "group" else "image"
-        return [
-            *dict.fromkeys([first, *own, *_PLACE[self.per], "problem", "novelty", "trained_on"])
-        ]
+        which = OF_AN_OBJECT if self.of_objects and self.per != "group" else ()
+        last = [*_PLACE[self.per], "problem", "novelty", "trained_on"]
+        return [*dict.fromkeys([first, *which, *own, *last])]
 
     def rows(
         self,
@@ -51,6 +54,8 @@ class PredictionTable(NamedTuple):
 
         def row(name: object, level: Any, index: int, place: Any, problem: str = "") -> Row:
             cells = {header[0]: name, "problem": with_flags(problem) if problem else None}
+            if isinstance(name, FieldObject):
+                cells |= dict(zip(("image", *OF_AN_OBJECT), cells_of(name), strict=True))
             cells |= head.cells(level, index, self.unsure_below)
             cells |= dict(zip(_PLACE[self.per], map(int, place), strict=False))
             if not np.isnan(novelty := float(level.novelty[index])):
@@ -68,6 +73,11 @@ class PredictionTable(NamedTuple):
         else:
             for tile, box in enumerate(found.tiles.boxes):
                 yield row(names[0], found.tiles, tile, box)
+
+
+def cells_of(found: FieldObject) -> tuple[object, ...]:
+    """Its image, and then `OF_AN_OBJECT`."""
+    return found.scan, found.id, *(f"{value:.10g}" for value in found.centre)
 
 
 def as_cells(row: Row) -> list[str]:

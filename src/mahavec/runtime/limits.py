@@ -58,6 +58,10 @@ TILES = Limit(
     "MAHAVEC_MAX_TILES", 5_000_000, "tiles", "Raise `tile`, or lower `overlap`. To wait for so many"
 )
 REGIONS = Limit("MAHAVEC_MAX_REGIONS", 100_000, "regions", "Keep the largest. To read them all")
+OBJECTS = Limit("MAHAVEC_MAX_OBJECTS", 1_000_000, "objects", "Split the field. To read them all")
+OBJECT_SIDE = Limit(
+    "MAHAVEC_MAX_OBJECT_SIDE", 4_000, "pixels along one object", "Remove that one. To keep it"
+)
 VERTICES = Limit(
     "MAHAVEC_MAX_VERTICES", 5_000_000, "vertices", "Simplify the outlines. To read them as they are"
 )

@@ -3,92 +3,112 @@
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import FastAPI, HTTPException, Query
+from fastapi import Depends, FastAPI, HTTPException, Query
 from fastapi.responses import Response
 
-from mahavec.io.naming import files_of
+from mahavec.io.objects import FieldObject
 from mahavec.io.raster import Box
 from mahavec.labelling.session import Session
 from mahavec.preprocessing.display import DisplayedImage, picture_bytes
+from mahavec.preprocessing.object_display import DisplayedObject
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
 from mahavec.report.flags import with_flags
 from mahavec.runtime.resuming import stamp
 from mahavec.web.application import Json
 
-_SMALL, _LARGE, _TILE = 320, 2048, 1024
-_KEPT_THUMBNAILS, _DECODED_AT_ONCE = 2000, 3
+_SMALL, _CLOSE_UP, _LARGE, _TILE = 320, 800, 2048, 1024
+_KEPT_THUMBNAILS, _KEPT_FIELDS, _DECODED_AT_ONCE = 2000, 12, 3
 Channel = Annotated[int | None, Query(ge=0)]
+Displayed = DisplayedImage | DisplayedObject
+
+
+class _Shown(NamedTuple):
+    image: Path | FieldObject
+    stamp: str
+    window: int
+    channel: int | None
+    in_field: bool
 
 
 def add_pictures(app: FastAPI, session: Session) -> None:
     """No part of a request ever becomes a path: each name is looked up."""
     decoders, viewer = CapacityLimiter(_DECODED_AT_ONCE), CapacityLimiter(1)
 
+    @lru_cache(_KEPT_FIELDS)
+    def field(file: Path, _stamp: str, side: int, channel: int | None) -> DisplayedImage:
+        return DisplayedImage(file, session.reading, side, channel)
+
+    def displayed(shown: _Shown, side: int) -> Displayed:
+        if not isinstance(shown.image, FieldObject):
+            return DisplayedImage(shown.image, session.reading, side, shown.channel)
+        whole = field(shown.image.scan, shown.stamp, side, shown.channel)
+        side = side if shown.in_field else min(side, _CLOSE_UP)
+        return DisplayedObject(shown.image, whole, shown.window, side, shown.in_field)
+
     @lru_cache(_KEPT_THUMBNAILS)
-    def thumbnail(file: Path, _stamp: str) -> bytes:
-        rgb = DisplayedImage(file, session.reading, _SMALL).whole()
-        return picture_bytes(rgb, _SMALL, "jpeg", 85)
+    def thumbnail(shown: _Shown) -> bytes:
+        return picture_bytes(displayed(shown, _SMALL).whole(), _SMALL, "jpeg", 85)
 
     @lru_cache(1)  # The viewer's requests go one at a time, and so share one decoding.
-    def viewed(file: Path, _stamp: str, channel: int | None) -> DisplayedImage:
-        return DisplayedImage(file, session.reading, _LARGE, channel)
+    def viewed(shown: _Shown) -> Displayed:
+        return displayed(shown, _LARGE)
 
-    async def of_file(key: str, work: Callable[[Path, str], Any], limiter: CapacityLimiter) -> Any:
-        if key not in (listing := session.state.listing).rows:
+    def asked(key: str, channel: Channel = None, in_field: bool = False) -> _Shown:
+        if (row := (listing := session.state.listing).rows.get(key)) is None:
             raise HTTPException(404, "the image is no longer in the folder.")
-        file = listing.path(listing.rows[key])
+        return _Shown(
+            listing.image(row), stamp(listing.files_of(row)), listing.window, channel, in_field
+        )
+
+    Shown = Annotated[_Shown, Depends(asked)]
+
+    async def made(work: Callable[[], Any], limiter: CapacityLimiter = viewer) -> Any:
         try:
-            return await to_thread.run_sync(
-                lambda: work(file, stamp(files_of(file))), limiter=limiter
-            )
+            return await to_thread.run_sync(work, limiter=limiter)
         except IMAGE_ERRORS as error:
             raise HTTPException(422, with_flags(error)) from None
 
-    async def of_viewed(
-        key: str, channel: int | None, work: Callable[[DisplayedImage], Any]
-    ) -> Any:
-        return await of_file(key, lambda *file: work(viewed(*file, channel)), viewer)
-
     @app.get("/images/{key}/small")
-    async def small(key: str) -> Response:
-        return Response(await of_file(key, thumbnail, decoders), media_type="image/jpeg")
+    async def small(shown: Shown) -> Response:
+        return Response(await made(lambda: thumbnail(shown), decoders), media_type="image/jpeg")
 
     @app.get("/images/{key}/large")
-    async def large(key: str, channel: Channel = None) -> Response:
-        return Response(await of_viewed(key, channel, _large), media_type="image/jpeg")
+    async def large(shown: Shown) -> Response:
+        return Response(await made(lambda: _large(viewed(shown))), media_type="image/jpeg")
 
     @app.get("/images/{key}/tiles/{row}/{column}")
-    async def tile(key: str, row: int, column: int, channel: Channel = None) -> Response:
-        content = await of_viewed(key, channel, lambda image: _tile(image, row, column))
-        return Response(content, media_type="image/png")
+    async def tile(shown: Shown, row: int, column: int) -> Response:
+        return Response(
+            await made(lambda: _tile(viewed(shown), row, column)), media_type="image/png"
+        )
 
     @app.get("/images/{key}/facts")
-    async def facts(key: str) -> Json:
-        return Json(await of_viewed(key, None, _facts))
+    async def facts(shown: Shown) -> Json:
+        return Json(await made(lambda: _facts(viewed(shown))))
 
 
-def _large(image: DisplayedImage) -> bytes:
+def _large(image: Displayed) -> bytes:
     return picture_bytes(image.whole(), _LARGE, "jpeg", 95)
 
 
-def _tile(image: DisplayedImage, row: int, column: int) -> bytes:
-    (height, width), top, left = image.source.shape[:2], row * _TILE, column * _TILE
+def _tile(image: Displayed, row: int, column: int) -> bytes:
+    (_, _, width, height), top, left = image.box, row * _TILE, column * _TILE
     if not (0 <= top < height and 0 <= left < width):
         raise HTTPException(404, "the image has no such tile.")
     box = Box(left, top, min(_TILE, width - left), min(_TILE, height - top))
     return picture_bytes(image.region(box), _TILE, "png")
 
 
-def _facts(image: DisplayedImage) -> dict[str, Any]:
+def _facts(image: Displayed) -> dict[str, Any]:
     source = image.source
     names = source.channel_names or [""] * source.n_channels
     channels = [name or f"Channel {number}" for number, name in enumerate(names)]
     return {
-        "height": source.shape[0],
-        "width": source.shape[1],
+        "height": image.box.height,
+        "width": image.box.width,
         "type": str(source.dtype),
         "tile": _TILE,
         "channels": [] if source.rgb or source.n_channels == 1 else channels,

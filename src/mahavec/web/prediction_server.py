@@ -89,6 +89,10 @@ class WarmModel:
                 "this model reads a mask file beside each image, and a request brings none. Set "
                 "`mask` to auto or none."
             )
+        if state.preprocessor.conditions.object_side:
+            raise ValueError(
+                "this model classifies objects, and a request brings no mask. Use 'mahavec count'."
+            )
         self._is_tiled = state.preprocessor.tile is not None
         for branch in state.branches:
             pinned(branch.extractor)  # A missing network shows now.

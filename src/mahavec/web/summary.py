@@ -29,6 +29,8 @@ def summary(session: Session, tab: str, shown: Iterable[str]) -> Json:
         "folder": printable(state.listing.folder.name),
         "table": printable(session.file.path),
         "method": session.method,
+        "noun": "object" if state.listing.objects else "image",
+        "is_a_check": state.listing.is_a_sample,
         "classes": [
             {"id": id, "name": name, "slot": slot, "count": counts[name]}
             for name, (id, slot) in state.labels.classes.items()

@@ -143,7 +143,7 @@ def _all(state: LabellingState, choice: ImageSelection) -> Json:
     }[choice.only]
     rows = np.flatnonzero(wanted).tolist()
     if choice.label is not None:
-        rows = [row for row in rows if answer_of(state, row) == choice.label]
+        rows = [r for r in sorted(state.known) if wanted[r] and answer_of(state, r) == choice.label]
     if text := _plain(choice.search):  # It may be a part of a name, or a report's whole path.
         named = ((row, _plain(state.listing.names[row])) for row in rows)
         rows = [row for row, name in named if text in name or text.endswith(f"/{name}")]

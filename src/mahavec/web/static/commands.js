@@ -8,7 +8,7 @@ import { accept, acceptUnselected, changeWidely, clear, give, keep, onTargets, r
 import { reload, turnPage } from "./navigation.js";
 import { ask, refresh } from "./server.js";
 import { state } from "./state.js";
-import { closeViewer, isViewing, nextChannel, openViewer, showChannel } from "./viewer.js";
+import { closeViewer, isViewing, nextChannel, openViewer, showChannel, toggleField } from "./viewer.js";
 
 const cardWith = (id) => state.place.cards.find((card) => card.id === id);
 
@@ -89,6 +89,7 @@ export const COMMANDS = {
   enlarge,
   showChannel,
   nextChannel,
+  toggleField,
   give: (id) => onTargets((cards) => give(cards, id)),
   giveByMouse,
   typeClass,

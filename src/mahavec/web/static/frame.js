@@ -36,8 +36,8 @@ function drawTabs(current) {
 }
 
 function drawStatus() {
-  const { stage, labelled, images, table, is_studying, task, revision } = state.summary;
-  byId("tally").textContent = `${number(labelled)} of ${counted(images, "image")} labelled`;
+  const { stage, labelled, images, table, is_studying, task, revision, noun } = state.summary;
+  byId("tally").textContent = `${number(labelled)} of ${counted(images, noun)} labelled`;
   const name = table.split(/[/\\]/).pop();
   byId("saved").textContent = state.unsaved ? "Saving…" : revision ? `Saved in ${name}` : `Labels go to ${name}`;
   byId("saved").title = table;

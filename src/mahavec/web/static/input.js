@@ -9,7 +9,7 @@ import { isViewing } from "./viewer.js";
 
 const KEYS = {
   a: ["accept"], k: ["keep"], s: ["skip"], delete: ["clear"], backspace: ["clear"], n: ["typeClass"],
-  z: ["undo"], y: ["redo"], f: ["similar"], c: ["nextChannel"], r: ["reload"],
+  z: ["undo"], y: ["redo"], f: ["similar"], c: ["nextChannel"], i: ["toggleField"], r: ["reload"],
   "/": ["search"], ",": ["turnTab", -1], ".": ["turnTab", 1], "?": ["showKeys"],
 };
 const WITH_SHIFT = { a: ["acceptShown"], z: ["redo"] };

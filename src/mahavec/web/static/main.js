@@ -27,6 +27,7 @@ addEventListener("hashchange", () => {
 });
 byId("viewer").onclose = changed;
 
+await refresh();
 await open();
 while (true) {
   await pause(MILLISECONDS_BETWEEN_LOOKS);

@@ -54,7 +54,7 @@ function showAgain(place, number) {
 const basisOf = ({ revision, studied }) => `${revision} ${studied}`;
 
 function wantedPlace() {
-  const hash = location.hash || "#teach";
+  const hash = location.hash || (state.summary?.is_a_check ? "#sample" : "#teach");
   if (!places.has(hash)) places.set(hash, new Place(hash));
   return places.get(hash);
 }

@@ -76,14 +76,17 @@ export const SCREENS = {
     isOpen: (card) => card.is_waiting,
     hidesLabel: (card) => card.is_waiting,
     badge: ({ sample }) => sample.waiting,
-    heading: ({ sample }) => [
+    heading: ({ sample, is_a_check }) => [
       `The random sample: ${sample.size - sample.waiting} of ${sample.size} done`,
       sample.not_blind
         ? `${counted(sample.not_blind, "label")} of it came from another program, or from a screen that showed more. Only labels that are given blind count, so it asks again.`
-        : "The accuracy is measured on these alone, so the model never sees them and suggests nothing. The more you label, the narrower its interval.",
+        : is_a_check
+          ? "These were drawn from a count, and your labels will correct its shares. The more you label, the narrower its intervals."
+          : "The accuracy is measured on these alone, so the model never sees them and suggests nothing. The more you label, the narrower its interval.",
     ],
     controls: sampleLink,
-    empty: ({ sample }) => sample.lack ?? "The sample is complete. Train the model to see its accuracy.",
+    empty: ({ sample, is_a_check, table: file }) =>
+      sample.lack ?? `The sample is complete. ${is_a_check ? `Repeat the count with --checked ${file}` : "Train the model to see its accuracy."}`,
   },
   model: {
     tab: "Model",
@@ -94,8 +97,8 @@ export const SCREENS = {
   },
   all: {
     tab: "All images",
-    heading: (_summary, place) => {
-      const total = counted(place.idsBefore(place.number + 1).length + place.page.n_later, "image");
+    heading: ({ noun }, place) => {
+      const total = counted(place.idsBefore(place.number + 1).length + place.page.n_later, noun);
       return [place.choice.search ? `${total} called “${place.choice.search}”` : total, "Any of them can be labelled here."];
     },
     controls: (_summary, place) =>

@@ -11,6 +11,7 @@ const [dialog, frame, picture] = ["viewer", "stage-light", "picture"].map(byId);
 let shown = {}; // The image's id, and once they are known its facts or its fault.
 let chosenChannel = ""; // Its name. It stays chosen from one image to the next.
 let isZoomed = false;
+let isInField = false; // An object is shown there, or close up. That stays chosen too.
 
 export const isViewing = () => dialog.open;
 export const closeViewer = () => dialog.close();
@@ -21,6 +22,14 @@ export function openViewer() {
 }
 
 export const showChannel = (name) => (chosenChannel = name);
+
+export function toggleField() {
+  if (state.summary.noun !== "object" || !state.place.ring) return;
+  isInField = !(dialog.open && isInField);
+  openViewer();
+}
+
+const framing = () => (isInField ? { in_field: true } : {});
 
 export function nextChannel() {
   const names = shown.facts?.channels ?? [];
@@ -37,6 +46,8 @@ export function drawViewer() {
   byId("viewer-name").textContent = card?.name ?? "";
   byId("viewer-facts").textContent = facts ? `${facts.width} × ${facts.height} pixels, ${facts.type}` : "";
   byId("viewer-fault").textContent = faults.filter(Boolean).join("\n");
+  byId("in-field").hidden = state.summary.noun !== "object";
+  byId("in-field").setAttribute("aria-pressed", isInField);
   drawChannels(facts?.channels ?? []);
   drawChoices(card);
   drawPicture();
@@ -46,7 +57,7 @@ async function load(card) {
   const own = (shown = { id: card?.id, name: card?.name });
   isZoomed = false;
   if (!card) return;
-  own.facts = await ask(`images/${card.id}/facts`).catch((error) => void (own.fault = error.message));
+  own.facts = await ask(`images/${card.id}/facts`, framing()).catch((error) => void (own.fault = error.message));
   changed();
 }
 
@@ -70,8 +81,8 @@ function drawChoices(card) {
 function drawPicture() {
   const { id, name, facts } = shown;
   const channel = facts?.channels.indexOf(chosenChannel);
-  const source = (part) => address(`images/${id}/${part}`, channel >= 0 ? { channel } : {});
-  redraw(picture, [id, channel], () => (facts ? [element("img", { id: "large", alt: name, src: source("large") })] : []));
+  const source = (part) => address(`images/${id}/${part}`, { ...framing(), ...(channel >= 0 && { channel }) });
+  redraw(picture, [id, channel, isInField], () => (facts ? [element("img", { id: "large", alt: name, src: source("large") })] : []));
   picture.classList.toggle("is-zoomed", isZoomed);
   if (!isZoomed) {
     picture.querySelectorAll(".tile").forEach((each) => each.remove());

@@ -1,0 +1,1 @@
+"""From fields and their objects to counts, shares and pictures."""
