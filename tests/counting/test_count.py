@@ -254,7 +254,7 @@ def test_the_other_commands_take_objects_or_say_why_not(run, model, known, truth
     table = write_labels(Path("t.csv"), truth, "fields/")
     assert "100.0%" in run("score", model, table, *MASKS, "--group-column", "none").stdout
     assert "144 in 2 classes" in run("inspect", table, *MASKS).stdout
-    assert "window of 37 pixels" in run("inspect", model).stdout
+    assert "window of 34 pixels" in run("inspect", model).stdout
     run("encode", model, "fields", *MASKS, "-o", "v.npy")
     assert len(np.load("v.npy")) == 144
     one = run("explain", model, "fields/C02_s1.png", *MASKS, "--object", 3, "-o", "why.png")

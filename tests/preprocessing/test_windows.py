@@ -39,7 +39,7 @@ def test_no_pixel_of_a_neighbour_reaches_the_window(tmp_path):
         other = np.where((mask > 0) & (mask != int(each.id)), 255 - image, image)
         first, second = (reading.window_of(each, reading.open(own)) for own in (image, other))
         assert np.array_equal(first.values, second.values)
-        assert first.shape == (37, 37)
+        assert first.shape == (34, 34)
         assert (first.values > 60).sum() >= 0.97 * (image[mask == int(each.id)] > 60).sum()
 
 
@@ -71,7 +71,7 @@ def test_the_size_of_objects_that_are_only_points_is_measured(tmp_path):
         fields = [(CLASSES * 6, {"radii": [radius] * 12})]
         data = listed(tmp_path / str(radius), fields, "table", 0, gap=gap)
         side = Preprocessor().for_objects(list(data.images)).window_side
-        assert side == pytest.approx(1.6 * 2 * radius, rel=0.12)
+        assert side == pytest.approx(1.5 * 2 * radius, rel=0.12)
 
 
 def test_fields_of_two_magnifications_and_of_16_bits_come_to_one_scale(tmp_path):
@@ -87,5 +87,5 @@ def test_fields_of_two_magnifications_and_of_16_bits_come_to_one_scale(tmp_path)
     data = mv.load_images(tmp_path, objects=MASKS)
     reading = state_of(mv.ImageEncoder("EucBoVW", n_words=4).fit(data.images)).preprocessor
     coarse, fine = (reading.some_pixels(data.images[n]) for n in (3, 9))
-    assert (coarse.shape, fine.shape, coarse.max() > 0.5) == ((37, 37), (37, 37), True)
+    assert (coarse.shape, fine.shape, coarse.max() > 0.5) == ((34, 34), (34, 34), True)
     assert np.corrcoef(coarse.ravel(), fine.ravel())[0, 1] > 0.9

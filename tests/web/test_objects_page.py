@@ -82,7 +82,7 @@ def test_an_object_is_shown_in_its_field_and_a_new_mask_is_noticed(desk):
     ring = yellow_in(desk, page.get_attribute("#large", "src"))
     assert np.median(ring[:, 1]) == pytest.approx(69 / 176, abs=0.03)
     press(page, "i")
-    expect(page.locator("#viewer-facts")).to_contain_text("52 × 52 pixels")
+    expect(page.locator("#viewer-facts")).to_contain_text("48 × 48 pixels")
     numbers = np.array(Image.open(mask := desk.folder / "B02_s1_cp_masks.png"))
     Image.fromarray(np.where(numbers, 13 - numbers, 0).astype("u1")).save(mask)
     desk.worker.look_at_folder()

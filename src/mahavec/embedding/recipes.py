@@ -42,6 +42,7 @@ PAPER_METHODS: dict[str, CodebookEncoder] = {
 _OF_WORDS = ("n_words", "pooling")  # These settings have no meaning for a covariance.
 SIZE = 224  # DINOv2 gets images at the area of a square with this side.
 CNN_SIZE = 384  # A CNN's last map is coarser.
+_OF_AN_OBJECT = 9 / 16  # One object needs only this share of those sides.
 _RESNET = "timm/resnet18.a1_in1k"
 # A small codebook settles quickly, and deep descriptors are long.
 _DEEP_FITTING: dict[str, Any] = {"max_samples": 48_000, "max_iter": 10}
@@ -64,8 +65,9 @@ class RecipeContext(NamedTuple):
     of_objects: bool = False
 
     def features(self, size: int, **settings: Any) -> DeepFeatures:
-        """Scale carries meaning in a scan, so tiles keep theirs. One object needs half the side."""
-        size_if_whole = None if self.tiled else size // 2 if self.of_objects else size
+        """Scale carries meaning in a scan, so tiles keep theirs."""
+        size = round(_OF_AN_OBJECT * size) if self.of_objects else size
+        size_if_whole = None if self.tiled else size
         return DeepFeatures(self.backbone, size=size_if_whole, **settings)
 
 

@@ -80,11 +80,15 @@ class Correction:
         )
 
     def _of_objects(self, totals: Array) -> Float64Array:
-        """The standard errors below and above, were the objects independent (Agresti and Coull)."""
-        n, inverse = totals.sum() + _Z**2, self._inverses[0]
-        padded = (totals + _Z**2 / len(totals)) / n
-        errors = np.sqrt((inverse**2 @ padded - (inverse @ padded) ** 2).clip(0) / n)
-        shift = inverse @ (padded - totals / totals.sum()) / _Z
+        """The standard errors below and above, were the objects independent.
+
+        Agresti and Coull add two objects of a class and two of the rest. Here each class has a row.
+        """
+        n, inverse, own = totals.sum() + _Z**2, self._inverses[0], np.eye(len(totals))
+        padded = (totals + _Z**2 / 2 * (own + (1 - own) / (len(totals) - 1))) / n
+        means = (inverse * padded).sum(axis=1)
+        errors = np.sqrt(((inverse**2 * padded).sum(axis=1) - means**2).clip(0) / n)
+        shift = (means - inverse @ totals / totals.sum()) / _Z
         return np.asarray(np.array([errors - shift, errors + shift]).clip(0))
 
 

@@ -16,10 +16,10 @@ from mahavec.core.arrays import Array, Float64Array
 from mahavec.io.objects import POINTS, FieldObject, ObjectSet
 from mahavec.io.raster import Box, ImageSource, Raster
 
-MARGIN = 1.6  # A window is so many times as wide as the usual object.
+MARGIN = 1.5  # A window is so many times as wide as the usual object.
 _LARGEST, _ROOM = 0.98, 1.15  # It also holds this share of the objects whole, with some room.
 _LEAST_SIDE = 32
-_CLEAR, _GONE = 0.1, 0.22  # The distances from the object, as shares of the side, of the fading.
+_CLEAR, _GONE = 0.05, 0.17  # The distances from the object, as shares of the side, of the fading.
 _LEAST_PIXELS = 16  # Fewer do not give a colour.
 _FIELDS_MEASURED, _POINTS_A_FIELD, _MOST_RADIUS = 8, 24, 160
 
