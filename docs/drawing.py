@@ -42,9 +42,9 @@ def keep(picture, name):
     picture.save(FOLDER / name, quality=85)
 
 
-def parts_of_report(sections, height):
+def parts_of_report(sections, height, path="report.html"):
     """Side by side, from the top of each section."""
-    with browser_at(Path("report.html").resolve().as_uri()) as page:
+    with browser_at(Path(path).resolve().as_uri()) as page:
         whole = Image.open(io.BytesIO(page.screenshot(full_page=True))).convert("RGB")
         tops = [int(page.locator(each).bounding_box()["y"]) for each in sections]
     return Image.fromarray(np.hstack([np.asarray(whole)[top : top + height] for top in tops]))
@@ -65,6 +65,10 @@ def review(names):
 
 def comparison(names):
     keep(parts_of_report(["#methods"], 520), "own-steps.jpg")
+
+
+def counts(names):
+    keep(parts_of_report(["#conditions"], 880, "counts/report.html"), "counts.jpg")
 
 
 def defect(names):

@@ -30,6 +30,7 @@ PICTURES = {
     "labelling": drawing.labelling,
     "reviewers": drawing.review,
     "inspection": drawing.defect,
+    "objects": drawing.counts,
     "maps": drawing.scan_map,
     "targets": drawing.against_truth,
     "search": drawing.matches,

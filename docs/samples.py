@@ -1,6 +1,6 @@
 """Write the images that the guides use into a folder `samples`: python -m docs.samples
 
-The photographs come with scikit-image, free of copyright restrictions. The parts are generated.
+The photographs come with scikit-image, free of copyright restrictions. The rest is generated.
 """
 
 import shutil
@@ -15,6 +15,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.draw import line_aa
 
 from tests.mosaics import write_example
+from tests.plates import write_screen
 from tests.synthetic import write_surfaces
 
 PHOTOGRAPHS = {
@@ -89,6 +90,7 @@ def write_samples(folder):
     write_example(folder)
     write_surfaces(folder / "surfaces", 0, 60, (64, 64))
     write_surfaces(folder / "new_surfaces", 1, 2, (64, 64))
+    write_screen(folder, 60)
     return write_crops(folder)
 
 

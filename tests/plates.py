@@ -9,7 +9,7 @@ from mahavec.evaluation.shares import Correction
 CLASSES = ("smooth", "spotted")
 
 
-def field(rng, classes, gap=6, columns=6, radii=None):
+def field(rng, classes, gap=6, columns=6, radii=None, are_faint=False):
     """An image, its mask and the centres. Some cells are cut by the edge. At a `gap` of 0, they
     touch."""
     pitch = 24 + gap
@@ -22,6 +22,7 @@ def field(rng, classes, gap=6, columns=6, radii=None):
         centre += rng.integers(-(gap // 3), gap // 3 + 1, 2)
         inside = np.hypot(x - centre[0], y - centre[1]) < (radii[number] if radii else 12)
         spots = 70 * np.sin(0.9 * x + rng.uniform(0, 6)) * np.sin(0.9 * y + rng.uniform(0, 6))
+        spots *= rng.uniform(0, 0.25) if are_faint else 1
         image[inside] += (110 + spots * (name == "spotted"))[inside]
         mask[inside] = number + 1
         centres.append(centre.tolist())
@@ -37,7 +38,7 @@ def write_field(path, rng, classes, **options):
     return centres
 
 
-def write_plate(root, shares, n_wells=3, n_fields=1, n_cells=18, seed=0):
+def write_plate(root, shares, n_wells=3, n_fields=1, n_cells=18, seed=0, **options):
     """A row of wells for each treatment of `shares`. It gives each object's class."""
     rng, truth, rows = np.random.default_rng(seed), {}, ["well,treatment"]
     for letter, (treatment, share) in zip("BCDEFG", shares.items(), strict=False):
@@ -45,9 +46,9 @@ def write_plate(root, shares, n_wells=3, n_fields=1, n_cells=18, seed=0):
             rows.append(f"{well},{treatment}")
             for name in (f"{well}_s{site + 1}.png" for site in range(n_fields)):
                 classes = [CLASSES[int(each)] for each in rng.random(n_cells) < share]
-                write_field(root / name, rng, classes)
+                write_field(root / name, rng, classes, **options)
                 truth |= {(name, str(n)): label for n, label in enumerate(classes, 1)}
-    (root.parent / "plate.csv").write_text("\n".join(rows))
+    (root.parent / "plate.csv").write_text("\n".join(rows), "utf-8")
     return truth
 
 
@@ -55,6 +56,19 @@ def write_labels(path, truth, start=""):
     rows = [f"{start}{name},{number},{label}" for (name, number), label in truth.items()]
     path.write_text("\n".join(["image,object,label", *rows]))
     return path
+
+
+def write_screen(folder, n_cells):
+    """The files of the guide to objects."""
+    shares = {"control": 0.05, "drug at 1 µM": 0.2, "drug at 10 µM": 0.5}
+    truth = write_plate(folder / "cells", shares, 4, n_cells=n_cells, are_faint=n_cells > 20)
+    drawn = [[*truth.items()][n] for n in np.random.default_rng(0).permutation(len(truth))]
+    known = {
+        k: v for name in CLASSES for k, v in [e for e in drawn if e[1] == name][: n_cells // 2]
+    }
+    write_labels(folder / "cells/labels.csv", known)
+    others = [each for each in drawn[::-1] if each[0] not in known]
+    write_labels(folder / "checked.csv", dict(others[:200]), "cells/")
 
 
 def coverage(conditions, n_wells, concentration, n_checked, n_plates, n_cells=300):

@@ -9,6 +9,7 @@ import pytest
 import mahavec as mv
 from tests.examples import PAGES, commands, run_examples
 from tests.mosaics import write_example
+from tests.plates import write_screen
 from tests.running import running
 from tests.synthetic import textures, write_folders, write_image, write_inspection, write_surfaces
 
@@ -41,6 +42,9 @@ def lay_out(page, folder, model):
         write_example(Path(), scale=0.5)
     elif page in ("docs/inspection.md", "README.md"):
         write_inspection()
+        write_screen(Path(), 6)
+    elif page == "docs/objects.md":
+        write_screen(Path(), 12)
     elif page == "docs/targets.md":
         write_surfaces(Path("surfaces"), count=24, shape=(28, 28))
         write_surfaces(Path("new_surfaces"), 1, 2, (28, 28))

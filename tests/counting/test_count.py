@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -86,6 +87,8 @@ def test_every_file_agrees_with_the_truth_and_with_predict(run, model, truth, mo
         assert own["classification"]["name"] == truth["C02_s1.png", own["name"]]
     assert len(list(Path("out/overlays").glob("*.jpg"))) == 12
     page = Path("out/report.html").read_text()
+    places = [float(each) for each in re.findall(r'<[bu] style="left: ([\d.]+)%', page)]
+    assert (len(places), max(places) <= 100) == (2 * 2 * 4, True)
     assert ("Each well" in page, "&lt;b&gt;drug" in page, DRUG in page) == (True, True, False)
 
 

@@ -92,6 +92,8 @@ def test_a_table_names_objects_and_their_wells_are_the_groups(plate):
     assert (len(data), sorted(set(data.groups))) == (24, ["B02", "B03"])
     assert str(data.images[7]) == f"{plate.parent / 'B02_s2.png'}, object 2"
     assert "object" not in data.metadata
+    with pytest.raises(ValueError, match="has rows for the objects in each image"):
+        mv.load_images(plate.parent)
 
 
 def test_a_field_is_one_group_whatever_the_columns_say(tmp_path):

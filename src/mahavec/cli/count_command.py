@@ -14,6 +14,7 @@ from mahavec.cli.terminal import command, say, show_table, tell
 from mahavec.runtime.files import check_writable
 from mahavec.runtime.text import counted, first_lines
 
+_MOST_WITH_INTERVALS = 4  # With more classes, they would not fit a terminal.
 _LOADING = without(LOADING, "tile", "overlap", "mask")
 
 
@@ -86,7 +87,7 @@ def count(
         tally, n_fields = found.tally, len(layout.fields)
         in_fields = counted(n_fields - len(found.failures), "field")
         say(f"Counted {counted(int(tally.totals.sum()), 'object')} in {in_fields}.", "")
-        show_table(*shares_table(tally))
+        show_table(*shares_table(tally, len(tally.classes) <= _MOST_WITH_INTERVALS))
         rest = [f"{COUNTS} has the other rows."] * (len(tally.conditions) > MOST_CONDITIONS)
         say(*rest, "", *tally.method())
         if not tally.checked.any():

@@ -106,7 +106,7 @@ def train(
             write_json(training_json(model, audit, held_out), json)
         fitted = state_of(model)
         classes = f" of {len(fitted.head.classes)} classes" * fitted.head.has_classes
-        summary = f"{fitted.training.n_images} images{classes}"
+        summary = f"{fitted.training.n_images} {audit.noun}s{classes}"
         with Outputs(report).first(held_out) if held_out else nullcontext():
             say(f"Trained {name} on {summary}, and saved it as {output}")
             if choice := fitted.choice:

@@ -56,9 +56,9 @@ def write_counts_page(
     )
 
 
-def shares_table(tally: Tally) -> SummaryTable:
+def shares_table(tally: Tally, with_intervals: bool = True) -> SummaryTable:
     def cell(share: float, low: float, high: float) -> str:
-        if np.isnan(low):
+        if np.isnan(low) or not with_intervals:
             return percent(None if np.isnan(share) else share)
         return f"{percent(share)} ({100 * low:.1f} to {100 * high:.1f})"
 
@@ -81,7 +81,8 @@ def _colours(tally: Tally) -> list[str]:
 
 
 def _axis_end(shares: Any) -> float:
-    return next(end for end in _AXIS_ENDS if end >= np.nanmax([0, *shares]) - 1e-9)
+    most = np.nanmax([0, *shares])
+    return next(end for end in _AXIS_ENDS if end >= most - 1e-9)
 
 
 def _panels(tally: Tally) -> Iterator[_Panel]:

@@ -169,7 +169,19 @@ def locate_rows(table: TableCells, options: TableOptions) -> LocatedRows:
         rows[number] = Row(image, label, group and normalize("NFC", group))
     if table.faults:
         raise ValueError(_listed(table.path, table.faults | missing) + table.advice)
+    if options.objects is None and table.heading_of("label") and place_headings(table.headings):
+        _refuse_objects(table, [row for number, row in rows.items() if records[number]["image"]])
     return LocatedRows(rows, missing, locator.folder)
+
+
+def _refuse_objects(table: TableCells, rows: Sequence[Row]) -> None:
+    """Each object's label would pass for one of its whole field."""
+    n_images, n_pairs = len({row.image for row in rows}), len({row[:2] for row in rows})
+    if n_images < (len(rows) if table.is_of_the_page else n_pairs):
+        raise ValueError(
+            f"{table.path} has rows for the objects in each image. Set `objects` to the path of "
+            "their masks, such as '{stem}_cp_masks.png'; or for points and boxes, to table."
+        )
 
 
 def _image_folder(table: TableCells, options: TableOptions, cells: Sequence[str]) -> Path:

@@ -172,7 +172,7 @@ class EvaluationRecord:
     @property
     def unit(self) -> str:
         """What each prediction is about, as a word for users."""
-        return "specimen" if next(iter(self.methods.values())).is_by_group else "image"
+        return "specimen" if next(iter(self.methods.values())).is_by_group else self.audit.noun
 
 
 def nested_in(model: Any) -> list[Any]:

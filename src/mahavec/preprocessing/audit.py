@@ -60,6 +60,10 @@ class Audit:
             duplicates=self.duplicates.subset(rows),
         )
 
+    @property
+    def noun(self) -> str:
+        return "object" if are_objects(self.data.images[:1].tolist()) else "image"
+
     @cached_property
     def fingerprints(self) -> list[str]:
         return [info.fingerprint for info in self.infos]

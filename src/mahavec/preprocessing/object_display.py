@@ -15,7 +15,7 @@ from mahavec.preprocessing.windows import check_inside, square_around
 
 _YELLOW = (255, 214, 0)
 _CLOSE_UP = 1.4  # It is so many times as wide as the model's window.
-_POINT = 0.12  # The radius of a point's ring, as a share of the window's side.
+_POINT = 0.45  # The radius of a point's ring, as a share of the window's side.
 
 
 def outlined(
@@ -28,8 +28,8 @@ def outlined(
     draw, width = ImageDraw.Draw(picture), int(np.clip(scale * window / 60, 1, 3))
     for shape, colour in shapes:
         # Outside the object, so that its own edge can be judged.
-        wider = shape.buffer((1.5 + width) / scale if shape.area else _POINT * window, quad_segs=4)
-        for part in shapely.get_parts(wider.simplify(0.7)):
+        wider = shape.buffer((1.5 + width) / scale if shape.area else _POINT * window, quad_segs=8)
+        for part in shapely.get_parts(wider.simplify(0.5 / scale)):
             points = (shapely.get_coordinates(part.exterior) - (box.left, box.top)) * scale
             draw.line(points.ravel().tolist(), tuple(colour), width + 1, joint="curve")
     return picture

@@ -56,7 +56,7 @@ def _data(record: EvaluationRecord) -> Iterator[str]:
     grouped = f", from {counted(n_groups, 'group')}" if audit.data.has_groups else ""
     yield (
         f"The {'set' if record.was_split else 'test set'} had "
-        f"{counted(len(audit.labels), 'image')}{classes}{grouped}."
+        f"{counted(len(audit.labels), audit.noun)}{classes}{grouped}."
     )
     searched = "Exact and near copies" if audit.duplicates.hashes.size else "Exact copies"
     searched += " were searched for" + ("" if record.was_split else " within it")

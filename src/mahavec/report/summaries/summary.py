@@ -55,7 +55,7 @@ class Summary(ABC):
         grouped = f" in {counted(len(set(audit.groups)), 'group')}" if audit.data.has_groups else ""
         tested = len({image for _, test in record.splits for image in test.tolist()})
         return (
-            f"The set has {counted(len(audit.labels), 'image')}{of_classes}{grouped}. "
+            f"The set has {counted(len(audit.labels), audit.noun)}{of_classes}{grouped}. "
             f"{'All' if tested == len(audit.labels) else f'Of these, {tested:,}'} were tested, "
             f"by {record.protocol}."
         )
