@@ -139,7 +139,7 @@ def test_a_condition_with_one_well_gets_no_interval(run, model, truth):
     assert "no interval for 1 condition with only one well: 0" in said(result)
     assert [bool(row["low"]) for row in rows_of("out/counts.csv")] == [False, False, True, True]
     Path("plate.csv").write_text("well,dose\nB02,1")
-    assert "no row for fields/B03_s1.png" in said(
+    assert "no row for the well B03" in said(
         run("count", model, "fields", *MASKS, "--plate", "plate.csv", "-o", "out", status=1)
     )
     assert "no column dose" in said(
@@ -265,3 +265,44 @@ def test_the_other_commands_take_objects_or_say_why_not(run, model, known, truth
     assert "with --objects" in said(run("predict", model, "fields", status=1))
     assert "mahavec count" in said(run("map", model, "fields/C02_s1.png", "-o", "map", status=1))
     assert "mahavec count" in said(run("serve", model, "--port", 0, status=1))
+
+
+def test_a_check_that_is_labelled_in_place_stays_and_the_models_answers_are_none(run, model, truth):
+    run(*(line := ["count", model, "fields", *MASKS, "-o", "out"]))
+    header, first, *rest = (check := Path("out/check.csv")).read_text().splitlines()
+    check.write_text(text := "\n".join([header, first.replace(",,,", ",smooth,,"), *rest]))
+    for more in ([], ["--checked", check]):
+        result = run(*line, *more)
+    assert ("by 1 checked object" in result.stdout, check.read_text()) == (True, text)
+    assert "no label of a random" in said(run(*line, "--checked", "out/objects.csv", status=1))
+
+
+def test_a_table_that_names_one_channels_file_trains_on_all(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = write_plate(Path("fields"), {"": 0.5}, 4)
+    for name in {name for name, _ in found}:
+        pixels, stem = (
+            np.array(Image.open(file := Path("fields", name)), "u2"),
+            file.with_suffix(""),
+        )
+        tifffile.imwrite(
+            f"{stem}_w1.tif", np.random.default_rng(0).poisson(300, pixels.shape).astype("u2")
+        )
+        tifffile.imwrite(f"{stem}_w2.tif", 9 * pixels)
+        file.unlink()
+    write_labels(
+        Path("fields/labels.csv"), {(f"{f[:-4]}_w1.tif", n): v for (f, n), v in found.items()}
+    )
+    run("train", "fields", *MASKS, *QUICK, "-o", "m")
+    run("count", "m", "fields", *MASKS, "-o", "fields/out")
+    run("count", "m", "fields", *MASKS, "-o", "out")
+    assert [(r["label"], r["trained_on"]) for r in rows_of("out/objects.csv")] == [
+        (label, "true") for label in found.values()
+    ]
+
+
+def test_a_region_in_place_of_cells_is_not_counted(run, model, truth):
+    region = {"type": "Feature", "geometry": shapely.box(0, 0, 170, 50).__geo_interface__}
+    Path("fields/B02_s1.geojson").write_text(json.dumps(region))
+    line = ["count", model, "fields/B02_s1.png", "--objects", "{stem}.geojson", "-o", "out"]
+    assert "has regions in place of cells" in said(run(*line, status=1))

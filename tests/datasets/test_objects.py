@@ -182,3 +182,23 @@ def test_a_point_outside_its_image_is_named(plate):
     data = mv.load_images(plate, objects="table")
     with pytest.raises(ValueError, match=r"at 9, 90 lies outside its image, which is 176×26"):
         mv.ImageClassifier("EucBoVW").fit(data.images, data.labels)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("x,y,w,h\n{0},5,5,9,9", "corner or their centre"),
+        ("x,y\n{0},0.1,0.5\n{0},0.3,0.9", "within one pixel"),
+    ],
+)
+def test_places_that_are_in_doubt_are_refused(plate, table, message):
+    plate.write_text("label,image," + table.format("a,B02_s1.png"))
+    with pytest.raises(ValueError, match=message):
+        mv.load_images(plate, objects="table")
+
+
+def test_the_wells_of_two_plates_are_not_the_same(tmp_path):
+    for name in CLASSES:
+        write_plate(tmp_path / "set" / name, {"": 0}, n_wells=2, n_fields=2, n_cells=2)
+    (tmp_path / "set/plate.csv").unlink()
+    assert len(set(mv.load_images(tmp_path / "set", objects=MASKS).groups)) == 4

@@ -102,7 +102,7 @@ def test_on_whole_fields_a_tie_keeps_the_frozen_network(new_model):
     (images, labels), new = textures(noise=0.05), textures(2, seed=1)[0]
     model, deep = (new_model().set_params(method=m).fit(images, labels) for m in ("tuned", "deep"))
     assert model.choice_.method == "deep"
-    assert "must lead by more than a standard error" in model.choice_.reason
+    assert "must lead by two standard errors" in model.choice_.reason
     assert_array_equal(model.predict_proba(new), deep.predict_proba(new))
 
 

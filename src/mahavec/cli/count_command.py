@@ -74,7 +74,7 @@ def count(
         check_folder(output)
         for name in FILES if output.is_dir() else ():
             check_writable(output / name, [model, *images, *filter(None, [plate])])
-        layout = layout_of(images, reading, by.split(",") if by else [], plate, output)
+        layout = layout_of(images, reading, by.split(",") if by else [], plate)
         labels = CheckedLabels(checked, reading.table, head.categories)
         tell_notes(layout.notes)
         rate = estimator.false_alarms if head.has_classes else None
@@ -96,6 +96,7 @@ def count(
                 "To correct them, label a random sample:",
                 f"  {shlex.join(label)}",
                 f"Then count again with --checked {shlex.quote(str(output / 'labels.csv'))}",
+                f"If you label {CHECK} in a spreadsheet, give that.",
             )
         say("", f"The results are in {output}. Open {output / REPORT} first.")
         if found.failures:

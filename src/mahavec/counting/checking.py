@@ -10,9 +10,10 @@ import numpy as np
 
 from mahavec.core.arrays import Array
 from mahavec.counting.fields import CountedObject
+from mahavec.datasets.loading import existing
 from mahavec.datasets.places import TO_CHECK
 from mahavec.datasets.provenance import HOW, SAMPLE
-from mahavec.datasets.table_cells import TableOptions
+from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.tables import read_table
 from mahavec.runtime.cache import cache_key
 from mahavec.runtime.text import counted, some_of
@@ -51,6 +52,14 @@ class SampleToCheck:
         yield from ([*[""] * (1 + len(headings)), name, "", ""] for name in self._classes)
 
 
+def has_labels(check: Path) -> bool:
+    """Whether the user has begun to fill it in."""
+    try:
+        return bool(TableCells(check, TableOptions(), need_labels=True).sound_records())
+    except (OSError, ValueError):
+        return False
+
+
 class CheckedLabels:
     """`table[i, j]` counts the objects that were taken for class i, and are j."""
 
@@ -60,7 +69,7 @@ class CheckedLabels:
         self._n_given = self._n_trained_on = 0
         if path is None:
             return
-        found = read_table(path, TableOptions(options.encoding, objects=options.objects))
+        found = read_table(existing(path), options._replace(image_column=None, group_column=None))
         hows = found.table.get(HOW, [""] * len(found.labels))
         rows = zip(found.images, found.labels, hows, strict=True)
         blind = [(each, label) for each, label, how in rows if label and how in ("", SAMPLE)]

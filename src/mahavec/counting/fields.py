@@ -15,7 +15,8 @@ import numpy as np
 from mahavec._source import source_digest
 from mahavec.core.arrays import Map
 from mahavec.counting.pictures import files_for
-from mahavec.datasets.objects import lack_of_a_mask, read_objects
+from mahavec.datasets.fields import lack_of_a_mask
+from mahavec.datasets.objects import read_objects
 from mahavec.datasets.outline_files import annotations_of
 from mahavec.embedding.embedding import ImageResult, answer_of
 from mahavec.embedding.estimator import READING_PARAMS, executor_of

@@ -1,5 +1,6 @@
 """A count's folder, which is written as the fields come."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mahavec.counting.checking import CheckedLabels, SampleToCheck
+from mahavec.counting.checking import CheckedLabels, SampleToCheck, has_labels
 from mahavec.counting.fields import CountedField, CountedObject
 from mahavec.counting.layout import Layout
 from mahavec.counting.page import write_counts_page
@@ -79,7 +80,10 @@ def write_results(
                 f"usual. Look at those that {OBJECTS} marks as unusual, and train on some."
             )
         write_csv(tally.rows(), draft / COUNTS)
-        write_csv(sample.rows(tally.totals, folder), draft / CHECK)
+        if has_labels(folder / CHECK):
+            shutil.copy(folder / CHECK, draft)
+        else:
+            write_csv(sample.rows(tally.totals, folder), draft / CHECK)
         shown = overlays[:: -(-len(overlays) // _SHOWN)]
         write_counts_page(draft / REPORT, tally, shown, warnings, failures)
     return CountResult(tally, warnings, failures)

@@ -8,9 +8,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array
-from mahavec.counting.layout import Layout, Well
+from mahavec.counting.layout import Layout
+from mahavec.counting.plates import Well
+from mahavec.datasets.vocabulary import spelling_key
 from mahavec.evaluation.shares import Correction, Shares
-from mahavec.runtime.text import counted, in_numerical_order, some_of
+from mahavec.runtime.text import counted, in_numerical_order, joined, some_of
 
 Key = TypeVar("Key")
 COLUMNS = ("label", "count", "share", "low", "high", "raw_share", "n_units", "n_checked")
@@ -23,7 +25,7 @@ class Condition(NamedTuple):
 
     @property
     def name(self) -> str:
-        return ", ".join(value or "(none)" for value in self.values)
+        return " · ".join(value or "(none)" for value in self.values)
 
 
 class Tally:
@@ -71,7 +73,7 @@ class Tally:
         def cell(share: float) -> str:
             return "" if np.isnan(share) else f"{share:.4f}"
 
-        yield [*self.layout.by, *COLUMNS]
+        yield [*(f"by_{name}" if name in COLUMNS else name for name in self.layout.by), *COLUMNS]
         for values, counts, shares in self.conditions:
             totals = counts.sum(axis=0)
             raw = totals / (totals.sum() or np.nan)
@@ -92,6 +94,11 @@ class Tally:
                 "come from one, the intervals are too narrow. Give a table with a column well or "
                 "group, or set `group_pattern`."
             )
+        spellings = defaultdict(list)
+        for each in self.conditions:
+            spellings[tuple(map(spelling_key, each.values))].append(each.name)
+        for twins in (own for own in spellings.values() if len(own) > 1):
+            yield f"The conditions {joined(twins)} count apart. If they are one, spell them alike."
         is_unchecked = (self.totals > 0) & ~self.checked.any(axis=1)
         if self.checked.any() and is_unchecked.any():
             yield (

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mahavec.datasets import folders, tables
-from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.columns import NONE
+from mahavec.datasets.fields import as_fields
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import class_level, is_level
 from mahavec.datasets.table_cells import TableOptions
@@ -29,7 +29,7 @@ def labelled_folder(root: Path, options: TableOptions, allow_missing: bool) -> I
     found = folders.read_folder(root)
     if table is not None and "folder1" not in found.folders:
         return tables.read_table(table, options, tables.has_labels(table, options), allow_missing)
-    found = with_channels_joined(found, options.channel_pattern)
+    found = as_fields(found, options.objects, options.channel_pattern)
     found = with_folders_as_labels(found, root, options.label_column)
     if any(found.labels):
         folders.warn_of_unused(root, found.images)

@@ -17,6 +17,7 @@ from mahavec.datasets.class_names import (
 )
 from mahavec.datasets.columns import NONE
 from mahavec.datasets.dataset import Dataset, dataset_of, with_numbers
+from mahavec.datasets.fields import as_fields
 from mahavec.datasets.inventory import ALL, Inventory
 from mahavec.datasets.layout import SPLIT, Columns
 from mahavec.datasets.outline_files import annotations_of, holds_outlines
@@ -279,9 +280,15 @@ def _annotated_scans(source: Path, options: DataOptions) -> Inventory | None:
 
 
 def find_images(
-    sources: Iterable[PathLike], options: TableOptions = TableOptions(), keep_masks: bool = False
+    sources: Iterable[PathLike],
+    options: TableOptions = TableOptions(),
+    keep_masks: bool = False,
+    only_fields: bool = False,
 ) -> Inventory:
-    """The images that files, folders and tables name, in the order given, without labels."""
+    """The images that files, folders and tables name, in the order given, without labels.
+
+    With `only_fields`, they are not replaced by their objects.
+    """
     paths, parts = list(map(existing, sources)), []
     if not any(map(tables.is_table, paths)):
         options.refuse_without_a_table()
@@ -289,20 +296,22 @@ def find_images(
         if are_files:
             images = [image for source in some for image in images_in(source)]
             found = Inventory(list(images), [""] * len(images), images)
-            parts.append(with_channels_joined(found, options.channel_pattern))
+            parts.append(as_fields(found, options.objects, options.channel_pattern))
         else:
-            parts += [_listed(source, options, keep_masks) for source in some]
-    if options.objects is not None:
+            parts += [_listed(source, options, keep_masks, only_fields) for source in some]
+    if options.objects is not None and not only_fields:
         parts = [objects.of_fields(part, options.objects, allow_missing=True) for part in parts]
     return parts[0] if len(parts) == 1 else _concatenated(parts)
 
 
-def _listed(source: Path, options: TableOptions, keep_masks: bool) -> Inventory:
+def _listed(source: Path, options: TableOptions, keep_masks: bool, only_fields: bool) -> Inventory:
     if tables.is_table(source):
-        return tables.read_table(source, options, need_labels=False, allow_missing=True)
+        return tables.read_table(
+            source, options, False, allow_missing=True, only_fields=only_fields
+        )
     if not (found := folders.read_folder(source, keep_masks)).images:
         raise ValueError(f"there are no images in {source}. Check the path.")
-    return with_channels_joined(found, options.channel_pattern)
+    return as_fields(found, options.objects, options.channel_pattern)
 
 
 def _concatenated(parts: Sequence[Inventory]) -> Inventory:

@@ -1,6 +1,5 @@
 """From an inventory of fields, or of a table's rows, to one of objects."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mahavec.datasets.companions import MASK, omissions_of
+from mahavec.datasets.fields import check_pattern, fields_among, lack_of_a_mask
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.outline_files import annotations_of
 from mahavec.datasets.places import TABLE, Places, place_headings
@@ -28,43 +27,6 @@ def read_objects(file: Path) -> ObjectSet:
     from mahavec.datasets import object_files  # Slow to import.
 
     return object_files.read_objects(file)
-
-
-def check_pattern(objects: object) -> None:
-    if not isinstance(objects, str) or not (objects == TABLE or "{" in objects):
-        raise ValueError(
-            "`objects` must be the word table, or the path of each image's mask or outlines, such "
-            f"as '{{stem}}_cp_masks.png'; got {objects!r}."
-        )
-
-
-def fields_among(found: Inventory, pattern: str) -> Inventory:
-    """The images that are not the masks of others."""
-    check_pattern(pattern)
-    if pattern == TABLE:
-        raise ValueError(
-            "`objects` is table, so give the table in place of the images. It has the columns "
-            "image, and x and y; or left, top, width and height."
-        )
-    own = {image: os.path.realpath(image) for image in found.images}
-    masks = {os.path.realpath(annotations_of(image, pattern)): image for image in own}
-    expected = omissions_of(dict.fromkeys(found.masks, MASK))
-    found = replace(
-        found,
-        notes=tuple(each for each in found.notes if each not in expected),
-        omissions=tuple(each for each in found.omissions if each not in expected),
-    )
-    found = found.only(masks.get(own[image], image) == image for image in found.images)
-    if not any(annotations_of(image, pattern).is_file() for image in found.images):
-        raise FileNotFoundError(lack_of_a_mask(found.images[0], pattern))
-    return found
-
-
-def lack_of_a_mask(field: Path, pattern: str) -> str:
-    return (
-        f"{field} has no mask {annotations_of(field, pattern)}. Add it, or correct `objects`, "
-        "whose path counts from the image's folder."
-    )
 
 
 def of_fields(found: Inventory, pattern: str, allow_missing: bool) -> Inventory:
@@ -112,6 +74,8 @@ def _with_masks(
 def of_rows(found: Inventory, table: Path, objects: str, allow_missing: bool) -> Inventory:
     """The objects that a table names, field by field. One that names none stands for them all."""
     check_pattern(objects)
+    rows = zip(found.images, found.labels, *found.table.values(), strict=True)
+    found = found.take(sorted({cells: n for n, cells in enumerate(rows)}.values()))  # Each once.
     if objects != TABLE:
         if not place_headings(found.table):
             return of_fields(found, objects, allow_missing)
@@ -139,6 +103,15 @@ def _listed(fields: Sequence[Path], places: Places) -> Iterator[FieldObject]:
         raise ValueError(
             f"{places.path} needs the columns x and y, or left, top, width and height, in pixels. "
             "If the objects are in masks, set `objects` to their path, as '{stem}_cp_masks.png'."
+        )
+    if len(centres) > 1 and np.abs(centres).max() <= 1:
+        raise ValueError(
+            f"the places in {places.path} all lie within one pixel. Give them in pixels."
+        )
+    if places.boxes is None and places.has_sizes:
+        raise ValueError(
+            f"{places.path} has boxes, and x and y may be their corner or their centre. If the "
+            "corner, call those columns left and top. If the centre, delete the width and height."
         )
     pixels = np.column_stack([np.rint(centres), np.ones_like(centres)]).astype(np.int64)
     kind, boxes = (POINTS, pixels) if places.boxes is None else (BOXES, places.boxes)

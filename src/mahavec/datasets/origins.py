@@ -8,7 +8,7 @@ from mahavec.datasets.exports import raw_files_of
 from mahavec.datasets.vocabulary import specimen_in
 from mahavec.io.formats.catalogue import origin_of
 from mahavec.io.naming import file_of, split_scene
-from mahavec.io.objects import FieldObject
+from mahavec.io.objects import FieldObject, are_objects
 from mahavec.io.pixels import ImageLike, is_path
 from mahavec.io.regions import Region
 from mahavec.io.scenes import PATIENT, SERIES, STUDY, WELL
@@ -44,6 +44,12 @@ def origins_of(images: Sequence[ImageLike]) -> dict[str, list[str]]:
     headers = [known[path] for path in paths]
     found = {name: [each.get(name, "") for each in headers] for name in (PATIENT, STUDY, SERIES)}
     found[WELL] = [each.get(WELL) or _well_in(s) for each, s in zip(headers, stems, strict=True)]
+    if are_objects(images):  # Every plate has a well A1, and each has its folder.
+        placed = [
+            f"{file.parent}/{w}" if w and file else w
+            for w, file in zip(found[WELL], files, strict=True)
+        ]
+        found[WELL] = placed if len(set(placed)) > len(set(found[WELL])) else found[WELL]
     found[FILE] = _raw_files(images, files)
     found[SOURCE] = _sources(stems)
     found[NAMED] = list(map(_specimen_before_more, stems))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mahavec.core.arrays import Float64Array, Indices
-from mahavec.datasets.targets import as_numbers, is_number
+from mahavec.datasets.targets import as_decimal, as_numbers, is_number
 from mahavec.datasets.vocabulary import heading_key
 from mahavec.runtime.limits import OBJECT_SIDE
 from mahavec.runtime.text import some_of
@@ -46,7 +46,8 @@ class Places:
 
     def __init__(self, path: Path, columns: Mapping[str, Sequence[str]], objects: str) -> None:
         self.path, self.headings = path, place_headings(columns)
-        self._columns = columns
+        self._columns, keys = columns, set(map(heading_key, columns))
+        self.has_sizes = keys >= {"width", "height"} or keys >= {"w", "h"}
         self._allows_gaps = objects != TABLE and OBJECT in self.headings  # They become NaN.
         self.ids: list[str] | None = None
         self.boxes: Indices | None = None
@@ -78,7 +79,9 @@ class Places:
             # Fiji writes three decimals after a point, which are no thousands.
             has_commas = any("," in cell for cell in cells)
             found.append(np.full(len(is_given), np.nan))
-            found[-1][is_given] = as_numbers(np.array(cells, str if has_commas else np.float64))
+            found[-1][is_given] = as_numbers(
+                np.array(cells if has_commas else list(map(as_decimal, cells)))
+            )
         if (np.abs(found) > _FARTHEST).any():
             raise ValueError(f"{self.path} has a place beyond any image. Give them in pixels.")
         return np.transpose(found)

@@ -13,7 +13,8 @@ from mahavec.exceptions import warn
 from mahavec.runtime.files import PathLike
 from mahavec.runtime.text import some_of, without_guard
 
-_OF_PREDICTIONS = {"unusual", "problem"}  # `mahavec predict` writes these for any model.
+# `mahavec predict` writes the first for any model, and `mahavec count` the second.
+_OF_PREDICTIONS = ({"unusual", "problem"}, {"unusual", "trained_on"})
 # Text files have them in the spreadsheet's language: #N/A, #NV, #VALUE!, #WERT!, #NOM?, Err:502.
 _SPREADSHEET_ERROR = re.compile(r"#(N/[ABD]|NV|Н/Д|[¡¿]?[A-ZÀ-ÞА-Я]{3,}(/0)?[!?])|Err:\d{3}")
 _MARKED, _UNMARKED = re.compile(r"1(\.0*)?|true", re.I), re.compile(r"(0(\.0*)?|false)?", re.I)
@@ -70,7 +71,7 @@ class TableCells:
             raise ValueError(columns.lack_of_header(*arguments))
         self.headings = [HOW if is_how(cell) else cell for cell in header.cells]
         self.header_number, self.separator = header.number, header.separator
-        self.is_predictions = set(header.cells) >= _OF_PREDICTIONS
+        self.is_predictions = any(set(header.cells) >= own for own in _OF_PREDICTIONS)
         self.is_of_the_page = HOW in self.headings
         self.label_heading = next((header.cells[i] for i in header.columns.get("label", ())), None)
         self.role_columns = {

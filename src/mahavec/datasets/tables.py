@@ -11,6 +11,7 @@ from mahavec.datasets import objects
 from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.columns import NONE, rival_labels
 from mahavec.datasets.companions import companions_among, omissions_of
+from mahavec.datasets.fields import joined_fields
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import Columns
 from mahavec.datasets.locating import Locator, folder_of_labels, folder_of_predictions
@@ -62,9 +63,16 @@ def has_labels(path: Path, options: TableOptions) -> bool:
 
 
 def read_table(
-    path: Path, options: TableOptions, need_labels: bool = True, allow_missing: bool = False
+    path: Path,
+    options: TableOptions,
+    need_labels: bool = True,
+    allow_missing: bool = False,
+    only_fields: bool = False,
 ) -> Inventory:
-    """Every cell stays text, so `NA` and `007` are labels like any other."""
+    """Every cell stays text, so `NA` and `007` are labels like any other.
+
+    With `only_fields`, a row of objects gives their field, and no mask is read.
+    """
     options = options if need_labels else options._replace(label_column=None)
     table = TableCells(path, options, need_labels)
     rows, missing, folder = locate_rows(table, options)
@@ -97,7 +105,7 @@ def read_table(
         found = found.only((i not in companions for i in found.images), *omissions_of(companions))
     found = replace(found, paths=[_from(folder, image) for image in found.images])
     # On the page each row was seen as an image.
-    if not places and (not table.is_of_the_page or options.channel_pattern):
+    if options.objects is None and (not table.is_of_the_page or options.channel_pattern):
         found = with_channels_joined(found, options.channel_pattern)
     # A row that names a file of several scenes stands for them all.
     scenes = [(row, each) for row, image in enumerate(found.images) for each in images_in(image)]
@@ -107,7 +115,7 @@ def read_table(
             "plate.czi#2."
         )
     found = replace(found.take(row for row, _ in scenes), images=[each for _, each in scenes])
-    if options.objects is None:
+    if options.objects is None or only_fields:
         return found
     return objects.of_rows(found, path, options.objects, allow_missing)
 
@@ -171,6 +179,10 @@ def locate_rows(table: TableCells, options: TableOptions) -> LocatedRows:
         raise ValueError(_listed(table.path, table.faults | missing) + table.advice)
     if options.objects is None and table.heading_of("label") and place_headings(table.headings):
         _refuse_objects(table, [row for number, row in rows.items() if records[number]["image"]])
+    if options.objects is not None:  # A row may name a field by any one of its channels' files.
+        files = {row.image for row in rows.values()}
+        joined = joined_fields(files, options.objects, options.channel_pattern)
+        rows = {n: row._replace(image=joined.get(row.image, row.image)) for n, row in rows.items()}
     return LocatedRows(rows, missing, locator.folder)
 
 

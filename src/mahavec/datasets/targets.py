@@ -25,6 +25,11 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(_plain(text)))
 
 
+def as_decimal(text: str) -> float:
+    """Of a text that `is_number`. Its point or comma stands before decimals."""
+    return float(_plain(text).replace(",", "."))
+
+
 def _plain(text: str) -> str:
     return normalize("NFKC", text).replace("−", "-").strip()
 

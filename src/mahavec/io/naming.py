@@ -14,6 +14,7 @@ from mahavec.runtime.files import PathLike
 _STORE = ".zarr"
 _SCENE = re.compile(r"(.+)#([0-9]{1,9})")
 _JOINED = re.compile(r"(.*)\{([^{},]+(?:,[^{},]+)+)\}(.*)")
+_CHANNELS = re.compile(r"(?i)[-_ ]?(ch|[wcd])?\{.*\}")
 
 
 def split_scene(image: PathLike) -> tuple[Path, int | None]:
@@ -62,10 +63,11 @@ def has_file(image: PathLike) -> bool:
 def beside(pattern: str, image: PathLike) -> Path:
     """The path of an image's mask or annotations. It counts from the image's folder.
 
-    For a joined field, it may be named after any of the channels.
+    For a joined field, it may be named after any of the channels, or after none.
     """
     if channels := channel_files(image):
-        paths = [beside(pattern, file) for file in channels.values()]
+        bare = Path(image).with_name(_CHANNELS.sub("", Path(image).name) or "field")
+        paths = [beside(pattern, file) for file in (*channels.values(), bare)]
         return next(filter(Path.is_file, paths), paths[0])
     path, (file, scene) = Path(image), split_scene(image)
     stem = file.stem if scene is None else f"{file.stem}#{scene}"

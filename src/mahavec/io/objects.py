@@ -52,6 +52,10 @@ class ObjectSet:
         return {id: number for number, id in enumerate(self.ids)}
 
     @cached_property
+    def usual_side(self) -> float:
+        return float(np.median(self.boxes[:, 2:].max(axis=1)))
+
+    @cached_property
     def _longest_side(self) -> int:
         return int(self.boxes[:, 2:].max(initial=0))
 

@@ -14,10 +14,10 @@ from unicodedata import normalize
 import numpy as np
 
 from mahavec.core.arrays import Indices
-from mahavec.datasets.channels import with_channels_joined
 from mahavec.datasets.class_folders import with_folders_as_labels
 from mahavec.datasets.columns import NONE, column_called
 from mahavec.datasets.companions import MASK
+from mahavec.datasets.fields import as_fields
 from mahavec.datasets.folders import files_under, inventory_under
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.loading import DataOptions
@@ -143,7 +143,7 @@ def list_folder(
                 left_out[name] = "its name has a character that a table cannot hold. Rename it."
             elif not is_mask:
                 usable.append(file)
-        found = with_channels_joined(inventory_under(folder, usable), options.table.channel_pattern)
+        found = as_fields(inventory_under(folder, usable), pattern, options.table.channel_pattern)
     joining, objects = () if table else found.notes, list[list[FieldObject]]()
     version = stamp([*(file for image in found.images for file in files_of(image)), *others])
     if pattern is not None and found.images:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from mahavec.datasets import objects
+from mahavec.datasets.fields import fields_among, lack_of_a_mask
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.outline_files import annotations_of
 from mahavec.datasets.places import TABLE, TO_CHECK, place_headings
@@ -21,7 +21,7 @@ def fields_of_table(table: Path, options: TableOptions) -> tuple[Inventory, ByFi
     """A row for each field; and their objects, if only those of the table are to be offered."""
     headings = TableCells(table, options, need_labels=False).headings
     is_listed = options.objects == TABLE or TO_CHECK in headings
-    found = read_table(table, options if is_listed else options._replace(objects=None), False)
+    found = read_table(table, options, need_labels=False, only_fields=not is_listed)
     fields = [each.scan for each in found.images] if is_listed else found.images
     firsts, by_field = dict[Path, int](), defaultdict[Path, dict[str, FieldObject]](dict)
     for row, (field, each) in enumerate(zip(fields, found.images, strict=True)):
@@ -39,7 +39,7 @@ def with_objects(
     """The fields that have objects, those objects, and what is wrong with each other field."""
     faults = {}
     if listed is None:
-        found, listed = objects.fields_among(found, pattern), {}
+        found, listed = fields_among(found, pattern), {}
         for field in found.images:
             try:
                 listed[field] = _objects(field, pattern)
@@ -51,7 +51,7 @@ def with_objects(
 
 def _objects(field: Path, pattern: str) -> list[FieldObject]:
     if not (file := annotations_of(field, pattern)).is_file():
-        raise FileNotFoundError(objects.lack_of_a_mask(field, pattern))
+        raise FileNotFoundError(lack_of_a_mask(field, pattern))
     if not len(among := read_objects(file)):
         raise ValueError(f"its mask {file.name} is empty. If it shows objects, segment it again.")
     return objects_of(field, among)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mahavec.datasets import objects
 from mahavec.datasets.places import OBJECT, POINT, TABLE, Places, place_headings
+from mahavec.datasets.targets import as_decimal
 from mahavec.io.objects import ObjectSet, name_at
 from mahavec.labelling.labels import Labels
 from mahavec.runtime.files import version_of
@@ -47,9 +48,7 @@ def points_in(labels: Labels) -> dict[str, tuple[float, float]]:
     if POINT[0] not in headings:
         return {}
     xs, ys = (labels.columns[headings[axis]] for axis in POINT)
-    return {
-        n: (float(xs[n].replace(",", ".")), float(ys[n].replace(",", "."))) for n in xs if n in ys
-    }
+    return {n: (as_decimal(xs[n]), as_decimal(ys[n])) for n in xs if n in ys}
 
 
 def unplaced(labels: Labels) -> list[str]:

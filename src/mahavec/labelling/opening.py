@@ -9,8 +9,8 @@ from typing import Any
 from mahavec.datasets import tables
 from mahavec.datasets.channels import has_channel_mark
 from mahavec.datasets.columns import NONE
+from mahavec.datasets.fields import check_pattern
 from mahavec.datasets.loading import DataOptions
-from mahavec.datasets.objects import check_pattern
 from mahavec.datasets.places import TABLE
 from mahavec.datasets.provenance import GIVEN
 from mahavec.datasets.table_cells import TableOptions
@@ -105,6 +105,7 @@ def _start(session: Session, given: Labels | None) -> None:
 def _as_labelled(options: DataOptions, *labelled: Labels) -> DataOptions:
     """Where a table has a row for each channel's file, joining them would hide its labels."""
     names = (Path(name).name for labels in labelled for name in labels.entries)
-    if options.table.channel_pattern is None and any(map(has_channel_mark, names)):
+    is_free = options.table.channel_pattern is None and options.table.objects is None
+    if is_free and any(map(has_channel_mark, names)):
         return options._replace(table=options.table._replace(channel_pattern=NONE))
     return options

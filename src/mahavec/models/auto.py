@@ -128,14 +128,14 @@ def balanced_mean(values: Float64Array, codes: Indices) -> float:
     return round(float(_shares(values, codes) @ np.nan_to_num(values)), 9)
 
 
-def is_clearly_ahead(gains: Float64Array, codes: Indices, groups: Array) -> bool:
-    """Whether the gain exceeds its standard error over groups. The best may be only lucky."""
+def is_clearly_ahead(gains: Float64Array, codes: Indices, groups: Array, n_errors: int = 1) -> bool:
+    """Whether the gain exceeds so many standard errors over groups. The best may be only lucky."""
     gain, members = (
         balanced_mean(gains, codes),
         np.unique(groups.astype(str), return_inverse=True)[1],
     )
     spread = np.bincount(members, _shares(gains, codes) * (np.nan_to_num(gains) - gain))
-    return gain > math.sqrt(spread @ spread)
+    return gain > n_errors * math.sqrt(spread @ spread)
 
 
 def _reason(

@@ -39,7 +39,7 @@ def choose(
     if has_objects:
         helps = not is_clearly_ahead(-gains, data.codes, data.groups)
     else:
-        helps = is_clearly_ahead(gains, data.codes, data.groups)
+        helps = is_clearly_ahead(gains, data.codes, data.groups, n_errors=2)
     means = {name: balanced_mean(own + 0 * gains, data.codes) for name, own in merits.items()}
     reason = f"{_comparison(trainer, means, gains)} {_RULES[has_objects, helps]}"
     accuracies = means if tuned.head.has_classes else {}
@@ -52,8 +52,8 @@ def choose(
 _RULES = {
     (True, True): "Each image has an object in its middle, where tuning usually helps.",
     (True, False): "Tuning was behind by more than a standard error, so the network stays frozen.",
-    (False, True): "Tuning led by more than a standard error.",
-    (False, False): "On whole fields tuning must lead by more than a standard error, and did not.",
+    (False, True): "Tuning led by more than two standard errors.",
+    (False, False): "On whole fields tuning must lead by two standard errors, and did not.",
 }
 
 

@@ -153,6 +153,8 @@ def inspect_for_training(
         infos = inspect(images, preprocessor, executor, sketching)
     signals = {None if info.is_rgb else (*info.shape, None)[2] for info in infos if info.shape}
     n_signals = signals.pop() if len(signals) == 1 else None
+    if side and all(len(info.shape) < 3 for info in infos):  # A field's other files may join it.
+        n_signals = 1
     conditions = replace(preprocessor.conditions, n_signals=n_signals)
     return replace(preprocessor, conditions=conditions), infos
 

@@ -47,7 +47,7 @@ class TrainingConditions:
 
     def check_signals(self, source: ImageSource, image: str) -> None:
         """A network would take any number of channels, and give a wrong answer."""
-        if self.n_signals not in (None, source.n_channels):
+        if self.n_signals not in (None, source.n_channels, 1 if source.rgb else None):
             raise ValueError(
                 f"{image} has {counted(source.n_channels, 'channel')}, and the training's images "
                 f"had {self.n_signals}. If each channel is a file, set `channel_pattern`."

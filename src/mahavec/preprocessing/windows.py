@@ -19,6 +19,7 @@ from mahavec.io.raster import Box, ImageSource, Raster
 MARGIN = 1.5  # A window is so many times as wide as the usual object.
 _LARGEST, _ROOM = 0.98, 1.15  # It also holds this share of the objects whole, with some room.
 _LEAST_SIDE = 32
+_MOST_BEYOND = 2.5  # A field whose usual object is so many windows wide shows something else.
 _CLEAR, _GONE = 0.05, 0.17  # The distances from the object, as shares of the side, of the fading.
 _LEAST_PIXELS = 16  # Fewer do not give a colour.
 _FIELDS_MEASURED, _POINTS_A_FIELD, _MOST_RADIUS = 8, 24, 160
@@ -47,6 +48,12 @@ def square_around(found: FieldObject, side: int) -> Box:
 def window_of(found: FieldObject, scan: ImageSource, side: int, is_alone: bool) -> ObjectWindow:
     """Unless `is_alone`, it is a plain crop, which is filled up beyond the field's edge."""
     check_inside(found, scan)
+    if found.among.usual_side > _MOST_BEYOND * side:
+        raise ValueError(
+            f"the objects of {found.scan} are about {found.among.usual_side:.0f} pixels wide, and "
+            f"the model sees {side} of each. If {found.among.file.name} has regions in place of "
+            "cells, segment it again. If the scale is another, record the pixel size."
+        )
     square = square_around(found, side)
     part, is_inside = _padded(scan, square)
     values = np.atleast_3d(part.values)

@@ -16,6 +16,10 @@ from mahavec.runtime.text import some_of
 _RECORD = ".mahavec-results.json"  # It has the digest of each file that the last run wrote.
 
 
+def holds_results(folder: Path) -> bool:
+    return (folder / _RECORD).is_file()
+
+
 def check_folder(folder: Path) -> None:
     """Fail now, not after the work, if results could not be put there."""
     if folder.exists() and not folder.is_dir():
