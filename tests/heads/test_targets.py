@@ -69,7 +69,7 @@ def test_grades_follow_their_order_and_not_their_names(used):
     ranks = rng.choice(used, 400)
     vectors = np.column_stack([ranks + rng.normal(0, 0.1, 400), rng.normal(0, 0.3, (400, 30))])
     vectors, classes = vectors.astype("f"), np.unique(order[ranks])
-    learner = GradeLearner(1, "balanced", True, classes, None, order.tolist())
+    learner = GradeLearner(1, "balanced", True, classes, order=order.tolist())
     linear = learner.fit(problem(vectors[:100], order[ranks[:100]]))
     predicted = classes[linear.scores(vectors[100:]).argmax(axis=1)]
     assert np.mean(predicted == order[ranks[100:]]) > 0.95

@@ -388,7 +388,7 @@ class TestItSaysNoMoreThanItKnows:
         expect(page.locator(".panel").first).to_contain_text("trained with the method EucFV")
 
     def test_a_shortcut_is_named_and_its_telling_images_are_not_doubted(self, desk):
-        truth = write_unsorted(desk.folder, 20, classes=("across", "down"), noise=0.1)
+        truth = write_unsorted(desk.folder, 20, classes=("across", "down"))
         rows = [f"{n},{'ab'[(kind == 'down') ^ (n < '004')]},{kind}" for n, kind in truth.items()]
         desk.table.write_text("\n".join(["image,label,microscope", *rows]))
         page = desk.start("model")
