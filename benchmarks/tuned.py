@@ -97,18 +97,26 @@ def plain_lora(images, labels, new, seconds):
     return classes[scores.argmax(dim=1)]
 
 
-def script():
-    """On the first draw. The script gets the time that the training of `tuned` took."""
-    print("| | seconds | `tuned` | the script |\n|---|--:|--:|--:|")
-    for name in CELLS:
+def script(draws=(("red-cells", 1), ("mitoses", 4))):
+    """The script gets the time that a training of `tuned` took."""
+    print("| | draws | seconds | `tuned` | the script |\n|---|--:|--:|--:|--:|")
+    for name, repeats in draws:
         data = mv.load_images(DATA / name / "labels.csv")
-        found = compared(data, repeats=1)
-        ((train, test),), result = found.splits, found.methods["tuned"]
-        seconds = found.methods["deep"].train_seconds + result.train_seconds  # They share features.
-        predicted = plain_lora(data.images[train], data.labels[train], data.images[test], seconds)
-        theirs = balanced_accuracy_score(data.labels[test], predicted)
-        ours = result.balanced_accuracy
-        print(f"| {name} | {seconds:.0f} | {100 * ours:.1f} | {100 * theirs:.1f} |", flush=True)
+        images, labels, found = data.images, data.labels, compared(data, repeats)
+        seconds = sum(each.train_seconds for each in found.methods.values())  # They share features.
+        theirs = np.mean(
+            [
+                balanced_accuracy_score(
+                    labels[test], plain_lora(images[train], labels[train], images[test], seconds)
+                )
+                for train, test in found.splits
+            ]
+        )
+        ours = found.methods["tuned"].balanced_accuracy
+        print(
+            f"| {name} | {repeats} | {seconds:.0f} | {100 * ours:.1f} | {100 * theirs:.1f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -223,7 +223,8 @@ def test_a_model_from_crops_counts_too(run, known, truth):
     ],
 )
 @pytest.mark.usefixtures("few_tokens")
-def test_every_method_and_head_works_on_objects(run, known, truth, options, counted):
+def test_every_method_and_head_works_on_objects(run, known, truth, options, counted, monkeypatch):
+    monkeypatch.setattr("mahavec.models.tuner.MOST_STEPS", 2)
     flags = [int(row["label"] == "spotted") for row in rows_of(known)]
     header, *rows = known.read_text().splitlines()
     table = known.with_name("more.csv")

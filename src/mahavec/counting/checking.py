@@ -26,13 +26,13 @@ class SampleToCheck:
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = classes
-        self._drawn: list[list[tuple[str, Path, dict[str, str]]]] = [[] for _ in classes]
+        self._drawn: list[list[tuple[str, Path, list[tuple[str, str]]]]] = [[] for _ in classes]
 
     def offer(self, number: int, image: Path, found: CountedObject) -> None:
         """The draw depends on names alone, so the same fields give the same sample."""
         if not found.trained_on:
             lot = cache_key(number, image.name, found.id, found.name)
-            heapq.heappush(own := self._drawn[found.code], (lot, image, found.place))
+            heapq.heappush(own := self._drawn[found.code], (lot, image, [*found.place.items()]))
             if len(own) > _SIZE:
                 heapq.heappop(own)
 
@@ -44,11 +44,11 @@ class SampleToCheck:
             for own, n in zip(self._drawn, sizes, strict=True)
         )
         drawn = sorted((each for own in best for each in own), key=lambda each: each[0][::-1])
-        headings = list(drawn[0][2]) if drawn else []
+        headings = list(dict(drawn[0][2])) if drawn else []
         yield ["image", *headings, "label", HOW, TO_CHECK]
         for number, (_, image, place) in enumerate(drawn, 1):
             path = Path(os.path.relpath(image.absolute(), folder.resolve())).as_posix()
-            yield [path, *place.values(), "", "", number]
+            yield [path, *dict(place).values(), "", "", number]
         yield from ([*[""] * (1 + len(headings)), name, "", ""] for name in self._classes)
 
 

@@ -14,7 +14,7 @@ from mahavec.exceptions import warn
 from mahavec.heads.number import Estimates
 from mahavec.io.pixels import ImageLike
 from mahavec.models.explanation import Explanation, explanation_of
-from mahavec.models.fitted import assess
+from mahavec.models.fitted import Choice, assess
 from mahavec.models.fitting import fit_model
 from mahavec.models.settings import SupervisedSettings
 
@@ -38,6 +38,8 @@ class ImageRegressor(RegressorMixin, SupervisedSettings):
     ----------
     branches_ : list of Branch
         Fitted on all the training images.
+    choice_ : Choice or None
+        What "tuned" chose, and why.
 
     Examples
     --------
@@ -156,3 +158,7 @@ class ImageRegressor(RegressorMixin, SupervisedSettings):
             Its `score` is the number, before a negative one is raised to 0.
         """
         return explanation_of(self, image, None)
+
+    @property
+    def choice_(self) -> Choice | None:
+        return state_of(self).choice
