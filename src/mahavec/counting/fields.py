@@ -15,7 +15,7 @@ import numpy as np
 from mahavec._source import source_digest
 from mahavec.core.arrays import Map
 from mahavec.counting.pictures import files_for
-from mahavec.datasets.fields import lack_of_a_mask
+from mahavec.datasets.fields import mask_of
 from mahavec.datasets.objects import read_objects
 from mahavec.datasets.outline_files import annotations_of
 from mahavec.embedding.embedding import ImageResult, answer_of
@@ -108,9 +108,7 @@ class _Counting:
 
     def _opened(self, field: Field) -> tuple[list[FieldObject], ImageSource]:
         if isinstance(among := field.objects, str):
-            if not field.file.is_file():
-                raise FileNotFoundError(lack_of_a_mask(field.image, among))
-            among = read_objects(field.file)
+            among = read_objects(mask_of(field.image, among))
         objects, scan = objects_of(field.image, among), self.model.preprocessor.open(field.image)
         among.check_fits(field.image, scan)
         for each in objects:

@@ -81,6 +81,12 @@ def fields_among(found: Inventory, pattern: str) -> Inventory:
     return found.only(image not in gone for image in found.images)
 
 
+def mask_of(field: Path, pattern: str) -> Path:
+    if not (file := annotations_of(field, pattern)).is_file():
+        raise FileNotFoundError(lack_of_a_mask(field, pattern))
+    return file
+
+
 def lack_of_a_mask(field: Path, pattern: str) -> str:
     return (
         f"{field} has no mask {annotations_of(field, pattern)}. Add it, or correct `objects`, "

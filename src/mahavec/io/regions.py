@@ -79,9 +79,23 @@ def spanned_by(
     return min(errors, key=errors.__getitem__), width
 
 
+class PartOfScan(ImageSource):
+    """Its levels are its scan's, as they will be when that is mapped or counted."""
+
+    scan: ImageSource
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        return self.scan.extremes
+
+    @cached_property
+    def peak(self) -> float:
+        return self.scan.peak
+
+
 @dataclass(eq=False)
-class Cutout(ImageSource):
-    """The box around a region. Its levels are its scan's, as they will be when that is mapped."""
+class Cutout(PartOfScan):
+    """The box around a region."""
 
     scan: ImageSource
     window: Box
@@ -134,14 +148,6 @@ class Cutout(ImageSource):
 
     def thumbnail(self, most_pixels: int = THUMBNAIL_PIXELS) -> Raster:
         return self.scan.thumbnail(most_pixels)
-
-    @cached_property
-    def extremes(self) -> tuple[float, float]:
-        return self.scan.extremes
-
-    @cached_property
-    def peak(self) -> float:
-        return self.scan.peak
 
     def checksum(self) -> int:
         return zlib.crc32(self.outline.wkb, self.crop(self.box).checksum())

@@ -4,9 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from mahavec.datasets.fields import fields_among, lack_of_a_mask
+from mahavec.datasets.fields import fields_among, mask_of
 from mahavec.datasets.inventory import Inventory
-from mahavec.datasets.outline_files import annotations_of
 from mahavec.datasets.places import TABLE, TO_CHECK, place_headings
 from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.tables import read_table
@@ -50,8 +49,7 @@ def with_objects(
 
 
 def _objects(field: Path, pattern: str) -> list[FieldObject]:
-    if not (file := annotations_of(field, pattern)).is_file():
-        raise FileNotFoundError(lack_of_a_mask(field, pattern))
+    file = mask_of(field, pattern)
     if not len(among := read_objects(file)):
         raise ValueError(f"its mask {file.name} is empty. If it shows objects, segment it again.")
     return objects_of(field, among)

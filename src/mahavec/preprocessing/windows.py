@@ -6,7 +6,6 @@ and has their usual colour everywhere else.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy import ndimage
 from mahavec.core.arrays import Array, Float64Array
 from mahavec.io.objects import POINTS, FieldObject, ObjectSet
 from mahavec.io.raster import Box, ImageSource, Raster
+from mahavec.io.regions import PartOfScan
 
 MARGIN = 1.5  # A window is so many times as wide as the usual object.
 _LARGEST, _ROOM = 0.98, 1.15  # It also holds this share of the objects whole, with some room.
@@ -26,18 +26,8 @@ _FIELDS_MEASURED, _POINTS_A_FIELD, _MOST_RADIUS = 8, 24, 160
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ObjectWindow(Raster):
-    """Its levels are its field's."""
-
+class ObjectWindow(PartOfScan, Raster):
     scan: ImageSource
-
-    @cached_property
-    def extremes(self) -> tuple[float, float]:
-        return self.scan.extremes
-
-    @cached_property
-    def peak(self) -> float:
-        return self.scan.peak
 
 
 def square_around(found: FieldObject, side: int) -> Box:
