@@ -17,6 +17,8 @@ from .evaluation.learning_curve import LearningPoint as LearningPoint
 from .evaluation.method_results import MethodResult as MethodResult
 from .evaluation.method_results import TargetResult as TargetResult
 from .evaluation.metrics import Metric as Metric
+from .evaluation.pixels import PixelEvaluation as PixelEvaluation
+from .evaluation.pixels import evaluate_pixels as evaluate_pixels
 from .evaluation.results import Comparison as Comparison
 from .evaluation.results import Evaluation as Evaluation
 from .evaluation.scoring import score as score
@@ -42,6 +44,7 @@ from .heads.predictions import Predictions as Predictions
 from .heads.predictions import TilePredictions as TilePredictions
 from .io.decoding import read_image as read_image
 from .labelling.suggestions import suggest as suggest
+from .mapping.defects import Defect as Defect
 from .mapping.mapper import map_scan as map_scan
 from .mapping.scan_map import ScanMap as ScanMap
 from .models.anomaly_detector import AnomalyDetector as AnomalyDetector
@@ -49,6 +52,7 @@ from .models.anomaly_map import AnomalyMap as AnomalyMap
 from .models.classifier import ImageClassifier as ImageClassifier
 from .models.explanation import Explanation as Explanation
 from .models.fitted import Choice as Choice
+from .models.pixel_classifier import PixelClassifier as PixelClassifier
 from .models.regressor import ImageRegressor as ImageRegressor
 from .persistence.model_file import load as load
 from .persistence.model_file import save as save

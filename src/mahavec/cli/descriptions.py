@@ -23,6 +23,7 @@ from mahavec.evaluation.shortcuts import shortcuts_in
 from mahavec.heads.head import Facts
 from mahavec.io.interpretation import AUTOMATIC
 from mahavec.models.fitted import FittedModel
+from mahavec.models.pixel_model import PixelModel
 from mahavec.persistence.model_file import load_with_description
 from mahavec.preprocessing.audit import audit_images
 from mahavec.preprocessing.groups import groups_per_class
@@ -52,6 +53,12 @@ def show_model(path: Path, json: Path | None) -> None:
     if isinstance(state, FittedModel) and state.choice:
         facts += [("chose", state.choice.method), ("", with_flags(state.choice.reason))]
     facts += [("seed", model.random_state), *_embedding_facts(state)]
+    if isinstance(state, PixelModel):
+        _show_facts(
+            [*facts, ("classes", f"of pixels, from {counted(state.training.n_images, 'image')}")]
+        )
+        show_table(("class", "marked pixels"), state.class_counts.items())
+        return
     if not isinstance(state, FittedModel):
         facts.append(("vector", f"{vector_length(state.branches):,} numbers"))
         _show_facts([*facts, ("classes", "none: it is an ImageEncoder, for 'mahavec encode'")])

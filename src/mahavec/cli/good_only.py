@@ -54,6 +54,8 @@ def train_on_good(
         )
     images = counted(state.training.n_images, "good image")
     say(f"Trained {name_of_method(detector)} on {images}, and saved it as {output}")
+    if state.head.template is not None:
+        say("The parts lie in a fixed place, so a missing or turned component is flagged too.")
     (promise,) = state.head.promises(rate)
     if state.head.shortfall(rate):
         tell("warning", promise)

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -43,6 +43,14 @@ def map_command(
     whole: Annotated[
         bool, Option("--whole", help="Map the background, unscanned areas and pen marks too.")
     ] = False,
+    checked: Annotated[
+        str | None,
+        Option(
+            metavar="FILE.csv|none",
+            help="Random points with their true classes, which give the shares an interval.",
+            show_default="those of 'mahavec label --paint'",
+        ),
+    ] = None,
     false_alarms: options.FalseAlarms = None,
     *,
     loading: Group,
@@ -54,15 +62,15 @@ def map_command(
 
     Several scans get a folder each, and one table of areas.
     A model that was trained on whole images uses tiles of their size.
-    A model of good images gives a map of novelty.
+    A model of good images gives each defect's outline and size.
     """
     with command(quiet, scheduler):
-        from mahavec import map_scan
         from mahavec.datasets.tables import is_table
         from mahavec.io.naming import files_of, is_folder
+        from mahavec.mapping.mapper import map_with_points
         from mahavec.mapping.scan_map import FILES
 
-        estimator = load_model(model, loading, false_alarms)
+        estimator = load_model(model, loading, false_alarms, for_pixels=True)
         scans = images_for(estimator, sources, table).images
         if output.is_dir():
             inputs = [model, *(file for each in sources for file in files_of(each))]
@@ -71,8 +79,9 @@ def map_command(
         if not (scans := [s for s in scans if s in sources or not _is_a_map(s, output)]):
             raise ValueError("there are only maps and masks to map. Give the scans themselves.")
         map_one = partial(
-            map_scan,
+            map_with_points,
             estimator,
+            points=_points(checked, estimator, sources, mark_unusual or unsure_below is not None),
             unsure_below=unsure_below,
             mark_unusual=mark_unusual,
             trim=trim,
@@ -84,6 +93,28 @@ def map_command(
             _map_several(scans, map_one, output)
 
 
+def _points(given: str | None, model: Any, sources: list[Path], adds_classes: bool) -> Any:
+    """Those that were checked beside the scans are used unasked, if they suit the model."""
+    from mahavec.datasets.outline_files import STROKES
+    from mahavec.io.naming import is_folder
+    from mahavec.mapping.checked_points import OUTSIDE, POINTS, read_points
+
+    if given is not None:
+        return {} if given.lower() == "none" else read_points(Path(given))
+    folders = dict.fromkeys(each if is_folder(each) else each.parent for each in sources)
+    classes, found = {*map(str, getattr(model, "classes_", ())), OUTSIDE}, dict[Path, Any]()
+    for file in filter(Path.is_file, (folder / STROKES / POINTS for folder in folders)):
+        points = read_points(file)
+        if adds_classes or not {each.label for own in points.values() for each in own} <= classes:
+            tell("note", f"the points in {file} are not used, since this map has other classes.")
+        elif points:
+            tell(
+                "note", f"the points in {file} correct the shares. --checked none leaves them out."
+            )
+            found |= points
+    return found
+
+
 def _is_a_map(image: Path, output: Path) -> bool:
     """The folder of scans may hold the results of an earlier run."""
     from mahavec.mapping.scan_map import FILES
@@ -93,7 +124,16 @@ def _is_a_map(image: Path, output: Path) -> bool:
 
 
 def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> None:
-    from mahavec.mapping.scan_map import CLASSES, PICTURE, scan_area
+    from mahavec.mapping.defects import DEFECTS
+    from mahavec.mapping.map_layer import UNUSUAL
+    from mahavec.mapping.scan_map import (
+        CLASSES,
+        PICTURE,
+        is_drawn_finer,
+        scan_area,
+        shares_in_words,
+        tally_of,
+    )
     from mahavec.runtime.results import check_folder
 
     check_folder(output)
@@ -101,13 +141,17 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
     columns: dict[str, list[str]] = {
         "class": found.labels,
         "value": [str(n + 1) for n in range(len(found.labels))],
-        "share": _shares_of(found),
+        "share": shares_in_words(tally_of(found)),
         "pixels": [f"{area:,}" for area in found.areas],
     }
     if (um2 := found.areas_um2) is not None:
         unit, size = ("mm²", 1e6) if um2.sum() >= 1e6 else ("µm²", 1)
         columns[unit] = [f"{area / size:,.6g}" for area in um2]
     show_table(list(columns), zip(*columns.values(), strict=True))
+    if found.defects:
+        say(f"The sizes of {counted(len(found.defects), 'defect')} are in {output / DEFECTS}.")
+    elif UNUSUAL not in found.labels:
+        say(_of_the_check(found.n_checked))
     if shares := {reason: area / scan_area(found) for reason, area in found.left_out.items()}:
         each = joined(f"{reason} {share:.1%}" for reason, share in shares.items())
         reasons = each if len(shares) > 1 else next(iter(shares))
@@ -117,7 +161,7 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
     say(f"The map is in {output}. Look at {output / PICTURE} first.")
     if um2 is None:
         tell("note", f"{scan} records no pixel size, so the areas are in pixels alone.")
-    if found.step > 1:
+    if found.step > 1 and not is_drawn_finer(found):
         tell("note", f"a pixel of {CLASSES} stands for {found.step}×{found.step} of the scan.")
     if found.problems:
         damage = counted(len(found.problems), "part")
@@ -126,7 +170,8 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
 
 def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output: Path) -> None:
     from mahavec.mapping.many_scans import map_each
-    from mahavec.mapping.scan_map import AREAS, PICTURE, scan_area
+    from mahavec.mapping.map_layer import UNUSUAL
+    from mahavec.mapping.scan_map import AREAS, PICTURE, scan_area, shares_in_words, tally_of
 
     labels, rows, damaged = list[str](), list[list[object]](), list[str]()
     with_background = list[Path]()
@@ -134,14 +179,17 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
     def report(scan: Path, found: "ScanMap") -> None:
         labels[:] = found.labels
         left_out = sum(found.left_out.values()) / scan_area(found)
-        rows.append([scan, *_shares_of(found), f"{left_out:.1%}"])
+        rows.append([scan, *shares_in_words(tally_of(found)), f"{left_out:.1%}"])
         if "background" in found.left_out:
             with_background.append(scan)
         if found.problems:
             damaged.append(f"{scan} has parts that could not be read, and its areas lack those.")
 
-    errors = map_each(scans, map_one, output, report)
+    overall, errors = map_each(scans, map_one, output, report)
+    rows += [["together", *shares_in_words(overall), ""]] * (len(rows) > 1)
     show_table(["scan", *labels, "left out"], rows)
+    if UNUSUAL not in labels:
+        say(_of_the_check(overall.n_points))
     if with_background:
         say(_IF_ALL_SPECIMEN)
     say(f"The areas are in {output / AREAS}. Look at the {PICTURE} in each scan's folder first.")
@@ -150,8 +198,10 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
         raise ValueError("\n".join([heading, *first_lines(failures)]))
 
 
-def _shares_of(found: "ScanMap") -> list[str]:
-    from mahavec.mapping.specimen import is_ignored
-
-    pairs = zip(found.labels, found.shares, strict=True)
-    return ["–" if is_ignored(label) else f"{share:.1%}" for label, share in pairs]
+def _of_the_check(n_points: int) -> str:
+    if n_points:
+        return f"The shares are corrected by {n_points:,} checked points, and ± is a 95% interval."
+    return (
+        "The shares are unchecked, and have the model's errors. For an interval, check at least 20 "
+        "random points in 'mahavec label --paint'."
+    )

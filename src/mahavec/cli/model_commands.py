@@ -19,8 +19,10 @@ from mahavec.cli.paths import (
     tell_notes,
 )
 from mahavec.cli.terminal import command, say, tell
+from mahavec.runtime.text import counted
 
 if TYPE_CHECKING:
+    from mahavec.cli.findings import Finding
     from mahavec.datasets.inventory import Inventory
     from mahavec.embedding.estimator import ImageEstimator
 
@@ -48,6 +50,12 @@ def predict(
     report: Annotated[
         Path | None,
         Option(metavar="FILE.html", help="Write a gallery by answer, the least sure first."),
+    ] = None,
+    defects: Annotated[
+        Path | None,
+        Option(
+            metavar="FOLDER", help="For a model of good images: outline and measure each defect."
+        ),
     ] = None,
     near_copies: options.NearCopies = True,
     *,
@@ -81,18 +89,50 @@ def predict(
         )
         columns = PredictionTable(per, top, unsure_below, table["objects"] is not None)
         columns.header(classifier)
+        if defects:
+            _check_defects(classifier, defects, output)
         warn(*limits_of(classifier))
         units = units_of(files, groups)
         findings = write_predictions(
-            classifier, model, units, columns, output, bool(report), near_copies
+            classifier, model, units, columns, output, bool(report or defects), near_copies
         )
         try:
             if report:
                 by_file = dict(zip(files, groups or (), strict=False))
                 write_findings(report, findings, by_file, classifier, model)
                 tell("note", f"the gallery is in {report}")
+            if defects:
+                _write_defects(classifier, findings, defects)
         finally:
             report_findings(findings)
+
+
+def _check_defects(model: Any, folder: Path, output: Path | None) -> None:
+    from mahavec import AnomalyDetector
+    from mahavec.embedding.estimator import state_of
+    from mahavec.mapping.defects import DEFECTS
+    from mahavec.runtime.results import check_folder
+
+    if (
+        not isinstance(model, AnomalyDetector)
+        or state_of(model).preprocessor.conditions.object_side
+    ):
+        raise ValueError("--defects is for a model of whole good images, from train --good-only.")
+    if output and output.resolve() == (folder / DEFECTS).resolve():
+        raise ValueError(f"two outputs are both called {output}. Give each a name of its own.")
+    check_folder(folder)
+
+
+def _write_defects(model: Any, findings: "Sequence[Finding]", folder: Path) -> None:
+    from mahavec.heads.departure import FLAGGED
+    from mahavec.mapping.defect_folder import write_defects
+
+    flagged = {each.file for each in findings if each.verdict and each.verdict.heading == FLAGGED}
+    count = write_defects(model, [each.file for each in findings], flagged, folder)
+    tell(
+        "note",
+        f"{counted(count, 'defect')} in {counted(len(flagged), 'image')}, outlined in {folder}",
+    )
 
 
 @with_groups(loading=LOADING, table=LABEL_TABLE)
@@ -125,7 +165,16 @@ def score(
         from mahavec.datasets.loading import FOR_TESTING
         from mahavec.models.fitted import fitted_of
 
-        classifier = load_model(model, loading, false_alarms)
+        classifier = load_model(model, loading, false_alarms, for_pixels=True)
+        if isinstance(classifier, mahavec.PixelClassifier):
+            from mahavec.cli.pixel_commands import refuse_for_pixels, score_on_pixels
+
+            files = {"report": report, "suspects": suspects, "figures": figures}
+            refuse_for_pixels(per=per != "image", top=top, good_label=good_label, **files)
+            check_outputs({"JSON": json}, [model])
+            reading = data_options(table, group_pattern, annotations, split, skip_broken)
+            score_on_pixels(classifier, data, reading, json, near_copies)
+            return
         head = fitted_of(classifier).head
         reading = data_options(
             table, group_pattern, annotations, split, skip_broken, head.data_target

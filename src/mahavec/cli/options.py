@@ -59,6 +59,10 @@ Annotations = Annotated[
         rich_help_panel=IMAGES_PANEL,
     ),
 ]
+Pixels = Annotated[
+    bool,
+    Option("--pixels", help="Learn the class of single pixels, from strokes, points or outlines."),
+]
 Split = Annotated[
     str | None,
     Option(

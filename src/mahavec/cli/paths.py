@@ -66,9 +66,13 @@ def with_tiles_for(data: "Dataset", settings: Group) -> Group:
 
 
 def load_model(
-    path: Path, loading: Group, false_alarms: float | None = None, for_vectors: bool = False
+    path: Path,
+    loading: Group,
+    false_alarms: float | None = None,
+    for_vectors: bool = False,
+    for_pixels: bool = False,
 ) -> Any:
-    from mahavec import ImageEncoder, load
+    from mahavec import ImageEncoder, PixelClassifier, load
     from mahavec.embedding.estimator import VectorEstimator, fit_of, takes_any_tile
 
     model = load(path, backbone=loading["backbone"])
@@ -77,6 +81,10 @@ def load_model(
             f"{path} is an ImageEncoder, which knows no classes. Give it to 'mahavec encode', or "
             "make a classifier with 'mahavec train'."
         )
+    if isinstance(model, PixelClassifier) and not for_pixels:
+        raise ValueError(f"{path} gives each pixel a class. Give it to 'mahavec map'.")
+    if isinstance(model, PixelClassifier) and false_alarms is not None:
+        raise ValueError("a pixel classifier marks nothing as unusual. Leave out --false-alarms.")
     if for_vectors and not isinstance(model, VectorEstimator):
         raise ValueError(
             f"{path} is {fit_of(model).state.head.kind}, which makes no vectors. Give it to "
@@ -88,8 +96,8 @@ def load_model(
     tiles = {name: loading[name] for name in TILES if loading.get(name) is not None}
     if tiles.get("tile", model.tile) != model.tile and not takes_any_tile(fit_of(model).state):
         raise ValueError(
-            f"{path} was trained on tiles of {model.tile} pixels, and knows no others. Leave out "
-            "--tile. For a finer map, raise --overlap."
+            f"{path} was trained on tiles of {fit_of(model).state.preprocessor.tile} pixels, and "
+            "knows no others. Leave out --tile. For a finer map, raise --overlap."
         )
     return model.set_params(**tiles, n_jobs=loading["jobs"], **reading(loading))
 

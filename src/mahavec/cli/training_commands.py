@@ -35,6 +35,7 @@ def train(
             help="Learn from good images alone, to find defects. DATA may be a plain folder.",
         ),
     ] = False,
+    pixels: options.Pixels = False,
     good_label: options.GoodLabel = None,
     false_alarms: options.FalseAlarms = None,
     group_pattern: options.GroupPattern = None,
@@ -52,11 +53,21 @@ def train(
     settings: Group,
     table: Group,
 ) -> None:
-    """Train a model on labelled images, or a detector on good ones, and save it."""
+    """Train a model on labelled images, on strokes or on good images, and save it."""
     settings |= {"false_alarms": false_alarms, "random_state": seed, "n_jobs": jobs}
     with command(quiet, scheduler):
         kind = "grade" if order and not target else target
         reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
+        if pixels:
+            from mahavec.cli.pixel_commands import pixel_classifier, refuse_for_pixels, train_pixels
+
+            refuse_for_pixels(
+                target=kind, good_only=good_only, good_label=good_label, report=report
+            )
+            train_pixels(
+                pixel_classifier(method, settings), data, reading, output, json, near_copies
+            )
+            return
         if good_only:
             from mahavec.cli.good_only import detector_of, train_on_good
             from mahavec.datasets.good_images import load_good_images
@@ -133,6 +144,7 @@ def evaluate(
     ] = None,
     target: options.Target = None,
     order: options.Order = None,
+    pixels: options.Pixels = False,
     folds: Annotated[
         int | None, Option(min=2, metavar="N", help="Folds of cross-validation.", show_default="5")
     ] = None,
@@ -185,6 +197,30 @@ def evaluate(
 
         kind = "grade" if order and not target else target
         reading = data_options(table, group_pattern, annotations, split, skip_broken, kind)
+        if pixels:
+            from mahavec.cli import pixel_commands
+
+            draws = {
+                "train_per_class": train_per_class,
+                "test_per_class": test_per_class,
+                "repeats": repeats,
+            }
+            files = {"report": report, "suspects": suspects, "figures": figures}
+            others = {
+                "target": kind,
+                "per": per != "image",
+                "batch_column": batch_column,
+                "top": top,
+            }
+            pixel_commands.refuse_for_pixels(
+                **draws, **files, **others, learning_curve=learning_curve
+            )
+            if method and method[1:]:
+                raise ValueError("--pixels measures one method. Run it again for another.")
+            settings |= {"random_state": seed, "n_jobs": jobs}
+            model = pixel_commands.pixel_classifier(method[0] if method else None, settings)
+            pixel_commands.evaluate_on_pixels(model, data, reading, folds, json, near_copies)
+            return
         dataset = load_data(data, reading, FOR_TRAINING)
         methods = methods_or_default(method or [], settings)
         grades = grades_of(target, order, dataset.labels)

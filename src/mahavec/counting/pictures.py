@@ -1,7 +1,6 @@
 """A counted field as an overlay to look at, and as files for QuPath and napari."""
 
 import io
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mahavec.core.arrays import Array
 from mahavec.datasets.drawings import Outline
-from mahavec.datasets.geojson import feature
+from mahavec.datasets.geojson import feature, geojson_bytes
 from mahavec.io.objects import LABEL_IMAGE, FieldObject
 from mahavec.io.raster import ImageSource
 from mahavec.io.units import Spacing
@@ -44,8 +43,7 @@ def files_for(
         _feature(each, Outline(names[code], shape), colours[code].tolist())
         for each, code, shape in zip(objects, codes, shapes, strict=True)
     ]
-    collection = json.dumps({"type": "FeatureCollection", "features": features})
-    files = {OVERLAY: overlay.getvalue(), OUTLINES: collection.encode()}
+    files = {OVERLAY: overlay.getvalue(), OUTLINES: geojson_bytes(features)}
     if objects and objects[0].among.kind == LABEL_IMAGE:
         spacing = Spacing(scan.pixel_size, scan.aspect)
         files[CLASSES] = classes_tiff("classes", _painted(objects, codes), names, colours, spacing)

@@ -5,21 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mahavec.datasets import geojson, imagej_rois, xml_outlines
-from mahavec.datasets.drawings import outlines_of
 from mahavec.datasets.inventory import Inventory
-from mahavec.datasets.label_images import traced
-from mahavec.datasets.outline_files import GEOJSON, IMAGEJ, XML, annotations_of, form_of
+from mahavec.datasets.marks import read_marks
+from mahavec.datasets.outline_files import annotations_of
 from mahavec.exceptions import warn
 from mahavec.io.regions import Region
-from mahavec.runtime.limits import TABLE_BYTES
 from mahavec.runtime.text import counted, some_of
-
-_READERS = {
-    GEOJSON: geojson.read_drawings,
-    XML: xml_outlines.read_drawings,
-    IMAGEJ: imagej_rois.read_drawings,
-}
 
 
 def annotated_regions(scans: Inventory, pattern: str | None) -> Inventory:
@@ -49,11 +40,6 @@ def annotated_regions(scans: Inventory, pattern: str | None) -> Inventory:
 
 
 def _regions(scan: Path, file: Path) -> Iterator[tuple[Region, str]]:
-    frame, depth = None, 0
-    if form := form_of(file):
-        TABLE_BYTES.check(file.stat().st_size, file)
-        found, depth = outlines_of(_READERS[form](file), file)
-    else:
-        found, frame = traced(file)
+    found, _, frame, depth = read_marks(file, with_strokes=False)
     for number, (label, polygon) in enumerate(found, 1):
         yield Region(scan, number, file, polygon, frame, depth), label

@@ -14,12 +14,13 @@ from mahavec.runtime.limits import CROSSINGS, NESTING, REGIONS, VERTICES
 from mahavec.runtime.text import counted, some_of
 
 _ONLY_A_FRAME = "Region*"  # QuPath's class for the part of a scan that is being worked on.
+_STROKE_RADIUS = 1.5  # A point or a line marks the pixels so near it.
 _FARTHEST = 1e9  # No scan is so many pixels wide.
 
 
 class Drawing(NamedTuple):
     label: str  # It is empty if the drawing has no class.
-    geometry: Any  # Shapely's, and perhaps not valid. None stands for a point or a line.
+    geometry: Any  # Shapely's, and perhaps not valid. None stands for a ruler or the like.
     depth: int = 0  # Its plane in a stack, from 0.
     time: int = 0
     holes: Sequence[Any] = ()
@@ -38,6 +39,11 @@ def polygon_of(points: Any) -> Any:
     return shapely.Polygon(points) if len(points) > 2 else None
 
 
+def line_of(points: Any, is_joined: bool = True) -> Any:
+    points = np.reshape(np.asarray(points, np.float64), (-1, 2))
+    return (shapely.linestrings if is_joined and len(points) > 1 else shapely.multipoints)(points)
+
+
 def ellipse_in(corners: Any) -> Any:
     """The one that fills the box around these points."""
     low, high = np.min(corners, axis=0), np.max(corners, axis=0)
@@ -47,7 +53,9 @@ def ellipse_in(corners: Any) -> Any:
     )
 
 
-def outlines_of(drawings: Sequence[Drawing], file: Path) -> tuple[list[Outline], int]:
+def outlines_of(
+    drawings: Sequence[Drawing], file: Path, with_strokes: bool = False
+) -> tuple[list[Outline], int]:
     """An outline for each connected area that has a class, and the plane on which they lie."""
     REGIONS.check(len(drawings), file)
     check_vertices(drawings, file)
@@ -59,7 +67,7 @@ def outlines_of(drawings: Sequence[Drawing], file: Path) -> tuple[list[Outline],
             "classification in QuPath, the group in ASAP, and the ROI's name in ImageJ."
         )
     named = [each for each in drawings if each.label.strip() not in ("", _ONLY_A_FRAME)]
-    parts = [_areas_of(each, file) for each in named]
+    parts = [_areas_of(_widened(each) if with_strokes else each, file) for each in named]
     if flat := parts.count([]):
         warn(
             f"{file}: {counted(flat, 'annotation')} left out, since points and lines have no area."
@@ -92,6 +100,12 @@ def _one_plane(drawings: Iterable[Drawing], file: Path) -> int:
             "of its own, with its own outlines."
         )
     return planes[0][0]
+
+
+def _widened(drawing: Drawing) -> Drawing:
+    if shapely.get_dimensions(drawing.geometry) not in (0, 1):
+        return drawing
+    return drawing._replace(geometry=drawing.geometry.buffer(_STROKE_RADIUS, quad_segs=2))
 
 
 def _areas_of(drawing: Drawing, file: Path) -> list[Any]:

@@ -1,5 +1,6 @@
 """The images that lie in a folder, at any depth."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from mahavec.datasets.companions import MASK, companions_among, omissions_of
 from mahavec.datasets.exports import duplicate_exports
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.layout import columns_of_a_tree, folders_of
-from mahavec.datasets.outline_files import annotations_of, holds_outlines
+from mahavec.datasets.outline_files import STROKE_HISTORY, annotations_of, holds_outlines
 from mahavec.exceptions import warn
 from mahavec.io import decoding
 from mahavec.io.formats.catalogue import INSTALL, by_name, images_in, origin_of
@@ -161,8 +162,9 @@ def _name(path: Path) -> str:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Sorted by name, without what file managers and archivers leave behind."""
+    """Sorted by name, without the strokes' folder and what other programs leave behind."""
     kept = (e for e in folder.iterdir() if not e.name.startswith(".") and e.name not in _CLUTTER)
+    kept = (e for e in kept if is_image(e) or not os.path.lexists(e / STROKE_HISTORY))
     return sorted(kept, key=lambda entry: (_name(entry), entry.name))
 
 

@@ -1,7 +1,7 @@
 """Outlines with classes, in the GeoJSON that QuPath reads and writes."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -94,3 +94,7 @@ def feature(outline: Outline, colour: Sequence[int], kind: str = "annotation") -
         "geometry": mapping(outline.polygon),
         "properties": {"objectType": kind, "classification": classification},
     }
+
+
+def geojson_bytes(features: Iterable[dict[str, Any]]) -> bytes:
+    return json.dumps({"type": "FeatureCollection", "features": list(features)}).encode()

@@ -10,10 +10,11 @@ from typing import Any
 import shapely
 from roifile import ROI_TYPE, ImagejRoi
 
-from mahavec.datasets.drawings import Drawing, ellipse_in, polygon_of
+from mahavec.datasets.drawings import Drawing, ellipse_in, line_of, polygon_of
 from mahavec.runtime.limits import REGIONS, TABLE_BYTES, LimitError
 
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
+_STROKES = (ROI_TYPE.POINT, ROI_TYPE.LINE, ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE)
 _BY_PLACE = re.compile(r"\d{4,}(-\d{4,}){1,2}(-\d+)?")  # The name of a ROI that nobody has named.
 _REPEATED = re.compile(r"(.*)-(\d{1,9})")
 
@@ -64,6 +65,8 @@ def _drawing(roi: Any, name: str, names: Collection[str]) -> Drawing:
         return Drawing(
             name, ellipse_in([(roi.left, roi.top), (roi.right, roi.bottom)]), depth, time
         )
+    if roi.roitype in _STROKES:
+        return Drawing(name, line_of(roi.coordinates(), roi.roitype != ROI_TYPE.POINT), depth, time)
     rings = roi.coordinates(multi=True) if roi.roitype in _AREAS else []
     polygons = [each for each in map(polygon_of, rings) if each is not None]
     if len(polygons) < 2:

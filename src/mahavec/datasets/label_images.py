@@ -10,7 +10,7 @@ from mahavec.core.arrays import Array
 from mahavec.datasets.drawings import Outline
 from mahavec.exceptions import warn
 from mahavec.io.interpretation import LABELS
-from mahavec.io.outlines import outlines
+from mahavec.io.outlines import coded_outlines, count_corners
 from mahavec.io.raster import Raster
 from mahavec.io.slides import open_file
 from mahavec.runtime.limits import REGIONS, VERTICES
@@ -22,31 +22,34 @@ _OF_A_SEGMENTER = re.compile(r"cp_masks|cellpose|stardist", re.IGNORECASE)
 _SPECK = 1e-5  # A part with less than this share of the picture is a slip of the brush.
 
 
-def traced(path: Path) -> tuple[list[Outline], tuple[int, int]]:
+def traced(path: Path, with_specks: bool) -> tuple[list[Outline], tuple[int, int]]:
     """An outline for each connected part of each label, and the picture's height and width."""
     source = open_file(path, read_as=LABELS).overview
     raster = source.read_region(source.box)
     warn(*(f"{path}: {remark}" for remark in raster.remarks))
     numbers, is_coloured = numbers_of(raster, path)
-    present = np.unique(numbers[numbers != 0])
-    codes = np.where(numbers != 0, np.searchsorted(present, numbers) + 1, 0)
-    parts = connected_parts(codes, connectivity=1)
-    sizes = np.bincount(parts.ravel())
-    _check_classes(path, len(present), len(sizes) - 1, is_coloured)
-    is_kept = sizes >= _SPECK * numbers.size
-    if specks := int(np.sum(~is_kept[1:])):
-        warn(f"{path}: {counted(specks, 'speck')} left out, as too small to learn from.")
-        codes[~is_kept[parts]] = 0
-    REGIONS.check(len(sizes) - 1 - specks, path)
-    steps = codes[:, 1:] != codes[:, :-1]
-    VERTICES.check(int(np.sum(steps[1:] != steps[:-1])), path)
-    height, width = numbers.shape
-    found = [
-        Outline(f"#{number:06x}" if is_coloured else f"{number:g}", polygon)
-        for code, number in enumerate(present, 1)
-        for polygon in outlines(codes == code, np.arange(width + 1), np.arange(height + 1))
-    ]
-    return found, (height, width)
+    return traced_array(numbers, path, with_specks, is_coloured), (len(numbers), numbers.shape[1])
+
+
+def traced_array(
+    numbers: Array, path: Path, with_specks: bool = True, is_coloured: bool = False
+) -> list[Outline]:
+    """`path` serves the messages."""
+    present = np.unique(marked := numbers[numbers != 0])
+    codes = np.zeros(numbers.shape, np.min_scalar_type(len(present)))
+    codes[numbers != 0] = np.searchsorted(present, marked) + 1
+    parts, n_parts = connected_parts(codes, connectivity=1, return_num=True)
+    _check_classes(path, len(present), n_parts, is_coloured)
+    if not with_specks:
+        is_kept = np.bincount(parts.ravel()) >= _SPECK * numbers.size
+        if specks := int(np.sum(~is_kept[1:])):
+            warn(f"{path}: {counted(specks, 'speck')} left out, as too small to learn from.")
+            codes[~is_kept[parts]], n_parts = 0, n_parts - specks
+    REGIONS.check(n_parts, path)
+    VERTICES.check(count_corners(codes), path)
+    labels = [f"#{n:06x}" if is_coloured else f"{n:.10g}" for n in present.tolist()]
+    ys, xs = (np.arange(side + 1) for side in numbers.shape)
+    return [Outline(labels[code - 1], polygon) for code, polygon in coded_outlines(codes, xs, ys)]
 
 
 def _check_classes(path: Path, n_values: int, n_parts: int, is_coloured: bool) -> None:

@@ -16,6 +16,8 @@ from mahavec.io.scenes import NAME
 from mahavec.runtime.text import some_of
 
 GEOJSON, XML, IMAGEJ = "GeoJSON", "XML", "ImageJ's ROI"
+# The folder in which the page keeps what is painted, and the file by which that is known.
+STROKES, STROKE_HISTORY = "strokes", "stroke-history.jsonl"
 FROM_QUPATH = "In QuPath, choose File, Export objects as GeoJSON."
 _FORMS = {
     ".geojson": GEOJSON,
@@ -72,6 +74,11 @@ def holds_outlines(file: Path) -> bool:
                 )
         return suffix in _FORMS or file.name.lower().endswith((".qpdata", ".ndpa", ".geojson.gz"))
     return False
+
+
+def painted_on(image: Path, root: Path, strokes: Path) -> Path:
+    """The file for the strokes of an image that lies under `root`. It may not exist."""
+    return strokes / f"{os.path.relpath(image, root)}.geojson"
 
 
 def annotations_of(scan: Path, pattern: str | None) -> Path:

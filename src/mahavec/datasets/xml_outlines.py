@@ -10,9 +10,9 @@ import numpy as np
 import shapely
 
 from mahavec.core.arrays import Float64Array
-from mahavec.datasets.drawings import Drawing, ellipse_in, polygon_of
+from mahavec.datasets.drawings import Drawing, ellipse_in, line_of, polygon_of
 
-_AREAS_OF_ASAP = ("polygon", "rectangle", "spline")
+_AREAS_OF_ASAP, _POINTS_OF_ASAP = ("polygon", "rectangle", "spline"), ("dot", "pointset")
 _POLYGON, _RECTANGLE, _ELLIPSE = ("0", "polygon"), ("1", "rectangle"), ("2", "ellipse")
 
 
@@ -38,10 +38,10 @@ def read_drawings(path: Path) -> list[Drawing]:
 def _of_asap(annotation: Element) -> Drawing:
     group = annotation.get("PartOfGroup", "None")
     vertices = sorted(annotation.iter("Coordinate"), key=lambda each: int(each.get("Order", 0)))
-    is_area = annotation.get("Type", "polygon").lower() in _AREAS_OF_ASAP
-    return Drawing(
-        "" if group == "None" else group, polygon_of(_points(vertices)) if is_area else None
-    )
+    kind, label = annotation.get("Type", "polygon").lower(), "" if group == "None" else group
+    if kind in _POINTS_OF_ASAP:
+        return Drawing(label, line_of(_points(vertices), is_joined=False))
+    return Drawing(label, polygon_of(_points(vertices)) if kind in _AREAS_OF_ASAP else None)
 
 
 def _of_a_layer(layer: Element) -> Iterator[Drawing]:

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mahavec.embedding.branches import Branch, networks_of, on_device
 from mahavec.embedding.recall import DescribeOnce, RecallingStream
 from mahavec.features.deep_features import DeepFeatures
@@ -16,7 +18,7 @@ from mahavec.preprocessing.tiles import TileResult, TileStream
 from mahavec.runtime.devices import BATCH, device_of, uses_torch
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.memory import Budget
-from mahavec.runtime.steps import Chain, Step
+from mahavec.runtime.steps import Chain, Each, SideBySide, Step
 
 # A thread holds the assignment loop's arrays, and the vectors that wait for their reader.
 _BYTES_A_THREAD = 40 * 2**20
@@ -37,7 +39,11 @@ def stream(
     """Read each tile, of up to `area` pixels, describe it, and apply `steps` to its descriptors."""
     placed = on_device(branches, executor.device)
     work = TileStream(preprocessor, described(branches, steps, executor), average, tiles_a_task)
-    if executor.memo and _can_recall(requests, placed, executor):
+    if (
+        executor.memo
+        and not (steps and steps[0].takes_pixels)
+        and _can_recall(requests, placed, executor)
+    ):
         step = Chain(DescribeOnce(described(branches, [], executor), executor.memo), *steps)
         reading = repr((preprocessor, [_settings_of(each) for each in networks_of(placed)]))
         work = RecallingStream(preprocessor, step, average, memo=executor.memo, reading=reading)
@@ -47,7 +53,10 @@ def stream(
 def described(branches: Sequence[Branch], steps: Sequence[Step], executor: Executor) -> Step:
     """From pixels to the branches' descriptors, and on through `steps`."""
     placed = on_device(branches, executor.device)
-    return Chain(Describe([branch.extractor for branch in placed]), *steps)
+    describe: Step = Describe([branch.extractor for branch in placed])
+    if steps and steps[0].takes_pixels:
+        describe = SideBySide(describe, Each(np.asarray))
+    return Chain(describe, *steps)
 
 
 def _can_recall(

@@ -12,6 +12,7 @@ from mahavec.datasets.provenance import ACCEPTED, HOW
 from mahavec.evaluation.splits import Split
 from mahavec.features.describing import pinned
 from mahavec.models.fitted import FittedModel, TrainingRecord
+from mahavec.models.pixel_model import PixelModel
 from mahavec.preprocessing.audit import Audit, audit_images
 from mahavec.preprocessing.groups import group_digest
 from mahavec.preprocessing.sketches import resembles
@@ -26,7 +27,7 @@ _IF_CHECKED = (
 
 
 def audit_for_testing(
-    trained: FittedModel[Any],
+    trained: FittedModel[Any] | PixelModel,
     data: Dataset,
     executor: Executor,
     skip_broken: bool,

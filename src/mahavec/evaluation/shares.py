@@ -44,6 +44,15 @@ class Correction:
         rates = np.where(totals > 0, joint / np.where(totals > 0, totals, 1), np.eye(n_classes))
         self._inverses = np.linalg.pinv(rates)
 
+    def of_the_whole(self, counts: Array) -> Shares:
+        """Of all that was predicted, as shares of the true classes for which `counts` is set."""
+        kept = self._true_whole * counts
+        estimate, *draws = kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-12)
+        if not draws:
+            return Shares(estimate, *np.full((2, len(estimate)), np.nan))
+        low, high = np.quantile(draws, [_TAIL, 1 - _TAIL], axis=0)
+        return Shares(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
+
     def shares_of(self, counts: Array) -> Shares:
         """`counts` has a row for each independent unit, and a column for each predicted class.
 

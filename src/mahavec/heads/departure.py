@@ -1,18 +1,20 @@
 """The head that measures how far an image's descriptors lie from the words of good images.
 
 A branch's *departure* is the mean of the highest hundredth of those squared distances. An image's
-novelty is the mean of its branches' departures, each over that of a usual good image.
+novelty is the mean of its branches' departures, each over that of a usual good image. For parts in
+a fixed place, it is at least the departure from their template.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
-from mahavec.core.arrays import Float64Array
+from mahavec.core.arrays import Float32Array, Float64Array
 from mahavec.core.assignment import Nearest
 from mahavec.core.blocks import assign
 from mahavec.core.codebook import Codebook
@@ -26,27 +28,51 @@ from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.heads.aggregation import WORST, TileScores, group_codes
 from mahavec.heads.anomalies import Anomalies, TileAnomalies, threshold_of
+from mahavec.heads.defect_pixels import PixelLevels, defect_pixels, heatmap_of
 from mahavec.heads.head import Facts, Head, Verdict
+from mahavec.heads.template import Template, shades_of
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, false_alarm_promise
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
 
 DEPARTURE = "departure"
+PASSED, FLAGGED = "passed", "flagged"
 _HIGHEST = 0.01
 
 
-class Distances(Step):
-    """A set for each branch, to sets that hold each descriptor's ‖z‖² to its nearest word."""
+class Departures(NamedTuple):
+    """The distances of one tile."""
 
-    def __init__(self, branches: Sequence[Branch]) -> None:
+    words: list[Descriptors]  # For each branch, each descriptor's ‖z‖² to its nearest word.
+    places: list[Descriptors]  # Those from the template, if there is one.
+    pixels: Float32Array | None = None
+
+
+class Distances(Step):
+    """A set for each branch to their `Departures`."""
+
+    def __init__(
+        self,
+        branches: Sequence[Branch],
+        template: Template | None = None,
+        with_pixels: bool = False,
+    ) -> None:
         self._codebooks: list[Codebook] = [branch.encoder.codebook_ for branch in branches]
+        self._template, self.takes_pixels = template, with_pixels or template is not None
 
     def prepare(self, executor: Executor) -> None:
         self._rules = list(map(Nearest, self._codebooks))
 
-    def apply(self, values: Sequence[Any], numbers: Sequence[int]) -> list[list[Descriptors]]:
-        return [list(map(_distances, sets, self._rules)) for sets in values]
+    def apply(self, values: Sequence[Any], numbers: Sequence[int]) -> list[Departures]:
+        return [self._departures(*each if self.takes_pixels else [each]) for each in values]
+
+    def _departures(self, sets: Sequence[Any], pixels: Float32Array | None = None) -> Departures:
+        places = []
+        if self._template is not None and pixels is not None:
+            shades = shades_of(pixels, self._template.mean.shape)
+            places = [self._template.distances(shades, pixels.shape)]
+        return Departures(list(map(_distances, sets, self._rules)), places, pixels)
 
 
 def _distances(item: Any, rule: Nearest) -> Descriptors:
@@ -73,6 +99,9 @@ class DepartureHead(Head):
     usual: Float64Array  # Each branch's mean departure over the held-out images.
     images: ConformalScores
     groups: GroupConformalScores
+    levels: PixelLevels
+    template: Template | None = None  # Only for parts that lie in a fixed place.
+    unit_of_places: float = 1.0  # The departure from it that counts as a novelty of 1.
 
     target, aggregator, activity, classes = DEPARTURE, WORST, "Inspecting", np.array([], str)
     kind = "a model of good images"
@@ -82,7 +111,51 @@ class DepartureHead(Head):
         return None
 
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
-        return [Distances(embedding.branches), Each(partial(_score, self.usual))]
+        return [self.distances(embedding), Each(self._scores)]
+
+    def outlining_steps(self, embedding: Embedding, rate: float) -> list[Step]:
+        """To two planes: the novelty, and 1 for the defects of a tile that is flagged."""
+        outlined = partial(self._outlined, self.threshold(rate))
+        return [self.distances(embedding, with_pixels=True), Each(outlined)]
+
+    def distances(self, embedding: Embedding, with_pixels: bool = False) -> Step:
+        """A tile that is cut from a scan is no part in its place."""
+        template = None if embedding.preprocessor.trained_on_crops else self.template
+        return Distances(embedding.branches, template, with_pixels)
+
+    def novelty(self, found: Departures) -> float:
+        return max(self._novelties(found))
+
+    def heatmap(self, found: Departures, shape: Sequence[int]) -> Float32Array:
+        return np.asarray(np.maximum(*self._heatmaps(found, shape)))
+
+    def _novelties(self, found: Departures) -> tuple[float, float]:
+        of_places = anomaly_scores(found.places).sum() / self.unit_of_places
+        return novelty_of(anomaly_scores(found.words), self.usual), float(of_places)
+
+    def _heatmaps(self, found: Departures, shape: Sequence[int]) -> tuple[Float32Array, ...]:
+        units = np.full(len(found.places), self.unit_of_places)
+        return heatmap_of(found.words, self.usual, shape), heatmap_of(found.places, units, shape)
+
+    def _scores(self, found: Departures) -> tuple[Float64Array, float]:
+        return np.empty(0), self.novelty(found)
+
+    def _outlined(self, threshold: float, found: Departures) -> Float32Array:
+        """The template adds the defects that the words have missed. It follows no edges, since a
+        missing component has none.
+        """
+        pixels = np.asarray(found.pixels)
+        heatmaps, defects = (
+            self._heatmaps(found, pixels.shape[:2]),
+            np.zeros(pixels.shape[:2], bool),
+        )
+        kinds = zip(self._novelties(found), heatmaps, found[:2], (pixels, None), strict=True)
+        for novelty, heatmap, sets, guide in kinds:
+            if novelty > threshold:
+                pitch = math.sqrt(heatmap.size / max(1, *map(len, sets)))
+                more, _ = ndimage.label(defect_pixels(heatmap, self.levels, pitch, guide))
+                defects |= (more > 0) & ~np.isin(more, more[defects])
+        return np.array([np.maximum(*heatmaps), defects], np.float32)
 
     def threshold(self, rate: float, n_images: int = 1) -> float:
         """For the highest novelty of so many images."""
@@ -145,7 +218,11 @@ class DepartureHead(Head):
         return [false_alarm_promise(self.images, rate, "good image")]
 
     def facts(self, rate: float) -> Facts:
-        return [("threshold", f"{self.threshold(rate):.4f}, for {100 * rate:g}% false alarms")]
+        place = (
+            "anywhere" if self.template is None else "in a fixed place, and are judged by it too"
+        )
+        threshold = f"{self.threshold(rate):.4f}, for {100 * rate:g}% false alarms"
+        return [("threshold", threshold), ("parts", f"lie {place}")]
 
     def summary(self, rate: float) -> dict[str, Any]:
         return {"threshold": self.threshold(rate)}
@@ -160,19 +237,15 @@ class DepartureHead(Head):
 
     @property
     def categories(self) -> list[str]:
-        return ["passed", "flagged"]
+        return [PASSED, FLAGGED]
 
     def category_of(self, cells: dict[str, Any]) -> str:
         return self.categories[int(cells["unusual"])]
 
     def verdict(self, answers: Anomalies, rate: float) -> Verdict:
         """The least sure lie nearest to the threshold."""
-        heading, novelty = "flagged" if answers.unusual[0] else "passed", float(answers.novelty[0])
+        heading, novelty = FLAGGED if answers.unusual[0] else PASSED, float(answers.novelty[0])
         return Verdict(heading, abs(novelty - self.threshold(rate)), f"novelty {novelty:.3f}", [])
 
     def key(self, rate: float) -> str:
         return f"A novelty over {self.threshold(rate):.3f} is flagged."
-
-
-def _score(usual: Float64Array, distances: Sequence[Descriptors]) -> tuple[Float64Array, float]:
-    return np.empty(0), novelty_of(anomaly_scores(distances), usual)

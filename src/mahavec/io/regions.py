@@ -15,8 +15,8 @@ from mahavec.io.raster import THUMBNAIL_PIXELS, Box, ImageSource, Raster
 from mahavec.runtime.diagnostics import Code, Diagnostic
 
 _SHAPE_TOLERANCE = 0.03
-_OFF_THE_SCAN = 0.1  # An outline that was drawn around the scan's edge may lose this share.
-_IN_FULL = "must count the pixels of the scan at full resolution, from its top left corner."
+OFF_THE_SCAN = 0.1  # An outline that was drawn around the scan's edge may lose this share.
+IN_FULL = "must count the pixels of the scan at full resolution, from its top left corner."
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +47,15 @@ class Region:
         if not (outline := outline.intersection(shapely.box(0, 0, width, height))).area:
             raise ValueError(
                 f"{self} lies outside the scan, which is {width}×{height}. {self.annotations} "
-                + _IN_FULL
+                + IN_FULL
             )
         left, top, right, bottom = outline.bounds
         left, top = math.floor(left), math.floor(top)
         window = Box(left, top, math.ceil(right) - left, math.ceil(bottom) - top)
         cutout = Cutout(scan, window, outline)
-        if share < 1 - _OFF_THE_SCAN:
+        if share < 1 - OFF_THE_SCAN:
             amount = "most" if share < 0.5 else "over a tenth"
-            cutout.remarks += (Diagnostic(Code.OFF_THE_SCAN, (amount, _IN_FULL)),)
+            cutout.remarks += (Diagnostic(Code.OFF_THE_SCAN, (amount, IN_FULL)),)
         return cutout
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mahavec.core.arrays import Array, Float64Array, Indices
 
@@ -24,6 +25,10 @@ class CellGrid(NamedTuple):
             np.unique([0, shape[1], *left, *(left + width)]),
             np.unique([0, shape[0], *top, *(top + height)]),
         )
+
+    @classmethod
+    def regular(cls, shape: Sequence[int], step: int) -> "CellGrid":
+        return cls(*(np.append(np.arange(0, side, step), side) for side in shape[1::-1]))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,13 +81,13 @@ class CellGrid(NamedTuple):
         xs, ys = (np.arange(0, edges[-1], step) + step // 2 for edges in self)
         return self.at(values, xs, ys)
 
-    def at(self, values: Array, xs: Array, ys: Array) -> Array:
+    def at(self, values: Array, xs: ArrayLike, ys: ArrayLike) -> Array:
         """The values at these pixels. One beyond the last cell has that cell's."""
         columns, rows = (
             np.searchsorted(edges[:-1], places, side="right") - 1
             for edges, places in zip(self, (xs, ys), strict=True)
         )
-        return np.asarray(values[:, columns][rows])
+        return np.asarray(values[np.ix_(rows, columns)])
 
     def _covers(self, boxes: Indices) -> list[tuple[slice, slice]]:
         left, top, width, height = boxes.T

@@ -3,11 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mahavec.datasets.layout import paths_from_common_folder
 from mahavec.exceptions import collected_warnings, warn
 from mahavec.io.naming import split_scene
-from mahavec.mapping.scan_map import AREAS, FILES, LEFT_OUT, ScanMap, tables_of
+from mahavec.mapping.checked_points import Tally
+from mahavec.mapping.scan_map import FILES, OVERALL, ScanMap, area_rows, tables_of, tally_of
 from mahavec.preprocessing.inspection import explained
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
 from mahavec.runtime.results import results_folder
@@ -19,8 +23,9 @@ def map_each(
     map_one: Callable[[Path], ScanMap],
     folder: Path,
     report: Callable[[Path, ScanMap], None],
-) -> list[str]:
+) -> tuple[Tally, list[str]]:
     """Each scan gets a folder of its own. One that fails stops no other; its error is returned."""
+    tallies, scaled = list[Tally](), list[Any]()
     tables, errors = dict[str, list[Sequence[object]]](), list[str]()
     with results_folder(folder, FILES) as draft:
         for scan, name in zip(scans, result_names(scans), strict=True):
@@ -33,13 +38,22 @@ def map_each(
             warn(*(text if str(scan) in text else f"{scan}: {text}" for text in warnings))
             found.save(draft / name)
             report(scan, found)
+            tallies.append(tally_of(found))
+            scaled.append(found.areas_um2)
             for file, (header, *rows) in tables_of(found).items():
                 tables.setdefault(file, [("image", *header)]).extend((scan, *row) for row in rows)
         if not tables:
             raise ValueError(errors[0])
-        for file in (AREAS, LEFT_OUT):
-            write_csv(tables[file], draft / file)
-    return errors
+        overall = Tally.together(tallies)
+        if not overall.checked.any() and any(each.checked.any() for each in tallies):
+            warn(
+                "the checked points do not lie on all these scans alike, so the shares of them "
+                "together are unchecked. Check more points, or map only the scans that have some."
+            )
+        areas_um2 = None if any(each is None for each in scaled) else np.sum(scaled, axis=0)
+        for file, rows in (tables | {OVERALL: area_rows(overall, areas_um2)}).items():
+            write_csv(rows, draft / file)
+    return overall, errors
 
 
 def result_names(scans: Sequence[Path]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from rich.cells import cell_len, chop_cells
 
-from mahavec.core.arrays import Array, Float32Array, Float64Array
+from mahavec.core.arrays import Array, Float32Array
 from mahavec.io.pixels import to_grey
 from mahavec.io.units import Spacing
 from mahavec.mapping.cells import CellGrid
@@ -62,7 +62,7 @@ def write_picture(
     codes: Array,
     keys: Sequence[Key],
     spacing: Spacing,
-    novelty: Float64Array | None,
+    novelty: Array | None,
 ) -> None:
     """`overview` is the scan in RGB, and `codes` has the number of each cell's key, from 1."""
     width, height = int(cells.xs[-1]), int(cells.ys[-1])

@@ -13,12 +13,15 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from mahavec.core.arrays import Array, Float64Array, Indices
+from mahavec.io.pixels import ImageLike
 from mahavec.io.raster import Box, ImageSource
 from mahavec.mapping.cells import CellGrid
 from mahavec.mapping.pen import pen_marks
 from mahavec.mapping.tile_scorer import TileScorer
-from mahavec.preprocessing.foreground import CELL, sharpened, survey
+from mahavec.preprocessing.foreground import AUTOMATIC, CELL, sharpened, survey
 from mahavec.preprocessing.masks import covered_shares
+from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.runtime.diagnostics import Remarks
 
 SPECIMEN, BACKGROUND, UNSCANNED, PEN, DAMAGED = range(5)
 REASONS = {BACKGROUND: "background", UNSCANNED: "unscanned", PEN: "pen", DAMAGED: "damaged"}
@@ -60,28 +63,55 @@ def is_ignored(label: object) -> bool:
     return str(label).endswith("*")
 
 
+def parts_of(
+    scan: ImageLike,
+    source: ImageSource,
+    boxes: Indices,
+    reading: Preprocessor,
+    scorer: TileScorer | None,
+    whole: bool,
+) -> tuple[Segmentation, Remarks]:
+    """The remarks are on the scan's mask file."""
+    if whole:
+        return Segmentation(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2]), ()
+    if reading.mask in (None, AUTOMATIC):
+        return find_specimen(source, boxes, reading, scorer), ()
+    mask, spanned, remarks = reading.foreground_of(scan, source)
+    return Segmentation(np.where(mask, np.uint8(SPECIMEN), np.uint8(BACKGROUND)), spanned), remarks
+
+
+def tiles_to_map(parts: Segmentation, boxes: Indices, reading: Preprocessor, name: str) -> Indices:
+    shares = parts.shares(SPECIMEN, boxes)
+    if not len(boxes := boxes[(shares > 0) & (shares >= reading.min_foreground)]):
+        raise ValueError(
+            f"{name} has no foreground to map. Check it, or `mask`. To map all of it, set `whole`."
+        )
+    return boxes
+
+
 def find_specimen(
-    source: ImageSource, boxes: Indices, scorer: TileScorer, asks_the_model: bool
+    source: ImageSource, boxes: Indices, reading: Preprocessor, scorer: TileScorer | None
 ) -> Segmentation:
-    """`boxes` are all the tiles. Unless it `asks_the_model`, no blank area is taken for a class."""
-    view, channels = source.overview, scorer.fitted.preprocessor.channels
+    """`boxes` are all the tiles. Without a scorer, or with a mask, no blank area is of a class."""
+    view, channels = source.overview, reading.channels
+    asked = scorer if reading.mask is None else None
     found = survey(view, channels)
     zoom = np.divide(source.shape[:2], view.shape[:2])
     spanned = np.rint(CELL * zoom * found.foreground.shape).astype(int).tolist()
     kinds = np.where(found.foreground, SPECIMEN, np.where(found.unscanned, UNSCANNED, BACKGROUND))
     parts = Segmentation(kinds.astype(np.uint8), spanned)
     tile_in_cells = boxes[0, 2:].min() / (CELL * zoom.max())
-    is_cautious = asks_the_model and not scorer.has_classes  # A blank patch may be its defect.
+    is_cautious = asked is not None and not asked.has_classes  # A blank patch may be its defect.
     parts.kinds[~_left_blank(parts, boxes, tile_in_cells, is_cautious)] = SPECIMEN
-    if asks_the_model and scorer.has_classes:
+    if asked and asked.has_classes:
         gaps = _gaps(parts.kinds == BACKGROUND, round(tile_in_cells))
-        parts.kinds[_of_a_class(gaps, parts, boxes, scorer)] = SPECIMEN
-    for kind in (BACKGROUND, UNSCANNED) if asks_the_model else ():
-        if _is_a_class(kind, parts, boxes, scorer):
+        parts.kinds[_of_a_class(gaps, parts, boxes, asked)] = SPECIMEN
+    for kind in (BACKGROUND, UNSCANNED):
+        if asked and _is_a_class(kind, parts, boxes, asked):
             parts.kinds[parts.kinds == kind] = SPECIMEN
     is_specimen = parts.kinds == SPECIMEN
     has_colours = source.rgb and found.level.shape[2] == 3
-    if has_colours and scorer.has_classes and not is_specimen.all():
+    if has_colours and scorer and scorer.has_classes and not is_specimen.all():
         parts.kinds[pen_marks(found, partial(_strange, parts, boxes, source.shape, scorer))] = PEN
     if is_specimen.all() or view.shape[0] * view.shape[1] > _MOST_SHARPENED:
         return parts

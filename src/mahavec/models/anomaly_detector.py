@@ -35,8 +35,9 @@ class AnomalyDetector(ImageEstimator[FittedModel[DepartureHead]]):
     """Learns what good images look like, and finds where others depart from them.
 
     It learns visual words under the global Mahalanobis metric, and scores an image by the
-    descriptors that lie furthest from any word. Its threshold comes from good images that were
-    held out.
+    descriptors that lie furthest from any word. If the good parts lie in a fixed place, it also
+    compares each place with what belongs there. Its threshold comes from good images that were held
+    out.
 
     Parameters
     ----------
@@ -56,6 +57,7 @@ class AnomalyDetector(ImageEstimator[FittedModel[DepartureHead]]):
 
     See Also
     --------
+    map_scan : The outline and the size of each defect.
     score : Its misses and false alarms on a labelled set.
 
     References

@@ -1,14 +1,11 @@
 """Where an image departs from the good ones."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from mahavec.core.arrays import Float32Array, Float64Array
-from mahavec.features.descriptors import Descriptors
-from mahavec.heads.departure import DepartureHead, Distances, anomaly_scores, novelty_of
+from mahavec.heads.departure import DepartureHead
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.models.explanation import in_this_process, region_of
 from mahavec.models.fitted import FittedModel
@@ -49,32 +46,17 @@ def map_of(
 ) -> tuple[AnomalyMap, list[str]]:
     """The map, and any remarks for the user."""
     pixels, scale = model.preprocessor.overview(image)
-    heatmap, novelty, steps = np.zeros(pixels.shape[:2]), 0.0, [Distances(model.branches)]
+    heatmap, novelty, steps = np.zeros(pixels.shape[:2]), 0.0, [model.head.distances(model)]
     with model.tiles(
         requests_for([image]), steps, in_this_process(executor), "Explaining"
     ) as tiles:
         for tile, found in tiles:
             if isinstance(found, Exception):
                 raise refusal(found, image, 0)
-            novelty = max(novelty, novelty_of(anomaly_scores(found), model.head.usual))
-            region = region_of(heatmap, tile.box, scale)
-            pairs = zip(found, model.head.usual, strict=True)
-            if maps := [_spread(each, region.shape) / usual for each, usual in pairs if len(each)]:
-                np.maximum(region, np.mean(maps, axis=0), out=region)
+            novelty, region = (
+                max(novelty, model.head.novelty(found)),
+                region_of(heatmap, tile.box, scale),
+            )
+            np.maximum(region, model.head.heatmap(found, region.shape), out=region)
     remarks = summarised([(name_of(image, 0), tile.remarks)])
     return AnomalyMap(novelty, model.head.threshold(rate), heatmap, pixels), remarks
-
-
-def _spread(found: Descriptors, shape: Sequence[int]) -> Float64Array:
-    """Interpolate the values of a regular grid over a picture of this shape."""
-    centres = [np.unique(axis) for axis in np.asarray(found.xy).T[::-1]]
-    grid, seen = found.values.reshape(tuple(map(len, centres))), found.image_shape or shape
-    # In a much reduced scan, a small defect must not fall between two pixels.
-    grid = ndimage.maximum_filter(grid, -(-np.array(grid.shape) // shape))
-    places = [
-        np.interp((np.arange(n) + 0.5) * side / n - 0.5, own, np.arange(len(own)))
-        for n, side, own in zip(shape, seen, centres, strict=True)
-    ]
-    return np.asarray(
-        ndimage.map_coordinates(grid, np.meshgrid(*places, indexing="ij"), order=1, mode="nearest")
-    )

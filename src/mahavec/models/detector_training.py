@@ -1,6 +1,8 @@
 """Learning from good images: the words, and the scores of those images when they are held out."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +10,15 @@ from mahavec.core.arrays import Float64Array, Indices
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.codebooks import BranchFitter
 from mahavec.embedding.training_set import TrainingRows, TrainingSet
+from mahavec.features.descriptors import Descriptors
+from mahavec.features.grids import DescriptorGrid
 from mahavec.heads.aggregation import WORST
+from mahavec.heads.defect_pixels import PixelLevels, heatmap_of
 from mahavec.heads.departure import DepartureHead, Distances, anomaly_scores, novelty_of
+from mahavec.heads.template import Template, grid_for, shades_of
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores
 from mahavec.models.fitted import FittedModel, TrainingRecord
 from mahavec.runtime.executor import Executor
-from mahavec.runtime.steps import Each
 from mahavec.runtime.text import counted, some_of
 
 _LEAST_IMAGES = 10
@@ -22,6 +27,10 @@ _N_FOLDS = 5
 # These keep the time of the held-out scores, and the model file, from growing without bound.
 _MOST_HELD_A_FOLD, _MOST_RECOGNISED = 1000, 20_000
 _LEAST_USUAL = 1e-6  # Drawn images may have every descriptor on a word.
+_MOST_HEATMAPS, _MOST_FOR_A_TEMPLATE = 200, 200
+_FIXED = 0.5  # A template explains so much of the detail of parts that lie in a fixed place.
+_MARGIN = 1.5
+Folds = list[tuple[Indices, Indices]]
 
 
 def train_detector(
@@ -47,12 +56,18 @@ def train_detector(
 
     held_rows = [data.rows_of(held) for _, held in folds]
     scored = (
-        found
+        each.words
         for branches, own in zip(by_fold, held_rows, strict=True)
-        for found in rows.apply(own.tolist(), Distances(branches), Each(anomaly_scores))
+        for each in rows.apply(own.tolist(), Distances(branches))
     )
-    held = np.concatenate(held_rows)
-    found = np.array(list(executor.tracked(scored, "Setting the threshold", len(held))))
+    held, scores, some = np.concatenate(held_rows), [], []
+    for number, distances in enumerate(
+        executor.tracked(scored, "Setting the threshold", len(held))
+    ):
+        scores.append(anomaly_scores(distances))
+        if number % -(-len(held) // _MOST_HEATMAPS) == 0:
+            some.append(distances)
+    found = np.array(scores)
     _refuse_undescribed(rows, held, found)
     images, owners = np.unique(data.owners[held], return_inverse=True)
     by_image = np.array([WORST.novelty(column, owners, len(images)) for column in found.T])
@@ -61,15 +76,63 @@ def train_detector(
     )
     by_tile = np.array([novelty_of(each, usual) for each in found])
     novelty = WORST.novelty(by_tile, owners, len(images))
+    if places := _fixed_places(rows, folds, seed):
+        novelty = np.maximum(novelty, places.novelty[images])
     groups, by_group = WORST.novelty_by(novelty, data.groups[images])
     head = DepartureHead(
         usual,
         ConformalScores.of(novelty, data.groups[images]),
         GroupConformalScores(ConformalScores.of(by_group, groups), len(images) / len(groups)),
+        PixelLevels.of([heatmap_of(each, usual, _heatmap_shape(each)) for each in some]),
+        *places[:2] if places else (),
     )
     training = TrainingRecord.of(data, everything, seed, _MOST_RECOGNISED)
     detector = FittedModel(**vars(data.embedding(whole, everything)), head=head, training=training)
     return detector, {data.audit.names[n]: float(v) for n, v in zip(images, novelty, strict=True)}
+
+
+def _heatmap_shape(distances: Sequence[Descriptors]) -> tuple[int, ...]:
+    """That of the finest grid."""
+    return DescriptorGrid.of(max(distances, key=len)).values.shape
+
+
+class _Places(NamedTuple):
+    template: Template
+    unit: float
+    novelty: Float64Array  # Of each image that was held out, and otherwise 0.
+
+
+def _fixed_places(rows: TrainingRows, folds: Folds, seed: int) -> _Places | None:
+    """None unless held-out images show that the parts lie in a fixed place.
+
+    A place's novelty is 1 well beyond the worst good image's, so that the words alone set the
+    threshold, and lose nothing. Each held-out image is measured in the unit of the other groups.
+    """
+    data, everything = rows.data, np.arange(len(rows))
+    if data.preprocessor.tile is not None or len(rows) != len(data.groups):
+        return None
+    some = np.sort(np.random.default_rng(seed).permutation(everything)[:_MOST_FOR_A_TEMPLATE])
+    reduced = partial(shades_of, grid=grid_for(data.shapes))
+    shades = dict(zip(some.tolist(), rows.pixels(some.tolist(), reduced), strict=True))
+    if len({each.shape for each in shades.values()}) > 1 or len(set(data.groups[some])) < 2:
+        return None
+    departures, explained = np.zeros(len(rows)), []
+    for training, _ in folds:
+        template = Template.of(
+            [shades[n] for n in np.intersect1d(training, some)] or [*shades.values()]
+        )
+        for image in np.setdiff1d(some, training):
+            explained.append(template.explains(own := shades[image]))
+            (departures[image],) = anomaly_scores([template.distances(own, own.shape)])
+        if explained and np.median(explained) < _FIXED / 2:  # A texture shows at once.
+            return None
+    if np.median(explained) < _FIXED:
+        return None
+    novelty = np.zeros(len(rows))
+    for image in some:
+        others = departures[data.groups != data.groups[image]].max()
+        novelty[image] = departures[image] / (_MARGIN * others)
+    return _Places(Template.of([*shades.values()]), _MARGIN * departures.max(), novelty)
 
 
 def _check_enough(data: TrainingSet) -> None:
@@ -87,7 +150,7 @@ def _check_enough(data: TrainingSet) -> None:
             )
 
 
-def _folds(groups: Indices, seed: int) -> list[tuple[Indices, Indices]]:
+def _folds(groups: Indices, seed: int) -> Folds:
     """The images to train on, and those to score."""
     from sklearn.model_selection import GroupKFold  # Slow to import.
 

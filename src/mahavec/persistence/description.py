@@ -19,17 +19,21 @@ from mahavec.encoders.codebook_encoder import CodebookEncoder
 from mahavec.encoders.encoder import Encoder
 from mahavec.exceptions import warn
 from mahavec.features.extractor import Extractor
+from mahavec.heads.pixels import PIXELS
 from mahavec.models.anomaly_detector import AnomalyDetector
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitted import Choice, FittedModel, TrainingRecord
+from mahavec.models.pixel_classifier import PixelClassifier
+from mahavec.models.pixel_model import PixelModel
 from mahavec.models.regressor import ImageRegressor
-from mahavec.persistence.head_state import HEADS, TARGETS
+from mahavec.persistence.head_state import HEADS, TARGETS, build_pixels, describe_pixels
 from mahavec.persistence.migration import preprocessor_of
 from mahavec.persistence.packing import BUILT_IN, Tensors, Unpacker, pack, pack_settings
 from mahavec.preprocessing.sketches import HASH_BYTES
 
 ESTIMATORS = {
-    kind.__name__: kind for kind in (ImageClassifier, ImageRegressor, AnomalyDetector, ImageEncoder)
+    kind.__name__: kind
+    for kind in (ImageClassifier, ImageRegressor, AnomalyDetector, PixelClassifier, ImageEncoder)
 }
 _FITTED_NUMBERS = {"n_iter_", "beta_", "scale_"}  # A built-in codebook's other state.
 
@@ -49,22 +53,38 @@ def describe_estimator(estimator: ImageEstimator[Any], tensors: Tensors) -> dict
         "framing": {key: pack(v, key, tensors) for key, v in framing.items()},
         **conditions,
     }
+    if isinstance(state, PixelModel):
+        own = {
+            "target": PIXELS,
+            "class_counts": state.marks_per_class,
+            "knows_ground": state.knows_ground,
+        }
+        return (
+            description
+            | own
+            | describe_pixels(state.head, tensors)
+            | _describe_training(state.training, tensors)
+        )
     if not isinstance(state, FittedModel):
         return description
-    (describe_head, _), training = HEADS[state.head.target], state.training._asdict()
-    if len(hashes := training.pop("hashes")):
-        tensors["hashes"] = hashes
     return {
         **description,
         "target": state.head.target,
-        **describe_head(state.head, tensors),
+        **HEADS[state.head.target][0](state.head, tensors),
         "cross_fitted": [
             [_pack_fit(b.encoder, f"member.{m}.{n}", tensors) for n, b in enumerate(member)]
             for m, member in enumerate(state.cross_fitted)
         ],
-        **training,
+        **_describe_training(state.training, tensors),
         "choice": state.choice and state.choice._asdict(),
     }
+
+
+def _describe_training(record: TrainingRecord, tensors: Tensors) -> dict[str, Any]:
+    training = record._asdict()
+    if len(hashes := training.pop("hashes")):
+        tensors["hashes"] = hashes
+    return training
 
 
 def build_estimator(description: dict[str, Any], unpack: Unpacker) -> ImageEstimator[Any]:
@@ -75,9 +95,11 @@ def build_estimator(description: dict[str, Any], unpack: Unpacker) -> ImageEstim
         preprocessor=preprocessor_of(description, unpack.settings(description["framing"])),
         branches=[_unpack_branch(branch, unpack) for branch in description["branches"]],
     )
-    if not state.branches:
+    if kind is PixelClassifier:
+        state = _with_pixel_head(state, description, unpack.tensors)
+    elif not state.branches:
         raise ValueError("it has no branches")
-    if targets := TARGETS.get(name):
+    elif targets := TARGETS.get(name):
         check_choice("its target", target := description.get("target", targets[0]), targets)
         state = _with_head(state, HEADS[target][1], description, unpack)
     set_state(estimator, state)
@@ -101,6 +123,23 @@ def _with_head(
         training=_training_record(description, unpack.tensors),
         cross_fitted=members,
         choice=Choice(**choice) if (choice := description.get("choice")) else None,
+    )
+
+
+def _with_pixel_head(
+    embedding: Embedding, description: dict[str, Any], tensors: Tensors
+) -> PixelModel:
+    check_count("a tile", embedding.preprocessor.tile)
+    head = build_pixels(description, tensors, embedding.branches)
+    counts = [
+        int(count) for count, _ in zip(description["class_counts"], head.classes, strict=True)
+    ]
+    return PixelModel(
+        **vars(embedding),
+        head=head,
+        training=_training_record(description, tensors),
+        marks_per_class=counts,
+        knows_ground=bool(description["knows_ground"]),
     )
 
 

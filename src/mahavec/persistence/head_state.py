@@ -12,19 +12,23 @@ from mahavec.core.checks import check_count, check_number
 from mahavec.datasets.targets import CLASS, GRADE, LABELS, NUMBER
 from mahavec.embedding.branches import Branch, signature_length, vector_length
 from mahavec.encoders.bag_of_words import BagOfWords
+from mahavec.features.pixel_features import reaches
 from mahavec.heads.any_positive import AnyPositive
 from mahavec.heads.calibration import Calibration
 from mahavec.heads.classes import ClassHead
 from mahavec.heads.decision import Decision
+from mahavec.heads.defect_pixels import PixelLevels
 from mahavec.heads.departure import DEPARTURE, DepartureHead
 from mahavec.heads.grades import GradeHead
 from mahavec.heads.labels import LabelsHead
 from mahavec.heads.linear import Linear, LinearSVM, positive_classes
 from mahavec.heads.novelty import MOST_ROWS, SKETCH_LENGTH, ClassNovelty, KnownClasses
 from mahavec.heads.number import NumberHead
+from mahavec.heads.pixels import MOST_CLASSES, PixelHead
+from mahavec.heads.template import Template
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, check_rate
 from mahavec.heads.vector_head import VectorHead
-from mahavec.persistence.migration import NearestSignature
+from mahavec.persistence.migration import NearestSignature, usual_pixel_levels
 from mahavec.persistence.packing import Tensors, pack
 
 Description = dict[str, Any]
@@ -227,6 +231,12 @@ def _build_rule(description: Description) -> AnyPositive | None:
 def _describe_departure(head: DepartureHead, tensors: Tensors) -> Description:
     tensors["usual"] = head.usual
     description: Description = {"good": _describe_held_out(head.images, "good", tensors)}
+    description["pixel_levels"] = list(head.levels)
+    if head.template is not None:
+        tensors["template"], description["unit_of_places"] = (
+            np.array(head.template),
+            head.unit_of_places,
+        )
     if math.isfinite(head.groups.size):
         description["good_groups"] = _describe_held_out(head.groups.highest, "good_groups", tensors)
         description["group_size"] = head.groups.size
@@ -242,11 +252,38 @@ def _build_departure(
     for each in usual:
         check_number("a usual departure", each, positive=True)
     images = _build_held_out(description["good"], tensors)
-    if "good_groups" not in description:  # In format 2, a group has the threshold of an image.
-        return DepartureHead(usual, images, GroupConformalScores(images, math.inf))
-    check_number("group_size", size := description["group_size"], positive=True)
-    highest = _build_held_out(description["good_groups"], tensors)
-    return DepartureHead(usual, images, GroupConformalScores(highest, size))
+    groups = GroupConformalScores(images, math.inf)  # In format 2, as for an image.
+    if "good_groups" in description:
+        check_number("group_size", size := description["group_size"], positive=True)
+        groups = GroupConformalScores(_build_held_out(description["good_groups"], tensors), size)
+    levels = PixelLevels(*description.get("pixel_levels") or usual_pixel_levels(images))
+    _check_array(np.array(levels, np.float64), (3,))
+    if (stacked := tensors.get("template")) is None:
+        return DepartureHead(usual, images, groups, levels)
+    _check_array(stacked, (2, *stacked.shape[-3:]))
+    for number in (stacked[1].min(), unit := description["unit_of_places"]):
+        check_number("a template's variance, or its unit,", number, positive=True)
+    return DepartureHead(usual, images, groups, levels, Template(*stacked), unit)
+
+
+def describe_pixels(head: PixelHead, tensors: Tensors) -> Description:
+    tensors["linear.coef"], tensors["linear.intercept"] = head.linear
+    tensors["knots"], tensors["guide"] = head.knots, head.guide
+    return {"classes": head.classes.tolist()}
+
+
+def build_pixels(description: Description, tensors: Tensors, branches: list[Branch]) -> PixelHead:
+    linear = Linear(tensors["linear.coef"], tensors["linear.intercept"])
+    head = PixelHead(np.array(description["classes"]), linear, tensors["knots"], tensors["guide"])
+    (n_classes,), (_, n_channels) = head.classes.shape, head.knots.shape
+    check_number("the classes", n_classes, most=MOST_CLASSES)
+    length = sum(len(each.encoder.axes_) for each in branches) + len(reaches(n_channels))
+    _check_array(linear.coef, (n_classes, length + head.knots.size))
+    _check_array(linear.intercept, (n_classes,))
+    _check_array(
+        np.vstack([head.knots, head.guide]), (len(head.knots) + len(head.guide), n_channels)
+    )
+    return head
 
 
 # For each target: the functions that describe its head, and that build it again.

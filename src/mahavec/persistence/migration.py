@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from mahavec.core.arrays import Float32Array
 from mahavec.heads.novelty import Thresholds
-from mahavec.heads.thresholds import FALSE_ALARMS
+from mahavec.heads.thresholds import FALSE_ALARMS, ConformalScores
 from mahavec.io.raster import FORMAT_1, FORMAT_2
 from mahavec.io.units import is_of_a_printer
 from mahavec.preprocessing.preprocessor import Preprocessor
@@ -32,6 +32,11 @@ def _conditions_of(description: dict[str, Any]) -> TrainingConditions:
         n_signals=description.get("n_signals"),
         object_side=description.get("object_side"),
     )
+
+
+def usual_pixel_levels(images: ConformalScores) -> tuple[float, float, float]:
+    """Format 2 has no held-out pixels. A novelty of 1 is about that of the highest hundredth."""
+    return 0.5, 0.9, images.threshold(FALSE_ALARMS)
 
 
 class NearestSignature(NamedTuple):

@@ -33,7 +33,7 @@ def save(model: ImageEstimator[Any], path: PathLike) -> None:
 
     Parameters
     ----------
-    model : ImageClassifier, ImageRegressor, AnomalyDetector or ImageEncoder
+    model : ImageClassifier, ImageRegressor, AnomalyDetector, PixelClassifier or ImageEncoder
         Of your own extractors and encoders, the file holds the names, settings and state, and
         never the code.
     path : path
@@ -49,8 +49,8 @@ def save(model: ImageEstimator[Any], path: PathLike) -> None:
     """
     if not isinstance(model, tuple(ESTIMATORS.values())):
         raise TypeError(
-            "save takes a fitted AnomalyDetector, ImageRegressor, ImageClassifier or "
-            f"ImageEncoder; got {type(model).__name__}."
+            "save takes a fitted AnomalyDetector, PixelClassifier, ImageRegressor, ImageClassifier "
+            f"or ImageEncoder; got {type(model).__name__}."
         )
     warn(*idle_warnings(model))
     tensors: Tensors = {}
@@ -78,7 +78,7 @@ def load(path: PathLike, *, backbone: Any = None, trusted: Sequence[type] = ()) 
 
     Returns
     -------
-    ImageClassifier, ImageRegressor, AnomalyDetector or ImageEncoder
+    ImageClassifier, ImageRegressor, AnomalyDetector, PixelClassifier or ImageEncoder
         Whichever was saved.
     """
     if not isinstance(trusted, list | tuple | set) or not all(map(_is_step_class, trusted)):

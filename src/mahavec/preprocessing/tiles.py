@@ -40,6 +40,7 @@ class Tile(NamedTuple):
     box: Box = Box(0, 0, 0, 0)
     pixel_size: float | None = None  # As its file records it.
     remarks: Remarks = ()  # On its image.
+    image_shape: tuple[int, ...] = ()
 
 
 class TileResult(NamedTuple):
@@ -134,7 +135,9 @@ class TileStream:
         total = request.total or len(request.tiles or ())
         for number, given in request.tiles or ():
             box = given or source.box
-            tile = Tile(request.number, number, total, box, source.pixel_size, request.remarks)
+            tile = Tile(
+                request.number, number, total, box, source.pixel_size, request.remarks, source.shape
+            )
             yield partial(_read, tile, source.crop(box), read)
 
     def _with_tiles(self, request: Request, source: ImageSource) -> Request:

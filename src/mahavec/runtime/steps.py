@@ -14,6 +14,7 @@ class Step(ABC):
 
     batch_size = 1  # The batch that suits it.
     on_device = False
+    takes_pixels = False  # After the extractors, it then gets pairs of the sets and the pixels.
 
     def prepare(self, executor: Executor) -> None:  # noqa: B027 - most steps have nothing to load.
         """Load what cannot be pickled. It is called once, where the step will run."""
@@ -42,7 +43,7 @@ class Composite(Step):
 
     def __init__(self, *steps: Step) -> None:
         self.steps = steps
-        self.batch_size = max(step.batch_size for step in steps)
+        self.batch_size = max((step.batch_size for step in steps), default=1)
         self.on_device = any(step.on_device for step in steps)
 
     def prepare(self, executor: Executor) -> None:
@@ -57,7 +58,8 @@ class SideBySide(Composite):
     """Several steps on the same values. Each result is a tuple, with an item from each step."""
 
     def apply(self, values: Sequence[Any], numbers: Sequence[int]) -> Sequence[Any]:
-        return list(zip(*(step.apply(values, numbers) for step in self.steps), strict=True))
+        results = [step.apply(values, numbers) for step in self.steps]
+        return [tuple(each[place] for each in results) for place in range(len(values))]
 
 
 class Chain(Composite):

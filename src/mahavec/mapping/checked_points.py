@@ -1,0 +1,93 @@
+"""Random points whose class a person has given, and the shares that they correct."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import stats
+
+from mahavec.core.arrays import Array, Indices
+from mahavec.datasets.loading import existing
+from mahavec.datasets.places import TABLE
+from mahavec.datasets.table_cells import TableOptions
+from mahavec.datasets.tables import read_table
+from mahavec.evaluation.shares import Correction, Shares
+from mahavec.mapping.specimen import is_ignored
+from mahavec.runtime.text import some_of
+
+POINTS = "points.csv"
+OUTSIDE = "outside*"  # The label of a point that is no part of the specimen.
+LEAST_POINTS = 20
+_UNEVEN = 0.001  # Points that were drawn evenly lie so unevenly on the scans this seldom.
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+    label: str
+
+
+def read_points(path: Path) -> dict[Path, list[Point]]:
+    """By the resolved path of their image. Those without a label are left out."""
+    found = read_table(existing(path), TableOptions(objects=TABLE), allow_missing=True)
+    points = defaultdict(list)
+    for each, label in zip(found.images, found.labels, strict=True):
+        if label:
+            x, y = map(round, each.centre)
+            points[each.scan.resolve()].append(Point(x, y, label))
+    return dict(points)
+
+
+class Tally(NamedTuple):
+    """What the shares of one or more maps rest on. The last class is `OUTSIDE`."""
+
+    labels: list[str]
+    areas: Indices
+    checked: Indices  # checked[i, j] counts the points that the map gives to i, and that are j.
+
+    @classmethod
+    def of(cls, labels: Sequence[str], areas: Indices, codes: Array, given: Sequence[str]) -> Self:
+        """`codes` has the map's value at each point. One that is not mapped counts for nothing."""
+        names = [*labels, OUTSIDE]
+        if unknown := sorted(set(given) - set(names)):
+            raise ValueError(
+                f"the checked points have the label {some_of(unknown)}, and the map has only "
+                f"{some_of(labels, 20)}. Correct that, or train a model that has this class."
+            )
+        checked = np.zeros((len(names),) * 2, np.int64)
+        truths = np.array(list(map(names.index, given)), np.int64)
+        np.add.at(checked, (codes[codes > 0] - 1, truths[codes > 0]), 1)
+        return cls(names, np.append(areas, 0), checked)
+
+    @classmethod
+    def together(cls, tallies: Sequence["Tally"]) -> Self:
+        """The points count only if they lie on all the maps alike, by their areas."""
+        areas, checked = (np.array([each[field] for each in tallies]) for field in (1, 2))
+        counts, sizes = checked.sum(axis=(1, 2)), areas.sum(axis=1).clip(1)
+        expected = counts.sum() * sizes / sizes.sum()
+        is_even = (
+            len(counts) == 1 or not counts.any() or stats.chisquare(counts, expected)[1] > _UNEVEN
+        )
+        return cls(tallies[0].labels, areas.sum(axis=0), checked.sum(axis=0) * is_even)
+
+    @property
+    def n_points(self) -> int:
+        """It is 0 if they are too few to be used."""
+        return total if (total := int(self.checked.sum())) >= LEAST_POINTS else 0
+
+    def shares(self) -> Shares:
+        """Of the specimen, for each of the map's labels."""
+        counts = ~np.array(list(map(is_ignored, self.labels)))
+        found = Correction(self.areas, self.checked * bool(self.n_points)).of_the_whole(counts)
+        return Shares(*(each[:-1] for each in found))
+
+
+def in_words(share: float, low: float, high: float) -> str:
+    """Such as "22% ± 3". The sides of an interval may differ, and this has the longer."""
+    if np.isnan(low):
+        return f"{share:.1%}"
+    reach = 100 * max(share - low, high - share)
+    digits = int(reach < 2)
+    return f"{share:.{digits}%} ± {reach:.{digits}f}"
