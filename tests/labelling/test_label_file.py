@@ -21,7 +21,8 @@ from mahavec.datasets.table_cells import TableOptions
 from mahavec.labelling.labels import Labels, class_name
 from mahavec.labelling.notices import notices
 from mahavec.labelling.opening import open_session
-from mahavec.labelling.session import Outcome, OutdatedError
+from mahavec.labelling.jobs import OutdatedError
+from mahavec.labelling.session import Outcome
 from mahavec.labelling.table_reading import new_table, read_label_table
 from mahavec.labelling.verbatim import Dialect
 from mahavec.web.actions import Revert

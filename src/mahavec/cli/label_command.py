@@ -2,9 +2,10 @@
 
 import secrets
 import threading
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from mahavec.models.classifier import ImageClassifier
 
 
+_NO_TILES = dict.fromkeys(("tile", "overlap", "mask"))  # They do not change how an image is shown.
+
+
 @with_groups(settings=MODEL, table=LABEL_TABLE)
 def label(
     folder: Annotated[
@@ -31,9 +35,17 @@ def label(
             "--output",
             "-o",
             metavar="FILE.csv",
-            help="The table of labels. The page goes on from one that exists.",
-            show_default="FOLDER/labels.csv",
+            help="The table of labels, or with --paint the strokes' folder. The page goes on from "
+            "one that exists.",
+            show_default="FOLDER/labels.csv, or FOLDER/strokes",
         ),
+    ] = None,
+    paint: Annotated[
+        bool, Option("--paint", help="Paint strokes on the images, to map them and measure areas.")
+    ] = False,
+    annotations: Annotated[
+        str | None,
+        Option(metavar="PATTERN", help="With --paint, start from these: '{stem}_strokes.png'."),
     ] = None,
     method: options.Method = None,
     group_pattern: options.GroupPattern = None,
@@ -48,31 +60,61 @@ def label(
     settings: Group,
     table: Group,
 ) -> None:
-    """Label images in your browser, and train a model whose accuracy is measured fairly."""
+    """Label or paint images in your browser, and train a model that is measured fairly."""
     with command(quiet):
-        from mahavec.labelling.opening import open_session
-        from mahavec.web.label_page import label_app
         from mahavec.web.listening import BackgroundServer, address_of, listen
 
-        reading, of_data = parameters(settings), data_options(table, group_pattern)
+        if annotations is not None and not paint:
+            raise ValueError("--annotations is for --paint. Add that, or leave it out.")
+        of_data = data_options(table, group_pattern, annotations)
         chosen = cache(
-            partial(_classifier, method, settings | {"random_state": seed, "n_jobs": jobs})
+            partial(
+                _pixel_classifier if paint else _classifier,
+                method,
+                settings | {"random_state": seed, "n_jobs": jobs},
+            )
         )
         if method or any(value is not None for value in settings.values()):
             chosen()  # A mistake is refused before there is a page. Without one, it comes sooner.
-        with (
-            listen(host, port) as listener,
-            open_session(folder, output, of_data, reading, seed) as session,
-        ):
+        with listen(host, port) as listener, ExitStack() as stack:
             token = secrets.token_urlsafe(24)
-            BackgroundServer(label_app(session, host, token), listener)
+            session: Any
+            if paint:
+                from mahavec.labelling.opening import reading_of
+                from mahavec.painting.session import open_painting
+                from mahavec.web.paint_page import paint_app
+
+                session = stack.enter_context(
+                    open_painting(
+                        folder, output, of_data, reading_of(parameters(settings | _NO_TILES))
+                    )
+                )
+                app, saved = (
+                    paint_app(session, host, token),
+                    f"stroke is saved at once in {session.files.folder}",
+                )
+            else:
+                from mahavec.labelling.opening import open_session
+                from mahavec.web.label_page import label_app
+
+                session = stack.enter_context(
+                    open_session(folder, output, of_data, parameters(settings), seed)
+                )
+                app, saved = (
+                    label_app(session, host, token),
+                    f"label is saved at once in {session.file.path}",
+                )
+            BackgroundServer(app, listener)
             address = f"{address_of(listener)}/?token={token}"
-            say(f"The page is at {address}")
-            say(f"Each label is saved at once in {session.file.path}", "Ctrl-C stops the page.")
+            say(f"The page is at {address}", f"Each {saved}", "Ctrl-C stops the page.")
             if browser:
                 threading.Thread(target=_open, args=[address], daemon=True).start()
             with session.display("Loading the method", 1):
                 name, model, session.remarks["method"] = chosen()
+            if paint:
+                from mahavec.painting.background import PaintWorker
+
+                PaintWorker(session, model).run()
             _work(session, name, model, near_copies)
 
 
@@ -95,6 +137,15 @@ def _classifier(method: str | None, settings: Group) -> tuple[str, "ImageClassif
     ((name, model),) = classifiers(methods, settings).items()
     check_embedding(encoder_like(model), None)
     return name, model, warnings
+
+
+def _pixel_classifier(method: str | None, settings: Group) -> tuple[str, Any, list[str]]:
+    from mahavec.cli.pixel_commands import pixel_classifier
+    from mahavec.exceptions import collected_warnings
+
+    with collected_warnings() as warnings:
+        model = pixel_classifier(method, settings)
+    return str(model.method), model, warnings
 
 
 def _work(session: "Session", method: str, model: "ImageClassifier", near_copies: bool) -> None:

@@ -18,7 +18,7 @@ from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method, with_method
 from mahavec.evaluation.pixels import FOLDS, IMAGES, PixelEvaluation, cross_validated, score_pixels
 from mahavec.models.pixel_classifier import PixelClassifier, fit_pixels
-from mahavec.models.pixel_training import PixelTraining
+from mahavec.models.pixel_training import PixelTraining, check_settings
 from mahavec.persistence.model_file import save
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.text import counted, joined, percent
@@ -32,7 +32,8 @@ def refuse_for_pixels(**options: Any) -> None:
 
 def pixel_classifier(method: str | None, settings: dict[str, Any]) -> PixelClassifier:
     model: PixelClassifier = estimator_of(PixelClassifier, method, parameters(settings), "pixels")
-    return with_method(model)
+    check_settings(model := with_method(model))
+    return model
 
 
 def train_pixels(

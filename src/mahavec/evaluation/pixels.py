@@ -159,7 +159,7 @@ def cross_validated(training: PixelTraining, folds: int) -> PixelEvaluation:
     places = {key: place for place, key in enumerate(strokes)}
     images, labels = map(np.array, zip(*strokes.values(), strict=True))
     units, warnings, kind = audit.groups[images], [*audit.remarks], IMAGES
-    if lone := [name for name in dict.fromkeys(labels) if len(set(units[labels == name])) < 2]:
+    if lone := [name for name in map(str, training.classes) if len(set(units[labels == name])) < 2]:
         units, kind = np.arange(len(strokes)), STROKES
         warnings.append(
             f"Whole strokes are held out, since only one specimen has marks of {some_of(lone)}. "

@@ -1,4 +1,4 @@
-"""The head that gives each pixel a class: a logistic regression, smoothed along the edges.
+"""The head that gives each pixel a class: a logistic regression, refined by the image itself.
 
 `docs/mathematics.md` has the formulas.
 """
@@ -13,8 +13,8 @@ from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.core.whitening import covariance, principal_axes
 from mahavec.embedding.branches import Branch
 from mahavec.features.pixel_features import SCALES, PixelSample, TileFeatures, reaches
-from mahavec.heads.guided_filter import GuidedFilter
 from mahavec.heads.linear import Linear
+from mahavec.heads.refinement import refined
 
 PIXELS = "pixels"
 UNMARKED, MOST_CLASSES = -1, 32
@@ -25,7 +25,6 @@ _TOKEN_REACH = 8  # In the network's pixels.
 _MISPLACED = 0.12  # A token across a border is no exact mean of its sides.
 _TINT = 0.4  # Of a channel's deviation.
 _EDGE = 0.16  # A step of this share of the images' deviation stops the smoothing.
-_WINDOW, _ROUNDS, _AGREEMENT = 20, 2, 5
 _ABSENT = -30  # The score of a class without marks.
 
 
@@ -38,14 +37,8 @@ class PixelHead:
 
     def probabilities(self, branches: Sequence[Branch], tile: TileFeatures) -> Float32Array:
         """classes × height × width"""
-        scores, smooth = (
-            self.scores(branches, tile),
-            GuidedFilter(_mixed(self.guide, tile.pixels), _WINDOW),
-        )
-        found = special.softmax(scores, axis=0)
-        for _ in range(_ROUNDS):  # Mean-field rounds, in which like pixels pull each other along.
-            found = special.softmax(scores + _AGREEMENT * smooth(found), axis=0)
-        return np.asarray(found)
+        scores, shades = self.scores(branches, tile), tile.filters[: len(tile.pixels)]
+        return refined(scores, _mixed(self.guide, tile.pixels), _mixed(self.guide, shades))
 
     def scores(self, branches: Sequence[Branch], tile: TileFeatures) -> Float32Array:
         """The tokens' part is worked out on their grid, and only then enlarged."""

@@ -8,11 +8,12 @@ from typing import NoReturn
 from mahavec.embedding.image_encoder import ImageEncoder
 from mahavec.evaluation.shortcuts import disputed
 from mahavec.labelling.index import Revisits, index_of
+from mahavec.labelling.jobs import Stage
 from mahavec.labelling.listing import list_folder
 from mahavec.labelling.object_study import ObjectStudy
 from mahavec.labelling.outputs import TrainingJobs
 from mahavec.labelling.saved_models import measured_in
-from mahavec.labelling.session import Session, Stage
+from mahavec.labelling.session import Session
 from mahavec.labelling.shortcuts import shortcuts_among_labelled
 from mahavec.labelling.state import FeatureIndex
 from mahavec.report.shortcuts import MOST_TOLD, noun_of, remedy_of

@@ -13,6 +13,7 @@ CLASS = "class"  # Of an id: the name and the slot.
 LABEL = "label"  # Of an image: the class's id, and how it was given.
 ROW, GROUP, CELL = "row", "group", "cell"  # Of an image. A cell also has a heading.
 COLUMN = "column"  # Of a heading.
+OF_THE_TABLE = (ROW, GROUP, CELL, COLUMN)
 
 
 class Key(NamedTuple):

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mahavec.labelling.facts import CLASS, LABEL, Change, Facts, Key, labels_from
+from mahavec.labelling.facts import CLASS, LABEL, OF_THE_TABLE, Change, Facts, Key, labels_from
 from mahavec.labelling.labels import Labels
 from mahavec.runtime.files import explained
 
@@ -26,6 +26,7 @@ class Step(NamedTuple):
     request: str = ""  # By this, a request that is sent twice is carried out once.
     columns: Mapping[str, str] = {}  # The headings that the user chose, by role.
     time: str = ""
+    digests: Mapping[str, str] = {}  # Of the files of a painting, as the step has left them.
 
 
 class History:
@@ -89,8 +90,8 @@ class History:
                 return reverted
         return None
 
-    def reverted(self, number: int) -> tuple[Labels, int]:
-        """With a step undone, or if it is undone, redone.
+    def reverted(self, number: int) -> tuple[Facts, int]:
+        """The facts with a step undone, or if it is undone, redone. None is one that has gone.
 
         Whatever has changed since then stays. The number of such labels comes second.
         """
@@ -103,17 +104,17 @@ class History:
             if key.kind == CLASS and value and key in self.facts and value[0] in names:
                 raise ValueError(f"another class is now called “{value[0]}”. Rename that first.")
         n_kept = sum(
-            key.kind == LABEL and self.facts.get(key) not in (before, after)
+            key.kind not in (CLASS, *OF_THE_TABLE) and self.facts.get(key) not in (before, after)
             for key, before, after in changes
         )
-        return labels_from(self.facts | free, self.all_classes), n_kept
+        return self.facts | free, n_kept
 
-    def restored(self, number: int) -> Labels:
-        """With the labels and the classes as a step left them. The user's own cells stay."""
+    def restored(self, number: int) -> Facts:
+        """The labels and the classes as a step left them. The user's own cells stay."""
         self.step(number)
         later = (change for step in reversed(self.steps[number + 1 :]) for change in step.changes)
-        earlier = {key: before for key, before, _ in later if key.kind in (CLASS, LABEL)}
-        return labels_from(self.facts | earlier, self.all_classes)
+        earlier = {key: before for key, before, _ in later if key.kind not in OF_THE_TABLE}
+        return self.facts | earlier
 
     def _own(self, tab: str) -> Iterator[int]:
         """The latest first. The tabs of earlier runs are gone, so their steps are anyone's."""

@@ -41,9 +41,7 @@ def open_session(
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is no folder. Give the folder that holds the images.")
     output = _output(output, folder, start if options.objects == TABLE else None)
-    reading = Preprocessor(
-        **{each.name: settings[each.name] for each in fields(Preprocessor) if each.name in settings}
-    )
+    reading = reading_of(settings)
     if options.objects is not None:
         check_pattern(options.objects)
     with sole_use_of(output):
@@ -69,6 +67,11 @@ def open_session(
         session = Session(file, listing, reading, seed)
         _start(session, given)
         yield session
+
+
+def reading_of(settings: Mapping[str, Any]) -> Preprocessor:
+    names = (each.name for each in fields(Preprocessor))
+    return Preprocessor(**{name: settings[name] for name in names if name in settings})
 
 
 def _output(given: Path | None, folder: Path, of_objects: Path | None) -> Path:

@@ -1,13 +1,12 @@
 """One run of the labelling page: what its requests and its background work share."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mahavec.labelling.facts import Change
 from mahavec.labelling.history import History, Step
+from mahavec.labelling.jobs import Jobs, OutdatedError
 from mahavec.labelling.label_file import LabelFile
 from mahavec.labelling.labels import Labels
 from mahavec.labelling.listing import Listing
@@ -16,16 +15,6 @@ from mahavec.labelling.pictures import LabelledPictures, digest_of
 from mahavec.labelling.saved_models import measured_in, saved_models
 from mahavec.labelling.state import FeatureIndex, LabellingState
 from mahavec.preprocessing.preprocessor import Preprocessor
-from mahavec.runtime.progress import Advance
-
-
-class OutdatedError(ValueError):
-    """An action was based on something that has changed since."""
-
-
-class Stage(NamedTuple):
-    description: str
-    share: float
 
 
 class Outcome(NamedTuple):
@@ -42,24 +31,19 @@ class Outcome(NamedTuple):
 Action = Callable[[LabellingState, History], Outcome]
 
 
-class Session:
+class Session(Jobs):
     """Any thread may read `state`, which is replaced and never changed."""
 
     def __init__(self, file: LabelFile, listing: Listing, reading: Preprocessor, seed: int) -> None:
+        super().__init__()
         self.file, self.reading = file, reading
         self.state = LabellingState(
             listing, file.labels, FeatureIndex(), seed, measured=measured_in(file.results)
         )
-        self.lock = threading.RLock()
-        self.remarks: dict[str, Sequence[str]] = {}  # By topic. Each has one owner, who renews it.
         self.table_fault: str | None = None  # While there is one, nothing can be labelled.
         self.method: str | None = None
         self.settings: str | None = None  # A digest of the method and all that varies it.
-        self.stage: Stage | None = None
-        self.task: str | None = None  # It has been asked for, and is not yet done.
-        self.task_fault: str | None = None
         self.saved_model = next(saved_models(file.results), None)
-        self.has_task = threading.Event()
         self._pictures = LabelledPictures(file.results / "pictures.json")
 
     def act(self, author: str, action: Action, request: str = "") -> Outcome:
@@ -107,31 +91,3 @@ class Session:
         replaced = self._pictures.replaced({n: pictures.get(file_name(n), "") for n in labelled})
         self._pictures.save()
         self.update(labels=labels, pictures=pictures, replaced=replaced)
-
-    def ask_for(self, task: str) -> None:
-        with self.lock:
-            if self.task is not None:
-                raise OutdatedError("an earlier job is still running. Wait for it to end.")
-            self.task, self.task_fault = task, None
-            self.has_task.set()
-
-    def end_task(self, fault: str | None) -> None:
-        with self.lock:
-            self.task, self.task_fault = None, fault
-            self.has_task.clear()
-
-    @contextmanager
-    def display(self, description: str, total: float) -> Iterator[Advance]:
-        """An executor shows its progress here."""
-        outer, done = self.stage, 0.0
-
-        def advance(amount: float) -> None:
-            nonlocal done
-            done += amount
-            self.stage = Stage(description, min(done / (total or 1), 1))
-
-        advance(0)
-        try:
-            yield advance
-        finally:
-            self.stage = outer

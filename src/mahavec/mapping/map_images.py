@@ -27,7 +27,7 @@ def classes_tiff(
 ) -> bytes:
     """The stored values are the classes' numbers. A palette shows them in the map's colours.
 
-    With the `finest` image, to which `spacing` then refers, the values are a pyramid's second level.
+    With the `finest` image, which has the `spacing`, the values are a pyramid's second level.
     """
     key = "; ".join(f"{n} = {printable(label)}" for n, label in enumerate(labels, 1))
     palette = None

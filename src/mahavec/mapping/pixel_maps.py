@@ -7,7 +7,7 @@ import numpy as np
 
 from mahavec.core.arrays import Indices
 from mahavec.embedding.estimator import executor_of, state_of
-from mahavec.io.pixels import ImageLike, name_of, shrunk_shape
+from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.mapping.fine_map import CodedBand, ReadTiles, fine_layer, step_of
 from mahavec.mapping.map_layer import UNSURE, UNUSUAL, USUAL, Layer, free_label
@@ -17,7 +17,6 @@ from mahavec.mapping.tile_scorer import TileScorer
 from mahavec.models.pixel_classifier import PixelClassifier
 from mahavec.models.pixel_model import overlapping
 from mahavec.preprocessing.blending import Band, blended
-from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.requests import Request
 from mahavec.runtime.cache import NoCache
 from mahavec.runtime.executor import Executor
@@ -40,7 +39,11 @@ def of_pixel_classes(
     tiles.remarks |= dict.fromkeys(remarks)
     boxes = tiles_to_map(parts, boxes, reading, name_of(tiles.scan, 0))
     labels = list(map(str, fitted.head.classes))
-    colours, n_classes, step = colours_for(labels), len(labels), _step(source, boxes, reading)
+    colours, n_classes, step = (
+        colours_for(labels),
+        len(labels),
+        step_of(source, reading.shrinking(source)),
+    )
     if unsure_below is not None:
         labels, colours = [*labels, free_label(UNSURE, labels)], np.vstack([colours, GREY])
 
@@ -69,7 +72,7 @@ def of_defects(model: Any, source: ImageSource, tiles: ReadTiles, trim: bool, wh
     parts, remarks = parts_of(tiles.scan, source, boxes, reading, scorer, whole)
     tiles.remarks |= dict.fromkeys(remarks)
     boxes = tiles_to_map(parts, boxes, reading, name_of(tiles.scan, 0))
-    views, step = parts.views(boxes, source.shape), _step(source, boxes, reading)
+    views, step = parts.views(boxes, source.shape), step_of(source, reading.shrinking(source))
     requests = _requests(tiles.scan, source, views[np.lexsort(views[:, :2].T)], executor)
     steps = fitted.head.outlining_steps(fitted, model.false_alarms)
 
@@ -89,9 +92,3 @@ def _requests(
 ) -> list[Request]:
     numbered = list(enumerate(Box(*box) for box in boxes.tolist()))
     return [Request(0, source if executor.cluster is None else scan, numbered)]
-
-
-def _step(source: ImageSource, boxes: Indices, reading: Preprocessor) -> int:
-    box = Box(*boxes[0].tolist())
-    seen = shrunk_shape(reading.sides_of(box, source.pixel_size), reading.max_side)
-    return step_of(source, box.height / seen[0])

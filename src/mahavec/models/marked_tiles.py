@@ -11,8 +11,8 @@ import shapely
 from mahavec.core.arrays import Array, Indices
 from mahavec.datasets.drawings import Outline
 from mahavec.io.pixels import shrunk_shape
-from mahavec.io.raster import Box, ImageSource
-from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.io.raster import Box
+from mahavec.preprocessing.preprocessor import Extent, Preprocessor
 
 # These bound the time and the memory of a training, however much is marked.
 _MOST_TILES, _LEAST_A_CLASS = 120, 12
@@ -69,7 +69,7 @@ class MarkedTile(NamedTuple):
 
 
 def marked_tiles(
-    image: int, source: ImageSource, strokes: Sequence[Outline], reading: Preprocessor
+    image: int, source: Extent, strokes: Sequence[Outline], reading: Preprocessor
 ) -> list[MarkedTile]:
     boxes = reading.all_tiles(source)
     cores = _cores(np.array(boxes))

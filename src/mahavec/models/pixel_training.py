@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from mahavec.core.arrays import Array, Indices
+from mahavec.core.arrays import Array, Indices, Map
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.drawings import Outline
 from mahavec.datasets.marks import Marks
@@ -27,7 +27,13 @@ from mahavec.features.pixel_features import PixelSample, TileFeatures
 from mahavec.heads.pixels import MOST_CLASSES, UNMARKED, PixelHead, fit_head
 from mahavec.io.raster import ImageSource
 from mahavec.models.fitted import TrainingRecord
-from mahavec.models.marked_tiles import MarkedPixels, MarkedTile, marked_tiles, some_of_each_class
+from mahavec.models.marked_tiles import (
+    NO_STROKE,
+    MarkedPixels,
+    MarkedTile,
+    marked_tiles,
+    some_of_each_class,
+)
 from mahavec.models.pixel_model import PixelModel, overlapping, pixel_stream
 from mahavec.preprocessing.audit import Audit, audit_images
 from mahavec.preprocessing.foreground import found_in
@@ -40,8 +46,9 @@ from mahavec.runtime.steps import Step
 from mahavec.runtime.text import in_numerical_order, some_of
 
 METHODS = ("deep", "fast")
-_TILE = 280  # As the network sees it. Larger tiles take longer for each pixel, and gain nothing.
-_LEAST_SIDE, _MOST_ZOOM = 252, 2  # A smaller image is enlarged for the network, by up to so much.
+# As the network sees them. Larger tiles take longer for each pixel, and gain nothing.
+_TILE, _WHOLE = 280, 392  # An image up to the second is not cut.
+_LEAST_SIDE, _MOST_ZOOM = 336, 3  # A smaller image is enlarged for the network, by up to so much.
 _BLOCKS, _AXES = (1 / 4, 1 / 2, 3 / 4, 1), 32
 _TOKENS_FOR_AXES = 3000
 _ON_GROUND = 0.1  # A class with this share of its marks on blank cells shows what those are.
@@ -68,8 +75,7 @@ def set_up(
     model: ImageEstimator[Any], data: Dataset, skip_broken: bool, near_copies: bool
 ) -> Setup:
     """Check the settings, and read every image."""
-    given = preprocessor_of(_with_tiles(model))
-    check_machine(model, _branches(model, 1))
+    given, branches = check_settings(model)
     audit = audit_images(
         data,
         replace(given, mask=None),
@@ -84,17 +90,20 @@ def set_up(
     tile, max_side = model.tile, given.max_side
     shrinking = max(1, (tile or longest) / max_side) if max_side else 1
     seen = float(np.median(np.prod(shapes, axis=1))) ** 0.5 / shrinking
-    zoom = round(min(max(_LEAST_SIDE / seen, 1), _MOST_ZOOM), 1)
+    zoom = round(min(max(_LEAST_SIDE / seen, 1), _MOST_ZOOM), 1) if branches else 1
     if tile is None:
-        side = min(round(_TILE / zoom), max_side or _TILE)
+        is_small = zoom * longest / shrinking <= _WHOLE
+        side = min(round((_WHOLE if is_small else _TILE) / zoom), max_side or _WHOLE)
         tile, max_side = round(side * shrinking), side if shrinking > 1 else None
     reading = replace(reading, tile=tile, max_side=max_side, mask=model.mask)
     return Setup(images, overlapping(reading), _branches(model, zoom))
 
 
-def _with_tiles(model: ImageEstimator[Any]) -> ImageEstimator[Any]:
-    tiled: ImageEstimator[Any] = clone(model).set_params(tile=model.tile or _TILE)
-    return tiled
+def check_settings(model: ImageEstimator[Any]) -> tuple[Preprocessor, list[Branch]]:
+    """They come to these, before any image is seen."""
+    given = preprocessor_of(clone(model).set_params(tile=model.tile or _TILE))
+    check_machine(model, branches := _branches(model, 1))
+    return given, branches
 
 
 def _branches(model: ImageEstimator[Any], zoom: float) -> list[Branch]:
@@ -110,7 +119,10 @@ def _branches(model: ImageEstimator[Any], zoom: float) -> list[Branch]:
     precision = quickest_precision(backbone, model.device or CPU)
     features = DeepFeatures(backbone, scales=(zoom,), layer_norm=True, precision=precision)
     blocks = dict.fromkeys(math.ceil(count_stages(features) * way) - 1 for way in _BLOCKS)
-    return [Branch(pinned(replace(features, layers=n)), CovariancePooling(_AXES)) for n in blocks]
+    return [
+        Branch(pinned(replace(features, layers=n)), CovariancePooling(_AXES, n_jobs=1))
+        for n in blocks
+    ]
 
 
 def classes_of(labels: set[str]) -> Array:
@@ -215,15 +227,22 @@ class _Sampling(Step):
         return [(tile.at(*self.pixels[n][:2]), len(tile.pixels)) for tile, n in pairs]
 
 
-def with_axes(branches: Sequence[Branch], examples: Sequence[Example], seed: int) -> list[Branch]:
+def with_axes(
+    branches: Sequence[Branch], examples: Sequence[Example], seed: int, run: Map
+) -> list[Branch]:
     """Copies that have learned their axes, from the pixels that were drawn at random."""
-    fitted, step = [], math.ceil(sum(len(e.pixels.rows) for e in examples) / _TOKENS_FOR_AXES / 2)
-    for number, branch in enumerate(branches):
-        own = [each.features.tokens[number][each.pixels.strokes < 0][::step] for each in examples]
-        encoder = clone(branch.encoder)
+    drawn = [np.flatnonzero(each.pixels.strokes == NO_STROKE) for each in examples]
+    step = math.ceil(sum(map(len, drawn)) / _TOKENS_FOR_AXES)
+
+    def fitted(number: int) -> Branch:
+        own = [
+            e.features.tokens[number][rows[::step]] for e, rows in zip(examples, drawn, strict=True)
+        ]
+        encoder = clone(branches[number].encoder)
         encoder.learn(np.vstack(own, dtype=np.float32), None, np.random.default_rng(seed))
-        fitted.append(branch._replace(encoder=encoder))
-    return fitted
+        return branches[number]._replace(encoder=encoder)
+
+    return list(run(fitted, range(len(branches))))
 
 
 def head_from(
@@ -269,8 +288,8 @@ class PixelTraining:
     def model(self, is_held_out: Callable[[Outline], bool] = lambda _: False) -> PixelModel:
         images, areas = self.setup.images, self.marked.areas
         examples = [each for each in self.examples if not all(map(is_held_out, each.tile.strokes))]
-        with self.executor.threads():
-            branches = with_axes(self.setup.branches, examples, self.seed)
+        with self.executor.threads() as run:
+            branches = with_axes(self.setup.branches, examples, self.seed, run)
             head = head_from(examples, self.classes, branches, self.seed, is_held_out)
         return PixelModel(
             self.setup.reading,

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -56,6 +56,16 @@ class Contrast(NamedTuple):
     range: float  # This is the range of the stored values, in the channel where it is widest.
     declared: float  # The white that the file declares.
     level: Level | None
+
+
+class Extent(Protocol):
+    """An image's size and scale, as its source or its inspection has them."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def pixel_size(self) -> float | None: ...
 
 
 @dataclass(frozen=True)
@@ -192,7 +202,13 @@ class Preprocessor(ReadingSettings):
         kept = [b for b, s in zip(boxes, shares, strict=True) if s and s >= self.min_foreground]
         return kept, remarks
 
-    def all_tiles(self, source: ImageSource) -> list[Box]:
+    def shrinking(self, source: Extent) -> float:
+        """How many of the file's pixels go along one that the model sees of a tile."""
+        zoom = self.zoom(source.pixel_size)
+        side = min(max(source.shape[:2]) / zoom, self.tile or math.inf)
+        return zoom * max(1, side / (self.max_side or side))
+
+    def all_tiles(self, source: Extent) -> list[Box]:
         zoom = self.zoom(source.pixel_size)
         return grid(source.shape, round((self.tile or 0) * zoom), round(self.overlap * zoom))
 

@@ -6,8 +6,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from mahavec.datasets import provenance
+from mahavec.labelling.facts import Facts, labels_from
 from mahavec.labelling.history import History
-from mahavec.labelling.session import Outcome, OutdatedError
+from mahavec.labelling.jobs import OutdatedError
+from mahavec.labelling.labels import Labels
+from mahavec.labelling.session import Outcome
 from mahavec.labelling.state import LabellingState
 from mahavec.runtime.text import counted
 from mahavec.web.views import Name, answer_of
@@ -88,55 +91,79 @@ class Unlabel(BaseModel):
         return Outcome(labels, description, names, len(self.images) - len(names))
 
 
-class NameClass(BaseModel):
+class ClassNaming(BaseModel):
     do: Literal["add", "rename"]
     id: str = Field(pattern="^[0-9a-f]{8}$")  # For a new class, the page makes one up.
     name: str
 
-    def apply(self, state: LabellingState, _: History) -> Outcome:
+    def applied_to(self, labels: Labels) -> tuple[Labels, str]:
         if self.do == "add":
-            labels = state.labels.with_class(self.name, self.id)
-            return Outcome(labels, f"made the class {labels.class_with(self.id)}")
-        labels = state.labels.renamed(old := state.labels.class_with(self.id), self.name)
-        return Outcome(labels, f"renamed {old} to {labels.class_with(self.id)}")
+            labels = labels.with_class(self.name, self.id)
+            return labels, f"made the class {labels.class_with(self.id)}"
+        labels = labels.renamed(old := labels.class_with(self.id), self.name)
+        return labels, f"renamed {old} to {labels.class_with(self.id)}"
 
 
-class RemoveClass(BaseModel):
+class NameClass(ClassNaming):
+    def apply(self, state: LabellingState, _: History) -> Outcome:
+        return Outcome(*self.applied_to(state.labels))
+
+
+class ClassRemoval(BaseModel):
     do: Literal["remove"]
     id: str
     count: int  # The user has agreed to so many labels.
     into: str | None = None  # They go to this class.
 
-    def apply(self, state: LabellingState, _: History) -> Outcome:
-        labels, name = state.labels, state.labels.class_with(self.id)
-        if len(labels.members(name)) != self.count:
-            raise OutdatedError(_CHANGED.format(f"the labels of {name}"))
-        what = f"the class {name} with {counted(self.count, 'label')}"
+    def applied_to(self, labels: Labels, count: int, noun: str) -> tuple[Labels, str]:
+        name = labels.class_with(self.id)
+        if count != self.count:
+            raise OutdatedError(_CHANGED.format(f"the {noun}s of {name}"))
+        what = f"the class {name} with {counted(count, noun)}"
         if self.into is None:
-            return Outcome(labels.without_class(name), f"removed {what}")
+            return labels.without_class(name), f"removed {what}"
         into = labels.class_with(self.into)
-        return Outcome(labels.merged(name, into), f"merged {what} into {into}")
+        return labels.merged(name, into), f"merged {what} into {into}"
 
 
-class Revert(BaseModel):
+class RemoveClass(ClassRemoval):
+    def apply(self, state: LabellingState, _: History) -> Outcome:
+        members = state.labels.members(state.labels.class_with(self.id))
+        return Outcome(*self.applied_to(state.labels, len(members), "label"))
+
+
+class Reverting(BaseModel):
     do: Literal["undo", "redo"]
     step: int = Field(ge=0)
 
-    def apply(self, _: LabellingState, history: History) -> Outcome:
+    def applied_to(self, history: History) -> tuple[Facts, str, int]:
         description = history.step(self.step).description
         if (self.step in history.undone) != (self.do == "redo"):
             raise OutdatedError(f"that step is {self.do[:2]}done already.")
-        labels, n_spared = history.reverted(self.step)
-        return Outcome(labels, f"{self.do[:2]}did: {description}", (), n_spared, self.step)
+        facts, n_spared = history.reverted(self.step)
+        return facts, f"{self.do[:2]}did: {description}", n_spared
 
 
-class Restore(BaseModel):
+class Revert(Reverting):
+    def apply(self, _: LabellingState, history: History) -> Outcome:
+        facts, description, n_spared = self.applied_to(history)
+        return Outcome(
+            labels_from(facts, history.all_classes), description, (), n_spared, self.step
+        )
+
+
+class Restoring(BaseModel):
     do: Literal["restore"]
     step: int = Field(ge=0)
 
+    def applied_to(self, history: History) -> tuple[Facts, str]:
+        return history.restored(self.step), f"went back to step {self.step + 1}"
+
+
+class Restore(Restoring):
     def apply(self, _: LabellingState, history: History) -> Outcome:
-        description = f"went back to the labels of step {self.step + 1}"
-        return Outcome(history.restored(self.step), description)
+        facts, description = self.applied_to(history)
+        return Outcome(labels_from(facts, history.all_classes), description)
 
 
 class Act(BaseModel):

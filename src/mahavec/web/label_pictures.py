@@ -11,18 +11,23 @@ from fastapi.responses import Response
 
 from mahavec.io.objects import FieldObject
 from mahavec.io.raster import Box
-from mahavec.labelling.session import Session
 from mahavec.preprocessing.display import DisplayedImage, picture_bytes
 from mahavec.preprocessing.object_display import DisplayedObject
+from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
 from mahavec.report.flags import with_flags
-from mahavec.runtime.resuming import stamp
 from mahavec.web.application import Json
 
 _SMALL, _CLOSE_UP, _LARGE, _TILE = 320, 800, 2048, 1024
 _KEPT_THUMBNAILS, _KEPT_FIELDS, _DECODED_AT_ONCE = 2000, 12, 3
 Channel = Annotated[int | None, Query(ge=0)]
 Displayed = DisplayedImage | DisplayedObject
+
+
+class Picture(NamedTuple):
+    image: Path | FieldObject
+    stamp: str  # It changes with the image's files.
+    window: int = 0  # The side of an object's.
 
 
 class _Shown(NamedTuple):
@@ -33,17 +38,22 @@ class _Shown(NamedTuple):
     in_field: bool
 
 
-def add_pictures(app: FastAPI, session: Session) -> None:
+def add_pictures(
+    app: FastAPI,
+    picture_with: Callable[[str], Picture],
+    reading: Callable[[], Preprocessor],
+    n_viewed: int = 1,
+) -> None:
     """No part of a request ever becomes a path: each name is looked up."""
     decoders, viewer = CapacityLimiter(_DECODED_AT_ONCE), CapacityLimiter(1)
 
     @lru_cache(_KEPT_FIELDS)
     def field(file: Path, _stamp: str, side: int, channel: int | None) -> DisplayedImage:
-        return DisplayedImage(file, session.reading, side, channel)
+        return DisplayedImage(file, reading(), side, channel)
 
     def displayed(shown: _Shown, side: int) -> Displayed:
         if not isinstance(shown.image, FieldObject):
-            return DisplayedImage(shown.image, session.reading, side, shown.channel)
+            return DisplayedImage(shown.image, reading(), side, shown.channel)
         whole = field(shown.image.scan, shown.stamp, side, shown.channel)
         side = side if shown.in_field else min(side, _CLOSE_UP)
         return DisplayedObject(shown.image, whole, shown.window, side, shown.in_field)
@@ -52,16 +62,12 @@ def add_pictures(app: FastAPI, session: Session) -> None:
     def thumbnail(shown: _Shown) -> bytes:
         return picture_bytes(displayed(shown, _SMALL).whole(), _SMALL, "jpeg", 85)
 
-    @lru_cache(1)  # The viewer's requests go one at a time, and so share one decoding.
+    @lru_cache(n_viewed)  # The viewer's requests go one at a time, and so share one decoding.
     def viewed(shown: _Shown) -> Displayed:
         return displayed(shown, _LARGE)
 
     def asked(key: str, channel: Channel = None, in_field: bool = False) -> _Shown:
-        if (row := (listing := session.state.listing).rows.get(key)) is None:
-            raise HTTPException(404, "the image is no longer in the folder.")
-        return _Shown(
-            listing.image(row), stamp(listing.files_of(row)), listing.window, channel, in_field
-        )
+        return _Shown(*picture_with(key), channel, in_field)
 
     Shown = Annotated[_Shown, Depends(asked)]
 

@@ -8,7 +8,8 @@ import numpy as np
 from mahavec.datasets.provenance import EDITED, REVISED
 from mahavec.labelling.active_learning import UNLABELLED
 from mahavec.labelling.history import OUTSIDE, START, History
-from mahavec.labelling.notices import notices
+from mahavec.labelling.jobs import Jobs
+from mahavec.labelling.notices import Notice, notices
 from mahavec.labelling.session import Session
 from mahavec.labelling.state import LabellingState
 from mahavec.report.flags import with_flags
@@ -20,11 +21,10 @@ _STEPS_A_PAGE = 100
 
 def summary(session: Session, tab: str, shown: Iterable[str]) -> Json:
     """`cards` has those of the images `shown` that are still there."""
-    state, history, stage = session.state, session.file.history, session.stage
+    state = session.state
     counts = Counter(entry.label for entry in state.labels.entries.values())
     rows = state.listing.rows
-    return {
-        "revision": len(history.steps),
+    return of_the_page(session, session.file.history, tab, notices(session)) | {
         "cards": {key: card(state, rows[key]) for key in shown if key in rows},
         "folder": printable(state.listing.folder.name),
         "table": printable(session.file.path),
@@ -49,14 +49,22 @@ def summary(session: Session, tab: str, shown: Iterable[str]) -> Json:
         "studied": state.features.stamp,
         "is_studying": state.features.stamp != state.listing.stamp,
         "can_suggest": bool(len(state.scorable)),
+        "table_fault": session.table_fault and with_flags(session.table_fault),
+        "model": _model(session),
+    }
+
+
+def of_the_page(jobs: Jobs, history: History, tab: str, said: Iterable[Notice]) -> Json:
+    """What it shows whether it labels or paints."""
+    stage = jobs.stage
+    return {
+        "revision": len(history.steps),
         "stage": stage and stage._asdict(),
         "undo": _offer(history, history.to_undo(tab)),
         "redo": _offer(history, history.to_redo(tab)),
-        "notices": [each._asdict() | {"text": with_flags(each.text)} for each in notices(session)],
-        "table_fault": session.table_fault and with_flags(session.table_fault),
-        "task": session.task,
-        "task_fault": session.task_fault and with_flags(session.task_fault),
-        "model": _model(session),
+        "notices": [each._asdict() | {"text": with_flags(each.text)} for each in said],
+        "task": jobs.task,
+        "task_fault": jobs.task_fault and with_flags(jobs.task_fault),
     }
 
 

@@ -14,7 +14,7 @@ async function save(action) {
 }
 
 async function remove({ id, name, count }, into) {
-  const what = `“${name}” and its ${counted(count, "label")}`;
+  const what = `“${name}” and its ${counted(count, state.summary.is_painting ? "stroke" : "label")}`;
   const isMeant = await (into ? confirmed(`Merge ${what} into “${into.name}”?`, "Merge") : confirmed(`Remove ${what}?`, "Remove"));
   if (isMeant) await save({ do: "remove", id, count, into: into?.id });
 }

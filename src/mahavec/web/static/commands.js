@@ -66,7 +66,7 @@ function turnTab(step) {
 }
 
 async function restore(step) {
-  const question = `Give every image the label that it had after step ${Number(step) + 1}? You can undo that too.`;
+  const question = `Bring everything back to how it was after step ${Number(step) + 1}? You can undo that too.`;
   if (await confirmed(question, "Go back")) await changeWidely({ do: "restore", step });
 }
 

@@ -14,8 +14,9 @@ const KEYS = {
 };
 const WITH_SHIFT = { a: ["acceptShown"], z: ["redo"] };
 const WITH_CONTROL = { a: ["selectAll"], z: KEYS.z, y: KEYS.y };
+const WHILE_PAINTING = new Set(["typeClass", "undo", "redo", "turnTab", "showKeys"]);
 // Any other runs once for a held key or a double click.
-const REPEATABLE = new Set(["move", "pick", "turnPage"]);
+const REPEATABLE = new Set(["move", "pick", "turnPage", "zoom", "turnImage"]);
 // These wait for images that are on their way. One that labels must not, since they are unseen.
 const PATIENT = new Set(["move", "toggle", "selectAll", "enlarge", "similar", "turnTab"]);
 
@@ -24,7 +25,7 @@ let hasJustNamed = false;
 
 function run([name, argument], event) {
   if (state.isLoading && PATIENT.has(name)) return waiting.push([[name, argument], event]);
-  COMMANDS[name](argument, event);
+  (state.place?.screen.commands?.[name] ?? COMMANDS[name])(argument, event);
   changed();
 }
 
@@ -35,13 +36,15 @@ onChange(() => {
 function commandFor(event) {
   const key = event.key.toLowerCase();
   if (event.ctrlKey || event.metaKey) return event.shiftKey ? key === "z" && KEYS.y : WITH_CONTROL[key];
-  const hasImages = state.place.cards.length > 0;
-  if (/^(arrow|home|end)/.test(key)) return hasImages && ["move", event.key];
+  const [{ keys, easel }, hasImages] = [state.place.screen, state.place.cards.length > 0];
+  if (keys?.[key] && !(key === " " && event.target.matches("button"))) return keys[key];
+  if (/^(arrow|home|end)/.test(key)) return (hasImages || easel) && ["move", event.key];
   if (key === " " || key === "enter") {
     return hasImages && !event.target.matches("a, button, summary") && [key === " " ? "toggle" : "enlarge"];
   }
   if (key === "escape") return !isViewing() && ["selectNone"];
-  const command = (event.shiftKey && WITH_SHIFT[key]) || KEYS[key];
+  const usual = (event.shiftKey && WITH_SHIFT[key]) || KEYS[key];
+  const command = (!state.summary.is_painting || WHILE_PAINTING.has(usual?.[0])) && usual;
   // On a French keyboard, the row of digits types other signs.
   const slot = NUMBER_KEYS.indexOf(event.code.match(/^Digit(\d)$/)?.[1] ?? key);
   const chosen = classes().find((each) => each.slot === slot);
@@ -74,11 +77,13 @@ addEventListener("dblclick", (event) => {
   if (card) run(["enlarge", card.dataset.argument], event);
 });
 
-// A menu's options are addresses.
-addEventListener("change", ({ target }) => {
-  if (!target.matches("select.menu")) return;
+// A menu's options are addresses, or the arguments of a command.
+addEventListener("change", (event) => {
+  const { target } = event;
+  if (!target.matches("select.menu, [data-choosing]")) return;
   target.blur();
-  location.hash = target.value;
+  if (target.dataset.choosing) run([target.dataset.choosing, target.value], event);
+  else location.hash = target.value;
 });
 
 addEventListener("focusout", ({ target }) => {
@@ -95,6 +100,7 @@ byId("new-class").onsubmit = (event) => {
   if (!name || !state.place) return;
   field.value = "";
   const { id } = classCalled(name);
+  if (state.place.screen.commands) return run(["named", id], event);
   if (!cards.length) return;
   field.blur();
   state.naming = null;

@@ -5,13 +5,13 @@ import { address } from "./server.js";
 
 const ENOUGH_FOR_AN_INTERVAL = 30;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const paragraph = (kind, ...parts) => element("p", { class: kind }, parts);
-const warning = (text) => paragraph("warning", sentence(text));
-const panel = (title, ...parts) => element("section", { class: "panel" }, element("h2", {}, title), parts);
-const row = (...parts) => element("div", { class: "row" }, parts);
+export const paragraph = (kind, ...parts) => element("p", { class: kind }, parts);
+export const warning = (text) => paragraph("warning", sentence(text));
+export const panel = (title, ...parts) => element("section", { class: "panel" }, element("h2", {}, title), parts);
+export const row = (...parts) => element("div", { class: "row" }, parts);
 const isCurrent = (model) => model?.has_these_labels && model.has_these_settings;
 
-function taskButton(text, task, summary, isPossible, properties = {}) {
+export function taskButton(text, task, summary, isPossible, properties = {}) {
   // A button that is running stays enabled, and so keeps the keyboard's focus.
   const disabled = summary.task ? summary.task !== task : !isPossible;
   return button(summary.task === task ? "Working…" : text, "startTask", task, { disabled, "data-key": task, ...properties });

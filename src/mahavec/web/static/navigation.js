@@ -1,6 +1,7 @@
 // Which images are in view. They change only when the user asks, or has answered them all.
 
 import { Place } from "./place.js";
+import { screens } from "./screens.js";
 import { ask, inTurn, look } from "./server.js";
 import { changed, state } from "./state.js";
 
@@ -54,7 +55,7 @@ function showAgain(place, number) {
 const basisOf = ({ revision, studied }) => `${revision} ${studied}`;
 
 function wantedPlace() {
-  const hash = location.hash || (state.summary?.is_a_check ? "#sample" : "#teach");
+  const hash = location.hash || (state.summary?.is_a_check ? "#sample" : `#${Object.keys(screens())[0]}`);
   if (!places.has(hash)) places.set(hash, new Place(hash));
   return places.get(hash);
 }

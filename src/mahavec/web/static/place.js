@@ -1,7 +1,7 @@
 // A screen as the user has it: its pages of images, her selection, and the ring that the keys move.
 // They are kept by the images' ids, and so outlast a refresh and a visit elsewhere.
 
-import { SCREENS } from "./screens.js";
+import { screens } from "./screens.js";
 
 const isUnanswered = (card) => !card.answer;
 
@@ -14,8 +14,8 @@ export class Place {
 
   constructor(hash) {
     const [name, query] = hash.slice(1).split("?");
-    this.name = Object.hasOwn(SCREENS, name) ? name : "teach";
-    this.screen = SCREENS[this.name];
+    this.name = Object.hasOwn(screens(), name) ? name : Object.keys(screens())[0];
+    this.screen = screens()[this.name];
     this.choice = Object.fromEntries(new URLSearchParams(query));
   }
 

@@ -16,6 +16,7 @@ export function drawScreen() {
   drawContent(place, summary);
   drawPager(place);
   drawTools(place);
+  drawEasel(place, summary);
   paintCards(place);
   scroller.inert = state.isLoading && place.cards.length > 0;
   follow(place);
@@ -34,7 +35,7 @@ function drawContent(place, summary) {
   const content = byId("content");
   content.className = screen.isBatch ? "batch" : place.name;
   if (!sections.length) {
-    const parts = (screen.body?.(summary, page) ?? [element("p", { class: "empty" }, screen.empty(summary, place))]).filter(Boolean);
+    const parts = (screen.body?.(summary, page) ?? (screen.easel && []) ?? [element("p", { class: "empty" }, screen.empty(summary, place))]).filter(Boolean);
     return redraw(content, parts.map((each) => each.outerHTML), () => parts);
   }
   page.key ??= randomId(4);
@@ -85,6 +86,12 @@ function drawTools(place) {
   byId("select-all").textContent = length ? "Select none" : "Select all";
   byId("accept").hidden = !place.screen.suggests;
   byId("keep").hidden = !place.cards.some((card) => card.doubted || card.is_replaced);
+}
+
+function drawEasel({ screen }, summary) {
+  byId("easel").hidden = byId("easel-tools").hidden = !screen.easel;
+  const tools = (screen.easel?.(summary) ?? []).filter(Boolean);
+  redraw(byId("easel-tools"), tools.map((each) => each.outerHTML), () => tools);
 }
 
 // The keyboard's focus is with the ring, unless the user has put it elsewhere since that last moved.

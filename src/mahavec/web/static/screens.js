@@ -8,12 +8,16 @@
 // suggests: its cards have a suggestion to accept.
 // isOpen: which cards wait for an answer; by default those that have none.
 // hidesLabel: which cards must not show the label that they have.
+// easel: it shows one image on the canvas, and gives the tools below that.
+// keys, commands: its own, which come before the usual ones.
 
+import { areasScreen, pointsScreen } from "./checking.js";
 import { button, counted, element, hashOf, link, number, sentence, table } from "./dom.js";
 import { historyScreen } from "./history.js";
 import { modelScreen } from "./model.js";
+import { paintScreen } from "./painting.js";
 import { ask } from "./server.js";
-import { classes, classWith } from "./state.js";
+import { classes, classWith, state } from "./state.js";
 
 const LABELS_BEFORE_THE_SAMPLE = 24;
 const TEACHING = {
@@ -37,7 +41,19 @@ function menu(title, { name, choice }, options) {
 
 const sampleLink = ({ sample }) => sample.size > sample.waiting && link("Look through the sample", "#all?only=sample");
 
-export const SCREENS = {
+const HISTORY = {
+  tab: "History",
+  heading: ({ is_painting }) => [`Every change to the ${is_painting ? "strokes and the points" : "labels"}`, "Undoing a step leaves alone whatever has changed since."],
+  source: (choice) => ask("api/history", choice),
+  body: historyScreen,
+};
+
+// The first of them is the one to start with.
+export const screens = () => (state.summary?.is_painting ? PAINTING : LABELLING);
+
+const PAINTING = { paint: paintScreen, points: pointsScreen, areas: areasScreen, history: HISTORY };
+
+const LABELLING = {
   teach: {
     tab: "Label",
     isStep: true,
@@ -135,12 +151,7 @@ export const SCREENS = {
     source: () => ask("api/problems"),
     body: (_summary, { rows }) => [table([["File", "Why"], ...rows.map(({ name, text }) => [name, sentence(text)])])],
   },
-  history: {
-    tab: "History",
-    heading: () => ["Every change to the labels", "Undoing a step leaves alone whatever has changed since."],
-    source: (choice) => ask("api/history", choice),
-    body: historyScreen,
-  },
+  history: HISTORY,
   similar: {
     heading: ({ withheld }) => [
       "The images most like the first",

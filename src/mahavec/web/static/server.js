@@ -10,7 +10,7 @@ const token = new URLSearchParams(location.search).get("token");
 const tab = sessionStorage.getItem("tab") ?? randomId(8);
 sessionStorage.removeItem("tab");
 addEventListener("pagehide", () => sessionStorage.setItem("tab", tab));
-addEventListener("beforeunload", (event) => state.unsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => (state.unsaved || state.hasUnsavedStrokes) && event.preventDefault());
 
 export const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token })}`;
 

@@ -7,6 +7,7 @@ export const state = {
   naming: null, // The images that get the class which is being typed.
   newClasses: [], // They can be given already, though the server has not yet answered.
   unsaved: 0,
+  hasUnsavedStrokes: false, // The server has refused them, and they are kept for another try.
   refusal: null, // The text, and the images that it is about.
   loadFault: null,
   isLost: false,

@@ -1,0 +1,1 @@
+"""Painting strokes in the page: the strokes and the checked points, their files, and the map."""

@@ -1,0 +1,123 @@
+"""The slow work behind painting: reading the images, and mapping them all."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
+
+from sklearn.base import clone
+
+from mahavec.datasets.dataset import Dataset, without_groups
+from mahavec.datasets.marks import Marks, read_marks
+from mahavec.embedding.estimator import executor_of
+from mahavec.encoders.sampling import draw_seed
+from mahavec.exceptions import collected_warnings
+from mahavec.labelling.history import START
+from mahavec.mapping.many_scans import map_each
+from mahavec.mapping.mapper import map_with_points
+from mahavec.mapping.scan_map import ScanMap, scan_area, shares_in_words, tally_of
+from mahavec.models.pixel_classifier import PixelClassifier, fit_pixels
+from mahavec.models.pixel_training import set_up, strokes_on
+from mahavec.painting.preview import Preview
+from mahavec.painting.session import Outcome, PaintSession
+from mahavec.persistence.model_file import save
+from mahavec.runtime.executor import Executor
+from mahavec.runtime.text import printable
+
+MODEL, MAPS = "model.safetensors", "maps"
+_FAULTS = (OSError, ValueError, MemoryError)  # None of these may end the painting.
+
+
+@dataclass
+class PaintWorker:
+    session: PaintSession
+    model: PixelClassifier
+
+    def run(self) -> NoReturn:
+        self.study()
+        while True:
+            if self.session.has_task.wait(0.5):  # On Windows, one long wait would not hear Ctrl-C.
+                self.do_task()
+
+    def study(self) -> None:
+        session, names = self.session, list(self.session.images)
+        with Executor(display=session.display).as_default(), collected_warnings() as warnings:
+            try:
+                data = without_groups(list(session.images.values()), ["marked"] * len(names))
+                setup = set_up(self.model, data, skip_broken=True, near_copies=False)
+                audit = setup.images.audit
+                warnings += audit.remarks
+                session.places = {names[row]: place for place, row in enumerate(audit.rows)}
+                session.shapes = {name: audit.infos[n].shape for name, n in session.places.items()}
+                seed = draw_seed(self.model.random_state)
+                session.preview = Preview(setup, seed, executor_of(self.model))
+            except _FAULTS as error:
+                warnings.append(f"You can paint, but no map can be shown: {error}")
+            for name in session.marks:
+                try:
+                    session.act(START, partial(self._taken, name))
+                except _FAULTS as error:
+                    warnings.append(f"The marks of {name} are not taken over: {error}")
+        session.remarks["study"], session.is_studied = warnings, True
+
+    def _taken(self, name: str, session: PaintSession) -> Outcome:
+        """An image that has never been painted starts from its marks of another program."""
+        if not session.files.is_untouched(name):
+            return Outcome(session.files.painting, "")
+        marks, source = (
+            read_marks(session.marks[name], True),
+            session.reading.open(session.images[name]),
+        )
+        outlines = strokes_on(source, marks, name, session.reading)
+        painting = session.files.with_outlines(session.files.painting, name, outlines)
+        return Outcome(painting, f"took the marks of {session.marks[name].name}")
+
+    def do_task(self) -> None:
+        fault = None
+        with Executor(display=self.session.display).as_default():
+            try:
+                self._measure()
+            except _FAULTS as error:
+                fault = str(error) or "out of memory. Lower `max_memory` or `n_jobs`."
+        self.session.end_task(fault)
+
+    def _measure(self) -> None:
+        """Train and save the model, and map every image."""
+        session, files = self.session, self.session.files
+        with session.lock:
+            painting, revision = files.painting, len(files.history.steps)
+        marked = {n: own for n, own in painting.outlines.items() if own and n in session.places}
+        scans = {session.images[name]: name for name in session.places}
+        points = {scan.resolve(): painting.points.get(name, []) for scan, name in scans.items()}
+        rows = []
+        with collected_warnings() as warnings:
+            data = Dataset([session.images[name] for name in marked], ["marked"] * len(marked))
+            fit_pixels(
+                model := clone(self.model), data, list(map(Marks, marked.values())), False, True
+            )
+            save(model, files.folder / MODEL)
+            overall, errors = map_each(
+                list(scans),
+                lambda scan: map_with_points(model, scan, points),
+                files.folder / MAPS,
+                lambda scan, found: rows.append(_row(printable(scans[scan]), found)),
+            )
+        session.areas = {
+            "revision": revision,
+            "classes": overall.labels[:-1],
+            "overall": shares_in_words(overall),
+            "n_points": overall.n_points,
+            "rows": rows,
+            "warnings": [*errors, *warnings],
+            "model": printable(files.folder / MODEL),
+            "maps": printable(files.folder / MAPS),
+        }
+
+
+def _row(name: str, found: ScanMap) -> list[str]:
+    left_out = sum(found.left_out.values()) / scan_area(found)
+    return [
+        name,
+        *shares_in_words(tally_of(found)),
+        f"{found.n_checked or 'too few'}",
+        f"{left_out:.1%}",
+    ]
