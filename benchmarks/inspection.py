@@ -1,4 +1,4 @@
-"""Detectors from 20 good images: python -m benchmarks.inspection [accuracy | cost]
+"""Detectors from 20 good images: python -m benchmarks.inspection [accuracy | outlines | cost]
 
 The peer is AnomalyDINO's rule on the same backbone: each token's cosine distance to the nearest
 good token in the last block, and the mean of the highest hundredth.
@@ -8,14 +8,18 @@ import math
 import os
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold
 
 import mahavec as mv
 from benchmarks.data_sets import run_tables
 from benchmarks.timing import Results, best_times
+from mahavec.features.grids import DescriptorGrid
+from mahavec.mapping.mapper import map_as_predicted
 from tests.shared_data import DATA
 
 DRAWS, N_GOOD = 5, 20
@@ -47,13 +51,21 @@ def draw(defective, groups, seed):
     return train, np.flatnonzero(defective | ~np.isin(groups, groups[train]))
 
 
-def nearest_token(good, images, size):
+def token_distances(good, images, size):
+    """Each image's grid of distances."""
+
     def tokens(some):
         for each in mv.DeepFeatures(size=size, precision="int8").transform(some):
-            yield each.values / np.linalg.norm(each.values, axis=1, keepdims=True)
+            yield each, each.values / np.linalg.norm(each.values, axis=1, keepdims=True)
 
-    memory = np.vstack(list(tokens(good)))
-    distances = (np.sort(1 - (each @ memory.T).max(axis=1)) for each in tokens(images))
+    memory = np.vstack([unit for _, unit in tokens(good)])
+    return [
+        replace(each, values=1 - (unit @ memory.T).max(axis=1)) for each, unit in tokens(images)
+    ]
+
+
+def nearest_token(good, images, size):
+    distances = (np.sort(each.values) for each in token_distances(good, images, size))
     return np.array([each[-math.ceil(len(each) / 100) :].mean() for each in distances])
 
 
@@ -109,6 +121,63 @@ def accuracy(_):
         print(f"| {name} | {method} | {' | '.join(cells)} |")
 
 
+def bottles():
+    folder = DATA / "bottles"
+    images = np.array([*sorted(folder.glob("train/good/*")), *sorted(folder.glob("test/*/*"))])
+
+    def defect(image):
+        return (
+            mv.read_image(next(folder.glob(f"ground_truth/{image.parent.name}/{image.stem}*")))
+            > 0.5
+        )
+
+    defective = np.array([image.parent.name != "good" for image in images])
+    return "bottles", images, defective, np.arange(len(images)), defect
+
+
+def token_outlines(good, groups, images):
+    """The pixels beyond the highest peak of good images that were held out, and those of them
+    that are also above half of the image's own peak.
+    """
+
+    def heatmap(found):
+        grid = DescriptorGrid.of(found)
+        return grid.spread(grid.values, found.image_shape)
+
+    folds = GroupKFold(min(5, len(set(groups)))).split(good, groups=groups)
+    held = [heatmap(each) for a, b in folds for each in token_distances(good[a], good[b], 448)]
+    peak, usual = max(each.max() for each in held), np.median(np.concatenate(held, axis=None))
+    for found in map(heatmap, token_distances(good, images, 448)):
+        yield found > peak, found > (usual + found.max()) / 2
+
+
+def outlines(_):
+    """On the defective images that `deep` flags, of the half that had no part in tuning."""
+    rows, counts = {}, {}
+    for name, images, defective, groups, mask_of in (bottles(), *inspection_sets()):
+        train, _ = draw(defective, groups, 0)
+        unseen = images[defective & np.isin(groups, np.unique(groups[defective])[1::2])]
+        detector = mv.AnomalyDetector(random_state=0).fit(images[train], groups[train])
+        unseen = np.array([each for each in unseen if mask_of(each).any()])
+        flagged = unseen[detector.assess(unseen).unusual]
+        counts[name] = np.add(counts.get(name, 0), [len(flagged), len(unseen)])
+        peers = token_outlines(images[train], groups[train], flagged)
+        for image, theirs in zip(flagged, peers, strict=True):
+            mask, ours = mask_of(image), map_as_predicted(detector, image).label_image == 2
+            methods = ("`deep`", "the nearest token", "the same, at half its peak")
+            for method, found in zip(methods, (ours, *theirs), strict=True):
+                figures = [np.sum(found & mask) / np.sum(found | mask), found.sum() / mask.sum()]
+                rows.setdefault((name, method), []).append(figures)
+    print("| set | flagged | method | IoU | area over the mask's |\n|---|--:|---|--:|--:|")
+    for (name, method), figures in rows.items():
+        overlaps, ratios = np.transpose(figures)
+        middle = "{:.2f} ({:.2f} to {:.2f})".format(*np.quantile(ratios, [0.5, 0.25, 0.75]))
+        print(
+            f"| {name} | {'{} of {}'.format(*counts[name])} | {method} | {overlaps.mean():.2f} | "
+            f"{middle} |"
+        )
+
+
 def cost(_):
     """On one core, with nothing cached."""
     *_, (_, images, defective, _, _) = inspection_sets()
@@ -133,4 +202,4 @@ def cost(_):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mv.MahavecWarning)  # The papers have few groups.
-    run_tables({"accuracy": accuracy, "cost": cost})
+    run_tables({"accuracy": accuracy, "outlines": outlines, "cost": cost})

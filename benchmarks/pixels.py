@@ -1,21 +1,30 @@
-"""Pixel classifiers from strokes: python -m benchmarks.pixels [accuracy | speed | areas]
+"""Pixel classifiers from strokes: python -m benchmarks.pixels [accuracy | speed | areas | page]
 
 The peer is ilastik's recipe: a random forest of 100 trees on scikit-image's
 multiscale_basic_features. The settings were chosen on half 0 of the cells and of the textures, and
 these tables use half 1.
 """
 
+import shutil
 import sys
+import tempfile
+import time
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
 import mahavec as mv
 from benchmarks.timing import Results, best_times
 from mahavec.mapping.checked_points import Tally
+from tests import easel
+from tests.browsing import opened
+from tests.running import running
 from tests.shared_data import DATA
 from tests.strokes import alloy, mean_iou, mosaic, painted, pieced, regions
 
@@ -139,7 +148,7 @@ def speed():
 
 
 def areas():
-    """How often the interval holds a class's true share, over 200 draws of the points."""
+    """How often the interval holds a true share, over 50 draws of points on each of 4 mosaics."""
     print(
         "| mosaics | method | points | the map is off by | holds | ± |\n|---|---|--:|--:|--:|--:|"
     )
@@ -157,10 +166,8 @@ def areas():
             ]
             for n_points in (100, 400):
                 off, holds, reach = np.mean([coverage(*m, n_points, rng) for m in maps], axis=0)
-                print(
-                    f"| {name} | `{method}` | {n_points} | {100 * off:.1f} | {holds:.1%} | "
-                    f"{100 * reach:.1f} |"
-                )
+                figures = f"{100 * off:.1f} | {holds:.1%} | {100 * reach:.1f}"
+                print(f"| {name} | `{method}` | {n_points} | {figures} |")
 
 
 def coverage(found, truth, n_points, rng):
@@ -174,6 +181,32 @@ def coverage(found, truth, n_points, rng):
     return np.abs(mapped / truth.size - true).max(), np.mean(holds), np.mean(reaches)
 
 
+def page():
+    """From lifting the brush to the new map under it, in Chromium, on a large image."""
+    small, truth = alloy(0, (1000, 1000))
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        tifffile.imwrite(Path(folder, "large.tif"), np.tile(small[..., None], (10, 10, 3)))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        with running("label", folder, "--paint") as server, opened(browser, server) as tab:
+            easel.name_classes(tab, "ferrite", "pearlite", "pores")
+            server.studied()
+            easel.view_of(tab)
+            tab.evaluate("import('./static/easel.js').then(({lookAt}) => lookAt(500, 220, 1))")
+            easel.paint_each_class(tab, truth[:440])
+            easel.mapped(tab, server)
+            tab.keyboard.press("1")
+            places, under, in_view = np.argwhere(truth[:440] == 1)[::20_000, ::-1], [], []
+            for place in places:
+                with tab.expect_response(lambda response: "api/map" in response.url):
+                    easel.drag(tab, [place, place + 1])
+                    start = time.perf_counter()
+                under.append(time.perf_counter() - start)
+                easel.mapped(tab, server)
+                in_view.append(time.perf_counter() - start)
+    for name, times in (("under the stroke", under), ("in all the window", in_view)):
+        print(f"The map {name}: {np.median(times):.2f} s as a rule, {max(times):.2f} s at most.")
+
+
 if __name__ == "__main__":
-    tables = {"accuracy": accuracy, "speed": speed, "areas": areas}
+    tables = {"accuracy": accuracy, "speed": speed, "areas": areas, "page": page}
     sys.exit(any([tables[name]() for name in sys.argv[1:] or tables]))  # noqa: C419 - all must run.

@@ -18,9 +18,10 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import mahavec as mv
-from tests import vlfeat
+from tests import easel, vlfeat
 from tests.examples import ROOT
 from tests.running import running
+from tests.strokes import PHASES, write_steel
 
 FOLDER = ROOT / "docs" / "pictures"
 BLUE = "#2a6fb0"
@@ -72,11 +73,27 @@ def counts(names):
 
 
 def defect(names):
-    keep(Image.open("map.png"), "defect.jpg")
+    keep(Image.open("defects/part_12-map.png"), "defect.jpg")
 
 
-def scan_map(names):
-    keep(Image.open("map/map.png"), "map.jpg")
+def painting(names):
+    """It paints, and answers the points, by the classes from which the images were generated."""
+    truths = write_steel("steel")
+    with running("label", "steel", "--paint") as server, browser_at(server.address, 1280) as page:
+        easel.name_classes(page, *PHASES)
+        for seed, (name, truth) in enumerate(truths.items()):
+            page.select_option("[aria-label=Image]", label=name)
+            page.wait_for_selector(f"#title:text('{name}')")
+            page.wait_for_timeout(500)
+            easel.paint_each_class(page, truth, 3, seed)
+        easel.mapped(page, server)
+        keep(Image.open(io.BytesIO(page.screenshot())), "painting.jpg")
+        names = {each["id"]: each["name"] for each in server.summary()["pictures"]}
+        ids = server.classes()
+        for _ in range(300):
+            point = server.summary()["question"]
+            code = truths[names[point["image"]]][point["y"], point["x"]]
+            server.act(do="answer", label=ids[PHASES[code - 1]], **point).raise_for_status()
 
 
 def labelling(names):

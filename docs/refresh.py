@@ -31,7 +31,7 @@ PICTURES = {
     "reviewers": drawing.review,
     "inspection": drawing.defect,
     "objects": drawing.counts,
-    "maps": drawing.scan_map,
+    "maps": drawing.painting,
     "targets": drawing.against_truth,
     "search": drawing.matches,
     "moving-over": drawing.agreement,
@@ -81,10 +81,11 @@ def follow(name, truth, scheduler):
             output = printed_by_python(code, names)
         return f"{whole}\n```text\n{wrapped(output)}\n```\n" if shown else whole
 
-    if name == "labelling":  # Its later commands read the table that the page writes.
+    starts_in_the_page = name in ("labelling", "maps")  # The commands read what that writes.
+    if starts_in_the_page:
         PICTURES[name](names)
     page.write_text(BLOCKS.sub(renewed, page.read_text("utf-8")), "utf-8")
-    if name != "labelling":
+    if not starts_in_the_page:
         PICTURES[name](names | {"scheduler": scheduler})
 
 

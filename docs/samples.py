@@ -16,6 +16,7 @@ from skimage.draw import line_aa
 
 from tests.mosaics import write_example
 from tests.plates import write_screen
+from tests.strokes import write_steel
 from tests.synthetic import write_surfaces
 
 PHOTOGRAPHS = {
@@ -88,6 +89,7 @@ def write_parts(folder):
 def write_samples(folder):
     write_parts(folder)
     write_example(folder)
+    write_steel(folder / "steel")
     write_surfaces(folder / "surfaces", 0, 60, (64, 64))
     write_surfaces(folder / "new_surfaces", 1, 2, (64, 64))
     write_screen(folder, 60)

@@ -1,9 +1,14 @@
 """Images whose every pixel has a known class, and the strokes that a user might paint on them."""
 
+from pathlib import Path
+
 import numpy as np
+import shapely
 from scipy import ndimage
 
-from tests.mosaics import NAMES, texture
+from tests.mosaics import NAMES, texture, write_geojson, write_slide
+
+PHASES = ("ferrite", "pearlite", "pores")
 
 
 def regions(shape, n_classes, rng, width=60):
@@ -75,3 +80,20 @@ def mean_iou(found, truths):
     return np.mean(
         [np.sum((found == c) & (truth == c)) / np.sum((found == c) | (truth == c)) for c in codes]
     )
+
+
+def write_steel(folder, shape=(600, 900)):
+    """The micrographs of the manual's guide to maps. It gives each one's truth, by its name."""
+    pairs = {f"field{seed}.ome.tif": alloy(seed, shape) for seed in range(3)}
+    for name, (image, _) in pairs.items():
+        write_slide(Path(folder, name), image, 0.2, levels=())
+    return {name: truth for name, (_, truth) in pairs.items()}
+
+
+def write_strokes(folder, truths):
+    """As the page would have saved them."""
+    (strokes := Path(folder, "strokes")).mkdir()
+    for name, truth in truths.items():
+        marks = painted(truth, 0)
+        points = (shapely.multipoints(np.argwhere(marks == code)[::9, ::-1]) for code in (1, 2, 3))
+        write_geojson(strokes / f"{name}.geojson", list(zip(PHASES, points, strict=True)))

@@ -8,7 +8,7 @@ from PIL import Image
 import mahavec as mv
 from docs.samples import write_samples
 from tests.examples import PAGES, ROOT, run_examples
-from tests.mosaics import write_example
+from tests.strokes import write_steel, write_strokes
 
 pytestmark = pytest.mark.usefixtures("one_core", "shared_cache", "few_tokens")
 README = ROOT / "README.md"
@@ -44,8 +44,8 @@ def test_the_example_of_suggestions_runs(photos):
 
 def test_the_example_of_maps_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_example(tmp_path, scale=0.5)
-    assert run_examples("docs/maps.md")["found"].shares.min() > 0.15
+    write_strokes("steel", write_steel("steel", (100, 120)))
+    assert run_examples("docs/maps.md")["found"].shares[:2].min() > 0.15
 
 
 def section(page, anchor):

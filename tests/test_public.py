@@ -10,6 +10,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import typer
 from sklearn.base import BaseEstimator
 
@@ -24,6 +25,7 @@ from mahavec.evaluation.results import record_of
 from mahavec.exceptions import collected_warnings
 from mahavec.labelling.labels import Entry, Labels
 from mahavec.labelling.table_reading import new_table
+from mahavec.mapping.defects import DEFECT_COLUMNS
 from mahavec.mapping.scan_map import AREA_COLUMNS, LEFT_OUT_COLUMNS
 from mahavec.report.charts import charts_of
 from mahavec.report.prediction_table import PredictionTable
@@ -33,7 +35,7 @@ from tests.synthetic import descriptor_sets, quick, textures
 PINNED = Path(__file__).with_name("public.txt")
 # Only mahavec makes these, so their constructors are no part of the promise.
 RESULTS = (
-    "Anomalies AnomalyMap GroupAnomalies TileAnomalies "
+    "Anomalies AnomalyMap Defect PixelEvaluation GroupAnomalies TileAnomalies "
     "Choice Codebook Comparison DescriptorSets Evaluation Explanation GroupPredictions "
     "Estimates LabelPredictions Metric TargetResult BatchResult GroupResult Shortcut "
     "LearningPoint MahavecWarning MethodResult Predictions ScanMap Split Suspect TilePredictions"
@@ -99,6 +101,8 @@ def surface():
     tagger = quick(n_words=2).fit(surfaces, [divmod(n % 4, 2) for n in values])
     grader = quick(n_words=2, order=sorted(set(labels))).fit(images, labels)
     measured = mv.score(regressor, mv.Dataset(textures(1, 1, shape=(30, 30))[0], [1, 2, 3]))
+    marks = [np.eye(30, dtype=int) + 2 * np.eye(30, k=9, dtype=int)] * 2
+    of_pixels = mv.evaluate_pixels(images[:2], marks, mv.PixelClassifier("fast"))
     encoders = (mv.BagOfWords, mv.FisherVector, mv.LLC, mv.SuperVector, mv.VLAD)
     things = [
         *(kind(5, max_iter=1).fit(descriptor_sets(1)[0]) for kind in encoders),
@@ -114,6 +118,8 @@ def surface():
         *(regressor, regressor.assess(images), tagger.assess(images), measured.methods["EucFV"]),
         measured.methods["EucFV"].metrics["r2"],
         mv.map_scan(model, images[0]),
+        mv.PixelClassifier("fast").fit(images[:2], marks),
+        of_pixels,
         mv.ImageEncoder("EucFV", n_words=2).fit(images),
         mv.ImageClassifier("auto", time_budget=0).fit(images, labels).choice_,
     ]
@@ -121,7 +127,7 @@ def surface():
         thing = getattr(mv, name)
         is_called = callable(thing) and name not in RESULTS.split()
         yield from parameters(name, thing) if is_called else [name]
-    for kind in (mv.BatchResult, mv.GroupResult, mv.Shortcut):
+    for kind in (mv.BatchResult, mv.Defect, mv.GroupResult, mv.Shortcut):
         yield from (f"{kind.__name__}.{field}" for field in kind._fields)
     for thing in things:
         yield from members(type(thing).__name__, thing)
@@ -140,12 +146,14 @@ def surface():
         yield f"columns predicted for {target}: {','.join(PredictionTable().header(each))}"
     yield from keys("json of a number", measured.to_dict()["methods"]["EucFV"])
     yield from keys("json", json.loads(json.dumps(evaluation.to_dict())))
+    yield from keys("json of pixels", of_pixels.to_dict())
     audit = record_of(evaluation).audit
     yield from keys("json of data", data_json(audit))
     yield from keys("json of train", training_json(model, audit))
     yield f"columns of suspects: {','.join(mv.Suspect._fields)}"
     yield f"columns of areas: {','.join(AREA_COLUMNS)}"
     yield f"columns of what is left out: {','.join(LEFT_OUT_COLUMNS)}"
+    yield f"columns of defects: {','.join(DEFECT_COLUMNS)}"
     yield f"columns of similar: {','.join(SIMILAR)}"
     table = new_table(Path("labels.csv"), Path.cwd()).saying(Labels({"a": Entry(group="g")}))
     yield f"columns of labels: {table.content.decode().splitlines()[0]}"

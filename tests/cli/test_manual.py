@@ -11,6 +11,7 @@ from tests.examples import PAGES, commands, run_examples
 from tests.mosaics import write_example
 from tests.plates import write_screen
 from tests.running import running
+from tests.strokes import write_steel, write_strokes
 from tests.synthetic import textures, write_folders, write_image, write_inspection, write_surfaces
 
 
@@ -40,9 +41,11 @@ def lay_out(page, folder, model):
         shutil.copytree("defungi", "new_fungi", ignore=shutil.ignore_patterns("*.csv"))
     elif page == "docs/maps.md":
         write_example(Path(), scale=0.5)
+        write_strokes("steel", write_steel("steel", (100, 120)))
     elif page in ("docs/inspection.md", "README.md"):
         write_inspection()
         write_screen(Path(), 6)
+        write_strokes("steel", write_steel("steel", (60, 60)))
     elif page == "docs/objects.md":
         write_screen(Path(), 12)
     elif page == "docs/targets.md":
@@ -68,7 +71,7 @@ def test_the_commands_run(page, run, folder, model, tmp_path, monkeypatch, reque
         if line[0] in ("label", "serve"):  # They run until they are stopped.
             with running(*line) as server:
                 assert (
-                    server.studied()["method"] if line[0] == "label" else server.get("/health").ok
+                    server.studied()["images"] if line[0] == "label" else server.get("/health").ok
                 )
             continue
         if {"microsoft/resnet-50", "tuned"} & {*line}:

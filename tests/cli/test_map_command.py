@@ -71,7 +71,12 @@ def test_several_scans_get_one_table(run, tiled, new, tmp_path):
 
     shutil.rmtree(tmp_path / "b")
     assert "are kept" not in run("map", tiled, tmp_path, "-o", maps).stderr
-    assert sorted(each.name for each in maps.glob("[!.]*")) == ["areas.csv", "left-out.csv", "scan"]
+    assert sorted(each.name for each in maps.glob("[!.]*")) == [
+        "areas.csv",
+        "left-out.csv",
+        "overall.csv",
+        "scan",
+    ]
 
 
 def test_the_background_is_mapped_on_request(run, tiled, new, tmp_path):

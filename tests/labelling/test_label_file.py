@@ -18,10 +18,10 @@ from hypothesis import strategies as st
 import mahavec as mv
 from mahavec.datasets.loading import DataOptions
 from mahavec.datasets.table_cells import TableOptions
+from mahavec.labelling.jobs import OutdatedError
 from mahavec.labelling.labels import Labels, class_name
 from mahavec.labelling.notices import notices
 from mahavec.labelling.opening import open_session
-from mahavec.labelling.jobs import OutdatedError
 from mahavec.labelling.session import Outcome
 from mahavec.labelling.table_reading import new_table, read_label_table
 from mahavec.labelling.verbatim import Dialect

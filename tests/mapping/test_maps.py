@@ -21,7 +21,7 @@ from mahavec.embedding.estimator import set_state, state_of
 from mahavec.io import slides
 from mahavec.io.decoding import read_raster
 from mahavec.io.interpretation import LABELS
-from mahavec.mapping import scan_map
+from mahavec.mapping import map_layer
 from tests.mosaics import NAMES, damage_tile, mosaic, texture, write_annotated, write_slide
 
 pytestmark = pytest.mark.usefixtures("one_core")
@@ -91,7 +91,7 @@ def test_the_files_tell_one_story(saved):
     found, folder = saved
     with (folder / "areas.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert list(rows[0]) == ["label", "area_px", "area_um2", "share"]
+    assert list(rows[0]) == ["label", "area_px", "area_um2", "share", "low", "high", "check"]
     assert [(r["label"], int(r["area_px"]), 4 * float(r["area_um2"])) for r in rows] == [
         (label, area, area) for label, area in zip(found.labels, found.areas, strict=True)
     ]
@@ -125,7 +125,7 @@ def test_a_map_reads_back_as_annotations(saved, scan, name):
 
 
 def test_a_large_map_is_reduced_and_keeps_its_scale(model, scan, saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(scan_map, "_MOST_PIXELS", 40_000)
+    monkeypatch.setattr(map_layer, "_MOST_PIXELS", 40_000)
     (found := mv.map_scan(model, scan[0])).save(tmp_path)
     small = read_raster(tmp_path / "classes.ome.tif", read_as=LABELS)
     assert (found.step, small.pixel_size, small.shape) == (4, 2, (163, 225))
@@ -238,9 +238,9 @@ def test_a_model_of_good_images_maps_novelty(tmp_path):
     (found := mv.map_scan(detector, values)).save(tmp_path)
     novelty = tifffile.imread(tmp_path / "novelty.ome.tif")
     assert found.labels == ["usual", "unusual"]
-    assert novelty[150, 220] == novelty.max()
-    assert np.array_equal(found.label_image, 1 + (novelty > detector.threshold_))
-    assert found.shares[1] < 0.25
+    assert novelty[140:180, 200:250].max() == novelty.max() == found.defects[0].novelty
+    assert np.mean(found.label_image[140:180, 200:250] == 2) > 0.5
+    assert found.shares[1] < 0.05
     with pytest.raises(ValueError, match="Leave out `unsure_below`"):
         mv.map_scan(detector, values, unsure_below=0.5)
 

@@ -96,13 +96,14 @@ def map_command(
 def _points(given: str | None, model: Any, sources: list[Path], adds_classes: bool) -> Any:
     """Those that were checked beside the scans are used unasked, if they suit the model."""
     from mahavec.datasets.outline_files import STROKES
+    from mahavec.embedding.estimator import fit_of
     from mahavec.io.naming import is_folder
     from mahavec.mapping.checked_points import OUTSIDE, POINTS, read_points
 
     if given is not None:
         return {} if given.lower() == "none" else read_points(Path(given))
     folders = dict.fromkeys(each if is_folder(each) else each.parent for each in sources)
-    classes, found = {*map(str, getattr(model, "classes_", ())), OUTSIDE}, dict[Path, Any]()
+    classes, found = {*map(str, fit_of(model).state.head.classes), OUTSIDE}, dict[Path, Any]()
     for file in filter(Path.is_file, (folder / STROKES / POINTS for folder in folders)):
         points = read_points(file)
         if adds_classes or not {each.label for own in points.values() for each in own} <= classes:
@@ -200,7 +201,7 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
 
 def _of_the_check(n_points: int) -> str:
     if n_points:
-        return f"The shares are corrected by {n_points:,} checked points, and ± is a 95% interval."
+        return f"The shares are corrected by {n_points:,} checked points, with 95% intervals."
     return (
         "The shares are unchecked, and have the model's errors. For an interval, check at least 20 "
         "random points in 'mahavec label --paint'."

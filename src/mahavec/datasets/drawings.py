@@ -70,7 +70,8 @@ def outlines_of(
     parts = [_areas_of(_widened(each) if with_strokes else each, file) for each in named]
     if flat := parts.count([]):
         warn(
-            f"{file}: {counted(flat, 'annotation')} left out, since points and lines have no area."
+            f"{file}: {counted(flat, 'annotation')} left out, since points and lines have no area. "
+            "To learn from those, use `pixels`."
         )
     REGIONS.check(sum(map(len, parts)), file)
     found = [

@@ -247,7 +247,8 @@ def _in_class_folders(root: Path, found: Inventory) -> Inventory:
             f"{root} has no class folders with images. Put each class's images in a folder of its "
             f"own, such as {root / 'healthy'} and {root / 'damaged'}, or give a label table. "
             "To make the labels, run 'mahavec label'. To train on good images alone, use "
-            "`AnomalyDetector`. For scans with label images, set `annotations`."
+            "`AnomalyDetector`. For scans with label images, set `annotations`, and for strokes "
+            "`pixels`."
         )
     rows = range(len(found.labels))
     if loose := [found.paths[row].as_posix() for row in rows if not found.labels[row]]:

@@ -24,8 +24,8 @@ def load_marked(
     if not any(files):
         example = annotations_of(found.images[0], options.annotations)
         raise FileNotFoundError(
-            f"no image of {source} has marks, such as {example}. Paint some with 'mahavec label "
-            "--paint', or name your label images with `annotations`, as in '{stem}_strokes.png'."
+            f"no image of {source} has marks, such as {example}. Paint some in 'mahavec label' "
+            "with `paint`, or name your label images with `annotations`, as in '{stem}_strokes.png'."
         )
     bare = [str(image) for image, file in by_image.items() if file is None]
     omission = f"{counted(len(bare), 'image')} without marks left out: {some_of(bare, 3)}."

@@ -29,7 +29,7 @@ _FOR_THE_INTERVAL = 100_000  # Pixels. The groups decide its width, so more woul
 _DENSE = 0.9  # Marks that cover so much of their tiles reach the borders.
 _EASIER = (
     "Strokes keep clear of borders, where most errors lie, so a whole map is less right than this. "
-    "For the areas, check random points in 'mahavec label --paint'."
+    "For the areas, check random points in 'mahavec label' with `paint`."
 )
 UnitOf = Callable[[int, Outline], int]  # From an image and one of its strokes to their unit.
 

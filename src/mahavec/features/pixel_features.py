@@ -1,6 +1,7 @@
 """What a pixel classifier knows of each pixel of a tile: simple filters, and a network's tokens."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,4 +101,13 @@ def _energy(plane: Float32Array, scale: float) -> Float32Array:
 
 
 def _smoothed(planes: Float32Array, scale: float) -> Float32Array:
-    return np.asarray(ndimage.gaussian_filter(planes, scale, truncate=2.5, axes=(-2, -1)))
+    down, across = (_gaussian(side, scale) for side in planes.shape[-2:])
+    return np.asarray(down @ planes @ across.T)
+
+
+@lru_cache(64)
+def _gaussian(side: int, scale: float) -> Float32Array:
+    """On a tile, a product with this matrix is quicker than a convolution."""
+    return np.asarray(
+        ndimage.gaussian_filter1d(np.eye(side, dtype=np.float32), scale, 0, truncate=2.5)
+    )

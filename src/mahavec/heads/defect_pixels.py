@@ -1,5 +1,6 @@
 """From a tile's distances to a map of its novelty, and to the pixels of its defects."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -11,12 +12,13 @@ from mahavec.features.descriptors import Descriptors
 from mahavec.features.grids import DescriptorGrid
 from mahavec.heads.guided_filter import GuidedFilter
 
-_WINDOW = 6  # In steps of the descriptors' grid.
+_WINDOW = 6  # In sides of a descriptor.
 _EDGE = 0.1  # A step of this share of the tile's deviation may be a defect's edge.
 # A small defect is blurred over several descriptors, so its outline comes from the image's edges.
 # Each pair is for a small and a large one: its area in descriptors, how much those edges count,
 # and at what share of its height the outline lies.
 _AREAS, _GUIDED, _HEIGHTS = (15, 50), (0.9, 0.3), (0.6, 0.45)
+_FOOT = 0.25  # A misplaced component reaches down to this share of the highest peak.
 
 
 class PixelLevels(NamedTuple):
@@ -54,13 +56,13 @@ def _spread(found: Descriptors, shape: Sequence[int]) -> Float32Array:
 
 
 def defect_pixels(
-    heatmap: Float32Array, levels: PixelLevels, pitch: float, pixels: Float32Array | None
+    heatmap: Float32Array, levels: PixelLevels, pitch: float, pixels: Float32Array
 ) -> Array:
     """For a tile that is flagged, and so has at least its highest peak for a defect.
 
-    The descriptors lie `pitch` pixels apart. With the tile's `pixels`, outlines keep to its edges.
+    `pitch` is the side of a descriptor, in pixels.
     """
-    guided = heatmap if pixels is None else _along_edges(heatmap, pixels, pitch)
+    guided = _along_edges(heatmap, pixels, pitch)
     highest = float(heatmap.max())
     areas, _ = ndimage.label(heatmap >= min(levels.high, highest))
     found = np.zeros(heatmap.shape, bool)
@@ -74,6 +76,16 @@ def defect_pixels(
             mixed = heat + weight * (guided[box] - heat) - levels.median
             found[box] |= own & (mixed >= min(height * mixed[own].max(), mixed[own].max()))
     return _without_specks(found, pitch)
+
+
+def misplaced_pixels(heatmap: Float32Array, threshold: float, n_cells: int) -> Array:
+    """From a template's heatmap. The four ends of a turned component make one defect."""
+    pitch, highest = math.sqrt(heatmap.size / n_cells), float(heatmap.max())
+    beyond = heatmap >= min(max(1, _FOOT * highest), highest)
+    areas, _ = ndimage.label(
+        ndimage.binary_fill_holes(ndimage.grey_closing(beyond, 2 * round(2 * pitch) + 1))
+    )
+    return np.asarray((areas > 0) & np.isin(areas, areas[heatmap >= min(threshold, highest)]))
 
 
 def _along_edges(heatmap: Float32Array, pixels: Float32Array, pitch: float) -> Float32Array:

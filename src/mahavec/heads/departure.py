@@ -9,28 +9,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from mahavec.core.arrays import Float32Array, Float64Array
-from mahavec.core.assignment import Nearest
-from mahavec.core.blocks import assign
-from mahavec.core.codebook import Codebook
 from mahavec.datasets.dataset import Dataset, relabelled
 from mahavec.datasets.good_images import good_label_among
 from mahavec.datasets.targets import CLASS
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Embedding
 from mahavec.exceptions import collected_warnings, warn
-from mahavec.features.bands import parts_of
-from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.heads.aggregation import WORST, TileScores, group_codes
 from mahavec.heads.anomalies import Anomalies, TileAnomalies, threshold_of
-from mahavec.heads.defect_pixels import PixelLevels, defect_pixels, heatmap_of
+from mahavec.heads.defect_pixels import PixelLevels, defect_pixels, heatmap_of, misplaced_pixels
+from mahavec.heads.distances import Departures, Distances, anomaly_scores, novelty_of
 from mahavec.heads.head import Facts, Head, Verdict
-from mahavec.heads.template import Template, shades_of
+from mahavec.heads.template import Template
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, false_alarm_promise
 from mahavec.runtime.executor import Executor
@@ -38,60 +34,6 @@ from mahavec.runtime.steps import Each, Step
 
 DEPARTURE = "departure"
 PASSED, FLAGGED = "passed", "flagged"
-_HIGHEST = 0.01
-
-
-class Departures(NamedTuple):
-    """The distances of one tile."""
-
-    words: list[Descriptors]  # For each branch, each descriptor's ‖z‖² to its nearest word.
-    places: list[Descriptors]  # Those from the template, if there is one.
-    pixels: Float32Array | None = None
-
-
-class Distances(Step):
-    """A set for each branch to their `Departures`."""
-
-    def __init__(
-        self,
-        branches: Sequence[Branch],
-        template: Template | None = None,
-        with_pixels: bool = False,
-    ) -> None:
-        self._codebooks: list[Codebook] = [branch.encoder.codebook_ for branch in branches]
-        self._template, self.takes_pixels = template, with_pixels or template is not None
-
-    def prepare(self, executor: Executor) -> None:
-        self._rules = list(map(Nearest, self._codebooks))
-
-    def apply(self, values: Sequence[Any], numbers: Sequence[int]) -> list[Departures]:
-        return [self._departures(*each if self.takes_pixels else [each]) for each in values]
-
-    def _departures(self, sets: Sequence[Any], pixels: Float32Array | None = None) -> Departures:
-        places = []
-        if self._template is not None and pixels is not None:
-            shades = shades_of(pixels, self._template.mean.shape)
-            places = [self._template.distances(shades, pixels.shape)]
-        return Departures(list(map(_distances, sets, self._rules)), places, pixels)
-
-
-def _distances(item: Any, rule: Nearest) -> Descriptors:
-    found = as_descriptors(item, in_bands=True)
-    parts = (part for _, part in parts_of(found.values) if len(part))
-    squares = [-2.0 * block.fit for part in parts for block in assign(part, rule)]
-    return Descriptors(np.concatenate([np.zeros(0), *squares]), found.xy, found.image_shape)
-
-
-def anomaly_scores(distances: Sequence[Descriptors]) -> Float64Array:
-    """One for each branch; NaN if it has no descriptors."""
-    highest = (np.sort(each.values)[-math.ceil(_HIGHEST * len(each)) :] for each in distances)
-    return np.array([each.mean() if len(each) else math.nan for each in highest])
-
-
-def novelty_of(found: Float64Array, usual: Float64Array) -> float:
-    """From a tile's departures. A tile that no branch can describe is not known to be good."""
-    known = ~np.isnan(found)
-    return float((found / usual)[known].mean()) if known.any() else math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +57,7 @@ class DepartureHead(Head):
 
     def outlining_steps(self, embedding: Embedding, rate: float) -> list[Step]:
         """To two planes: the novelty, and 1 for the defects of a tile that is flagged."""
-        outlined = partial(self._outlined, self.threshold(rate))
+        outlined = partial(self._outlined, embedding.branches, self.threshold(rate))
         return [self.distances(embedding, with_pixels=True), Each(outlined)]
 
     def distances(self, embedding: Embedding, with_pixels: bool = False) -> Step:
@@ -140,22 +82,22 @@ class DepartureHead(Head):
     def _scores(self, found: Departures) -> tuple[Float64Array, float]:
         return np.empty(0), self.novelty(found)
 
-    def _outlined(self, threshold: float, found: Departures) -> Float32Array:
-        """The template adds the defects that the words have missed. It follows no edges, since a
-        missing component has none.
-        """
+    def _outlined(
+        self, branches: Sequence[Branch], threshold: float, found: Departures
+    ) -> Float32Array:
+        """The template adds only the defects that the words have missed, since it is coarser."""
         pixels = np.asarray(found.pixels)
-        heatmaps, defects = (
-            self._heatmaps(found, pixels.shape[:2]),
-            np.zeros(pixels.shape[:2], bool),
-        )
-        kinds = zip(self._novelties(found), heatmaps, found[:2], (pixels, None), strict=True)
-        for novelty, heatmap, sets, guide in kinds:
-            if novelty > threshold:
-                pitch = math.sqrt(heatmap.size / max(1, *map(len, sets)))
-                more, _ = ndimage.label(defect_pixels(heatmap, self.levels, pitch, guide))
-                defects |= (more > 0) & ~np.isin(more, more[defects])
-        return np.array([np.maximum(*heatmaps), defects], np.float32)
+        of_words, of_places = self._heatmaps(found, pixels.shape[:2])
+        by_words, by_places = self._novelties(found)
+        levels, outlined = self.levels._replace(peak=max(self.levels.peak, threshold)), []
+        if threshold < by_words < math.inf:
+            outlined.append(defect_pixels(of_words, levels, _blur_of(branches, found), pixels))
+        if by_places > threshold:
+            outlined.append(misplaced_pixels(of_places, threshold, len(found.places[0])))
+        defects = np.zeros(pixels.shape[:2], bool)
+        for more, _ in map(ndimage.label, outlined):
+            defects |= (more > 0) & ~np.isin(more, more[defects])
+        return np.array([np.maximum(of_words, of_places), defects], np.float32)
 
     def threshold(self, rate: float, n_images: int = 1) -> float:
         """For the highest novelty of so many images."""
@@ -249,3 +191,13 @@ class DepartureHead(Head):
 
     def key(self, rate: float) -> str:
         return f"A novelty over {self.threshold(rate):.3f} is flagged."
+
+
+def _blur_of(branches: Sequence[Branch], found: Departures) -> float:
+    """How far a defect's distances spread, in pixels: a token's side, or half a patch's."""
+    shape = np.asarray(found.pixels).shape[:2]
+    patches = (branch.extractor.patch_sides(shape) for branch in branches)
+    halves = [each.mean() / 2 for each in patches if each is not None and len(each)]
+    return max(
+        math.sqrt(math.prod(shape) / max(map(len, found.words))), float(np.mean(halves or 0))
+    )

@@ -85,9 +85,11 @@ class Tally(NamedTuple):
 
 
 def in_words(share: float, low: float, high: float) -> str:
-    """Such as "22% ± 3". The sides of an interval may differ, and this has the longer."""
+    """Such as "22% ± 3", with the interval's longer side; or "3% (1 to 9)" if it is lopsided."""
     if np.isnan(low):
         return f"{share:.1%}"
-    reach = 100 * max(share - low, high - share)
-    digits = int(reach < 2)
-    return f"{share:.{digits}%} ± {reach:.{digits}f}"
+    shorter, longer = sorted([100 * (share - low), 100 * (high - share)])
+    digits = int(longer < 2 or share < 0.02)
+    if longer > 2 * shorter:
+        return f"{share:.{digits}%} ({100 * low:.{digits}f} to {100 * high:.{digits}f})"
+    return f"{share:.{digits}%} ± {longer:.{digits}f}"

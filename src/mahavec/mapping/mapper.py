@@ -1,5 +1,6 @@
 """From a model of any kind and a scan to its map."""
 
+import math
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
@@ -113,7 +114,8 @@ def map_with_points(
         layer = of_pixel_classes(model, source, tiles, unsure_below, trim, whole)
     else:
         _check_can_map(model, unsure_below)
-        model = _with_tiles(model, source := state_of(model).preprocessor.open(scan))
+        source = state_of(tiled := _with_tiles(model)).preprocessor.open(scan)
+        model = model if _is_one_part(model, source) else tiled
         warn(*warnings_for(model))
         if state_of(model).head.has_classes:
             layer = of_tile_classes(model, source, tiles, unsure_below, mark_unusual, trim, whole)
@@ -162,13 +164,18 @@ def _check_can_map(model: Any, unsure_below: float | None) -> None:
             warn("this model is not calibrated, so `unsure_below` is no true probability.")
 
 
-def _with_tiles(model: Any, source: ImageSource) -> Any:
-    """The model, or a copy that has tiles. A detector sees a part like its good ones whole."""
-    fitted = state_of(model)
-    if (reading := fitted.preprocessor).tile is not None:
-        return model
-    area = np.prod(reading.sides_of(source.box, source.pixel_size))
-    if not fitted.head.has_classes and reading.conditions.field_factor(int(area)) >= 1:
+def _is_one_part(model: Any, source: ImageSource) -> bool:
+    """A detector of whole images sees one that is no larger than its good ones whole."""
+    if not isinstance(model, AnomalyDetector) or model.tile or model.mask or model.overlap:
+        return False
+    reading = state_of(model).preprocessor
+    area = math.prod(reading.sides_of(source.box, source.pixel_size))
+    return reading.conditions.field_factor(area) >= 1
+
+
+def _with_tiles(model: Any) -> Any:
+    """The model, or a copy that has tiles."""
+    if model.tile is not None or (fitted := fit_of(model).state).preprocessor.tile is not None:
         return model
     if (side := side_of_crops(fitted)) is None:
         raise ValueError(

@@ -14,7 +14,8 @@ from mahavec.features.descriptors import Descriptors
 from mahavec.features.grids import DescriptorGrid
 from mahavec.heads.aggregation import WORST
 from mahavec.heads.defect_pixels import PixelLevels, heatmap_of
-from mahavec.heads.departure import DepartureHead, Distances, anomaly_scores, novelty_of
+from mahavec.heads.departure import DepartureHead
+from mahavec.heads.distances import Distances, anomaly_scores, novelty_of
 from mahavec.heads.template import Template, grid_for, shades_of
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores
 from mahavec.models.fitted import FittedModel, TrainingRecord

@@ -50,7 +50,7 @@ METHODS = ("deep", "fast")
 _TILE, _WHOLE = 280, 392  # An image up to the second is not cut.
 _LEAST_SIDE, _MOST_ZOOM = 336, 3  # A smaller image is enlarged for the network, by up to so much.
 _BLOCKS, _AXES = (1 / 4, 1 / 2, 3 / 4, 1), 32
-_TOKENS_FOR_AXES = 3000
+_TOKENS_FOR_AXES, _LARGEST_TILE = 3000, 1120
 _ON_GROUND = 0.1  # A class with this share of its marks on blank cells shows what those are.
 
 
@@ -102,6 +102,11 @@ def set_up(
 def check_settings(model: ImageEstimator[Any]) -> tuple[Preprocessor, list[Branch]]:
     """They come to these, before any image is seen."""
     given = preprocessor_of(clone(model).set_params(tile=model.tile or _TILE))
+    if min(filter(None, (given.tile, given.max_side))) > _LARGEST_TILE:
+        raise ValueError(
+            f"for pixels, `tile` can be {_LARGEST_TILE} at most. Leave it out, since it does not "
+            "limit the images' size."
+        )
     check_machine(model, branches := _branches(model, 1))
     return given, branches
 

@@ -76,7 +76,9 @@ class Painting:
 
     def with_facts(self, changed: Mapping[Key, Any]) -> "Painting":
         """None removes a fact."""
-        facts = {key: value for key, value in {**self.facts, **changed}.items() if value is not None}
+        facts = {
+            key: value for key, value in {**self.facts, **changed}.items() if value is not None
+        }
         return Painting(facts, self.all_classes)
 
     def with_classes(self, labels: Labels) -> "Painting":

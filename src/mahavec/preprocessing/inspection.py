@@ -223,7 +223,7 @@ def remarks(
         found.append(
             f"{counted(len(narrow), 'region')} left out, with no room for a tile of "
             f"{preprocessor.tile} pixels{' on foreground' if preprocessor.mask else ''}: "
-            f"{some_of(narrow)}. Draw them larger, or lower `tile`."
+            f"{some_of(narrow)}. Draw them larger, or lower `tile`. For strokes, use `pixels`."
         )
     if not preprocessor.whites:
         preprocessor = replace(preprocessor, whites=learn_whites(info.level for info in infos))

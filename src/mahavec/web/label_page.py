@@ -1,6 +1,5 @@
 """The routes of the labelling page."""
 
-
 from fastapi import FastAPI, HTTPException
 from fastapi.responses import FileResponse
 

@@ -70,7 +70,7 @@ function shares({ areas, revision }) {
     rows.length > 1 ? `All ${counted(rows.length, "image")} together` : "The shares",
     classes.map(figure),
     n_points
-      ? paragraph("soft", `Corrected by ${counted(n_points, "checked point")}. ± is a 95% interval, in points of share. It holds for these images, and says nothing of the rest of the specimen.`)
+      ? paragraph("soft", `Corrected by ${counted(n_points, "checked point")}. The 95% intervals hold for these images, and say nothing of the rest of the specimen.`)
       : warning("These shares are unchecked, and have the model’s errors. Check at least 20 points, and measure again."),
     areas.revision !== revision && warning("The strokes or the points have changed since this was measured."),
     warnings.map(warning),

@@ -21,6 +21,7 @@ const shown = ({ pictures }) => pictures.find(({ id }) => id === (state.place.ch
 
 async function paint(image, path) {
   if (brush() === undefined) return toast("Name a class first: type it on the left, and press Enter.");
+  if (!path.some(([x, y]) => x >= 0 && y >= 0 && x < view.facts.width && y < view.facts.height)) return;
   const stroke = { do: "paint", image, label: brush(), path, radius: radius() };
   pending.push(stroke);
   map.focus = path[Math.floor(path.length / 2)];
