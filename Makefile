@@ -55,6 +55,10 @@ bench: $(VENV)/.tools
 	status=0; for name in speed whole_job commands load; do \
 	$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
+# ONNX Runtime's own library, against which a test compiles the manual's C++ program.
+build/onnxruntime:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'onnxruntime-cpp=1.24.*=*cpu'
+
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: set PYTHON.")'
 	$(PYTHON) -m venv $(VENV)

@@ -12,6 +12,7 @@ from .encoders.llc import LLC as LLC
 from .encoders.super_vector import SuperVector as SuperVector
 from .encoders.vlad import VLAD as VLAD
 from .evaluation.batches import BatchResult as BatchResult
+from .evaluation.changes import Change as Change
 from .evaluation.comparing import evaluate as evaluate
 from .evaluation.learning_curve import LearningPoint as LearningPoint
 from .evaluation.method_results import MethodResult as MethodResult
@@ -56,5 +57,6 @@ from .models.pixel_classifier import PixelClassifier as PixelClassifier
 from .models.regressor import ImageRegressor as ImageRegressor
 from .persistence.model_file import load as load
 from .persistence.model_file import save as save
+from .persistence.onnx_file import export as export
 from .report.page import write_report as write_report
 from .runtime.cache import clear_cache as clear_cache

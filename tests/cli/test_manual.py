@@ -46,6 +46,8 @@ def lay_out(page, folder, model):
         write_inspection()
         write_screen(Path(), 6)
         write_strokes("steel", write_steel("steel", (60, 60)))
+    elif page == "docs/line.md":
+        write_inspection()
     elif page == "docs/objects.md":
         write_screen(Path(), 12)
     elif page == "docs/targets.md":

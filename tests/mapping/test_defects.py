@@ -82,6 +82,7 @@ def test_a_missing_or_turned_component_is_flagged_where_it_belongs(looseness, tm
         assert np.hypot(
             *np.subtract(centre.coords[0], place_of(component))
         ) < 5 + 1.5 * looseness.get("play", 3)
+    assert mv.map_scan(model, np.array(Image.fromarray(faulty[0]).resize((288, 288)))).defects
     heatmap = model.explain(faulty[0]).heatmap
     assert heatmap[place_of(0)[::-1]] > model.threshold_ > heatmap[place_of(5)[::-1]]
 
@@ -92,8 +93,9 @@ def test_the_template_minds_no_other_light_and_no_tiles_of_a_scan():
     darker = shades_of(board(30, light=0.6) / np.float32(255), head.template.mean.shape)
     assert head.template.distances(darker, darker.shape).values.max() < head.unit_of_places
     scan = np.hstack([board(31), board(32)])
-    with pytest.warns(mv.MahavecWarning, match="for each tile"):
+    with pytest.warns(mv.MahavecWarning, match="tile") as warned:
         tiles = model.set_params(tile=192, overlap=96).assess([scan]).tiles
+    assert any("no missing or turned" in str(each.message) for each in warned)
     assert tiles.novelty.max() < 2 * model.threshold_
 
 

@@ -12,6 +12,7 @@ from shapely.geometry import shape
 
 import mahavec as mv
 from benchmarks.pixels import coverage
+from mahavec.datasets.marks import read_marks
 from mahavec.mapping.checked_points import OUTSIDE, Tally, in_words
 from tests.mosaics import damage_tile, mosaic, patches, write_geojson, write_slide
 from tests.strokes import alloy, painted
@@ -214,3 +215,40 @@ def test_points_of_other_classes_or_of_another_image_are_refused(model, tmp_path
             mv.map_scan(
                 model, scan, checked=write_points(tmp_path / "p.csv", {scan.name: wrong}, 50)
             )
+
+
+def test_scans_count_together_by_their_true_areas_and_earlier_maps_not_at_all(run, model, tmp_path):
+    mv.save(model, saved := tmp_path / "model.safetensors")
+    image, truth = alloy(1, SHAPE)
+    write_slide(tmp_path / "scans/coarse.ome.tif", image, 0.5, ())
+    fine = np.full((400, 600), np.median(image[truth == 1]), np.uint8)
+    write_slide(tmp_path / "scans/fine.ome.tif", fine, 0.25, ())
+    for name in ("maps", "again"):
+        run("map", saved, tmp_path / "scans", "-o", tmp_path / "scans" / name, "--whole")
+    assert len({row["image"] for row in rows_of(tmp_path / "scans/again/areas.csv")}) == 2
+    rows = rows_of(tmp_path / "scans/again/overall.csv")
+    shares, areas = (np.array([float(row[key]) for row in rows]) for key in ("share", "area_um2"))
+    np.testing.assert_allclose(shares, areas / areas.sum(), atol=1e-5)
+
+
+def test_label_images_as_painting_programs_save_them(tmp_path):
+    image, truth = alloy(0, SHAPE)
+    marks, colours = painted(truth, 0), np.uint8([[0, 0, 0], [255, 0, 0], [0, 255, 0], [0, 0, 255]])
+    for name, order in (("a", [0, 1, 2, 3]), ("b", [0, 2, 1, 3])):
+        picture = Image.fromarray(np.uint8(order)[marks])
+        picture.putpalette(colours[order].tobytes())
+        picture.save(tmp_path / f"{name}.png")
+    model = mv.PixelClassifier("fast", random_state=0)
+    with pytest.raises(ValueError, match="#00ff00 has the value 2 in"):
+        model.fit([image, image[::-1]], [tmp_path / "a.png", tmp_path / "b.png"])
+
+    layer = np.dstack([colours[marks % 3], np.uint8(255 * (marks > 0))])
+    Image.fromarray(layer).save(tmp_path / "layer.png")
+    model.fit([image], [tmp_path / "layer.png"])
+    assert set(model.classes_) == {"#000000", "#00ff00", "#ff0000"}
+
+    on_white = np.where(marks[..., None], colours[marks], 255)
+    for mask, message in ((truth - 1, "stands for no mark"), (on_white, "is white")):
+        Image.fromarray(np.uint8(mask)).save(tmp_path / "mask.png")
+        with pytest.warns(mv.MahavecWarning, match=message):
+            read_marks(tmp_path / "mask.png", with_strokes=True)

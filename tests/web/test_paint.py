@@ -13,6 +13,7 @@ import mahavec as mv
 from mahavec.datasets.loading import DataOptions
 from mahavec.datasets.marks import read_marks
 from mahavec.labelling.listing import key_of
+from mahavec.mapping.checked_points import read_points
 from mahavec.painting.background import PaintWorker
 from mahavec.painting.random_points import next_question
 from mahavec.painting.session import open_painting
@@ -147,14 +148,29 @@ def test_the_live_map_is_the_trained_models_and_starts_from_another_programs_mar
 
 def test_the_points_lie_evenly_over_images_of_any_size_and_a_new_image_catches_up():
     shapes, answered = {"small": (100, 100), "large": (100, 300)}, {}
-    for count in range(500):
+    for count in range(600):
         shapes |= {"late": (100, 100)} if count == 400 else {}
-        name, x, y = next_question(shapes, answered)
+        name, x, y = next_question(shapes, answered, {"late": 2})
         answered.setdefault(name, []).append((x, y, "a"))
-    np.testing.assert_allclose([len(answered[name]) for name in shapes], [100, 300, 100], atol=1)
+    np.testing.assert_allclose([len(answered[name]) for name in shapes], [100, 300, 200], atol=1)
     columns = [x for x, _, _ in answered["large"]]
     assert len(set(answered["large"])) >= 299
     assert np.bincount(np.array(columns) // 100).min() > 75
+
+
+def test_what_another_program_put_into_the_points_is_kept(steel):
+    (steel / "strokes").mkdir()
+    theirs = "image,x,y,label,comment\n../a.png,1,2,'+ve,look\n../b.png,3,4,'-ve,\n"
+    (points := steel / "strokes/points.csv").write_text(theirs)
+    with serving(steel / "a.png") as server:
+        classes = {each["name"]: each["id"] for each in server.summary()["classes"]}
+        assert list(classes) == ["+ve", "-ve"]
+        for _ in range(2):
+            question = server.summary()["question"]
+            server.act(do="answer", **question, label=classes["+ve"]).raise_for_status()
+    found = {file.name: [p.label for p in own] for file, own in read_points(points).items()}
+    assert found == {"a.png": ["+ve"] * 3, "b.png": ["-ve"]}
+    assert [file.read_text() for file in points.parent.glob("points-kept*")] == [theirs]
 
 
 def test_from_no_marks_to_checked_areas_in_the_page(steel, browser, run, tmp_path):

@@ -11,12 +11,14 @@ from mahavec.cli.figures import prepare_folder, write_figures
 from mahavec.cli.json_output import write_json
 from mahavec.cli.paths import check_outputs
 from mahavec.cli.terminal import say, show_table, tell
+from mahavec.evaluation.changes import Change
 from mahavec.evaluation.results import Evaluation, best_method, record_of
 from mahavec.evaluation.suspects import Suspect, suspects_of
 from mahavec.report.flags import with_flags
 from mahavec.report.summaries import summary_of
 from mahavec.report.summaries.tables import OF_SUSPECTS
 from mahavec.runtime.spreadsheet import write_csv
+from mahavec.runtime.text import some_of
 
 
 def show_headline(evaluation: Evaluation, told: Sequence[str] = ()) -> None:
@@ -38,6 +40,30 @@ def show_evaluation(evaluation: Evaluation) -> None:
             say(part)
         else:
             show_table(*part)
+    if evaluation.change:
+        _show_change(evaluation.change)
+
+
+def _show_change(change: Change) -> None:
+    old, new, low, high = change[1:5]
+    if is_accuracy := change.measure == "accuracy":
+        figures = f"{old:.1%} to {new:.1%} (by {100 * low:+.1f} to {100 * high:+.1f} points"
+    else:
+        figures = f"{old:.4g} to {new:.4g} (by {low:+.3g} to {high:+.3g}"
+    verdict = "That may be luck"
+    if change.is_beyond_luck:
+        way = "better" if (new > old) == is_accuracy else "worse"
+        verdict = f"This model is {way}, by more than luck"
+    lists = (("Mended", change.mended), ("Broken", change.broken))
+    say(
+        "",
+        f"From the other model to this one, the {change.measure.replace('_', ' ')} went from "
+        f"{figures}, with 95% confidence). {verdict} (p = {change.p:.2g}, by groups).",
+        *(
+            f"{word}: {len(names):,}{f', namely {some_of(names, 10)}' * bool(names)}."
+            for word, names in lists
+        ),
+    )
 
 
 @dataclass

@@ -8,6 +8,7 @@ from mahavec.cli.terminal import tell
 from mahavec.embedding.embedding import ImageResult
 from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.heads.head import Verdict
+from mahavec.models.drift import Seen
 from mahavec.report.prediction_table import warnings_of
 from mahavec.runtime.diagnostics import Diagnostic, is_failure
 from mahavec.runtime.text import counted
@@ -20,10 +21,11 @@ class Finding(NamedTuple):
 
     @classmethod
     def from_note(cls, file: Path, note: Sequence[Any]) -> "Finding":
-        problem, remarks, verdict = note
+        problem, remarks, verdict, seen = note
         answer = ImageResult(
             problem=problem and Diagnostic.from_json(problem),
             remarks=tuple(map(Diagnostic.from_json, remarks)),
+            seen=seen and Seen(*seen),
         )
         return cls(file, answer, verdict and Verdict(*verdict))
 
@@ -31,7 +33,7 @@ class Finding(NamedTuple):
 def note_of(answer: ImageResult, verdict: Verdict | None) -> list[Any]:
     """As JSON, which a run keeps beside its output in case it is stopped."""
     problem = answer.problem and answer.problem.to_json()
-    return [problem, [each.to_json() for each in answer.remarks], verdict]
+    return [problem, [each.to_json() for each in answer.remarks], verdict, answer.seen]
 
 
 def write_findings(

@@ -30,13 +30,13 @@ def detector_of(method: str | None, settings: dict[str, Any]) -> AnomalyDetector
 def train_on_good(
     detector: AnomalyDetector,
     good: Dataset,
-    source: Path,
+    sources: list[Path],
     output: Path,
     json: Path | None,
     skip_broken: bool,
     near_copies: bool,
 ) -> None:
-    inputs = [source, *files_read(preprocessor_of(detector), good.images)]
+    inputs = [*sources, *files_read(preprocessor_of(detector), good.images)]
     check_outputs({"a model file": output, "JSON": json}, inputs)
     tell_notes(good.notes)
     audit, held_out = fit_detector(detector, good, skip_broken, near_copies)

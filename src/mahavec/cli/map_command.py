@@ -11,7 +11,7 @@ from mahavec.cli.options import LABEL_TABLE, LOADING, Group, with_groups, withou
 from mahavec.cli.paths import images_for, load_model
 from mahavec.cli.terminal import command, say, show_table, tell
 from mahavec.runtime.files import check_writable
-from mahavec.runtime.text import counted, first_lines, joined
+from mahavec.runtime.text import counted, first_lines, joined, some_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -78,10 +78,13 @@ def map_command(
                 check_writable(output / name, inputs)
         if not (scans := [s for s in scans if s in sources or not _is_a_map(s, output)]):
             raise ValueError("there are only maps and masks to map. Give the scans themselves.")
+        points = _points(checked, estimator, sources, mark_unusual or unsure_below is not None)
+        if points and not any(scan.resolve() in points for scan in scans):
+            tell("note", f"no checked point lies on these scans. Some lie on {min(points)}.")
         map_one = partial(
             map_with_points,
             estimator,
-            points=_points(checked, estimator, sources, mark_unusual or unsure_below is not None),
+            points=points,
             unsure_below=unsure_below,
             mark_unusual=mark_unusual,
             trim=trim,
@@ -106,8 +109,10 @@ def _points(given: str | None, model: Any, sources: list[Path], adds_classes: bo
     classes, found = {*map(str, fit_of(model).state.head.classes), OUTSIDE}, dict[Path, Any]()
     for file in filter(Path.is_file, (folder / STROKES / POINTS for folder in folders)):
         points = read_points(file)
-        if adds_classes or not {each.label for own in points.values() for each in own} <= classes:
-            tell("note", f"the points in {file} are not used, since this map has other classes.")
+        unknown = sorted({each.label for own in points.values() for each in own} - classes)
+        if adds_classes or unknown:
+            cause = f"lacks the class {some_of(unknown)}" if unknown else "has other classes"
+            tell("note", f"the points in {file} are not used, since this map {cause}.")
         elif points:
             tell(
                 "note", f"the points in {file} correct the shares. --checked none leaves them out."

@@ -73,6 +73,7 @@ def predict(
         from mahavec.cli.batch_output import units_of, write_predictions
         from mahavec.cli.findings import report_findings, write_findings
         from mahavec.exceptions import warn
+        from mahavec.models.recognising import drift_of
         from mahavec.report.prediction_table import PredictionTable, limits_of
 
         if output and output.suffix.lower() in _NOT_CSV:
@@ -104,6 +105,8 @@ def predict(
             if defects:
                 _write_defects(classifier, findings, defects)
         finally:
+            for warning in drift_of(classifier)([each.answer.seen for each in findings]):
+                tell("warning", warning)
             report_findings(findings)
 
 
@@ -138,7 +141,11 @@ def _write_defects(model: Any, findings: "Sequence[Finding]", folder: Path) -> N
 @with_groups(loading=LOADING, table=LABEL_TABLE)
 def score(
     model: options.Model,
-    data: options.Data,
+    data: options.Sets,
+    against: Annotated[
+        Path | None,
+        Option(metavar="MODEL", help="Say what is mended and broken beside this earlier model."),
+    ] = None,
     group_pattern: options.GroupPattern = None,
     annotations: options.Annotations = None,
     split: options.Split = None,
@@ -169,7 +176,7 @@ def score(
         if isinstance(classifier, mahavec.PixelClassifier):
             from mahavec.cli.pixel_commands import refuse_for_pixels, score_on_pixels
 
-            files = {"report": report, "suspects": suspects, "figures": figures}
+            files = {"report": report, "suspects": suspects, "figures": figures, "against": against}
             refuse_for_pixels(per=per != "image", top=top, good_label=good_label, **files)
             check_outputs({"JSON": json}, [model])
             reading = data_options(table, group_pattern, annotations, split, skip_broken)
@@ -180,12 +187,14 @@ def score(
             table, group_pattern, annotations, split, skip_broken, head.data_target
         )
         dataset = load_data(data, reading, FOR_TESTING, head.has_classes)
-        inputs = [model, data, *_read_by(classifier, list(dataset.images))]
+        earlier = load_model(against, loading, false_alarms) if against else None
+        inputs = [model, against or model, *data, *_read_by(classifier, list(dataset.images))]
         (outputs := Outputs(report, json, suspects, figures)).check(inputs, head.has_classes)
         tell_notes(dataset.notes)
         evaluation = mahavec.score(
             classifier,
             dataset,
+            against=earlier,
             per=per,
             top_n=top,
             skip_broken=skip_broken,

@@ -30,12 +30,12 @@ def optional(
     return Annotated[kind | None, option]
 
 
-Data = Annotated[
-    Path,
+Sets = Annotated[
+    list[Path],
     Argument(
-        metavar="DATA",
+        metavar="DATA...",
         help="A folder of class folders; a table with the columns image, label and, "
-        "optionally, group; or scans with annotations.",
+        "optionally, group; or scans with annotations. Several are joined.",
     ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that 'mahavec train' wrote.")]

@@ -67,7 +67,7 @@ def inspect(
             data = Dataset(scenes, [UNLABELLED] * len(scenes))
         else:
             data = load_data(
-                path, data_options(table, group_pattern, annotations, split, True, target), [ALL]
+                [path], data_options(table, group_pattern, annotations, split, True, target), [ALL]
             )
             tell_notes(data.notes)
         given = options.reading(reading) | {"tile": with_tiles_for(data, reading)["tile"]}

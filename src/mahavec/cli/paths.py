@@ -21,12 +21,13 @@ _SUFFIXES = {
     "HTML": (".html", ".htm"),
     "JSON": (".json", ".txt"),
     "a NumPy array": (".npy",),
+    "an ONNX file": (".onnx",),
     "PNG": (".png",),
 }
 # Other programs would take a file with one of these endings for something else.
 _OF_OTHER_FORMATS = (
     ".avif .bmp .doc .docx .emf .eps .gif .gz .h5 .hdf5 .jpeg .jpg .joblib .keras .mat .md .npz"
-    " .ods .onnx .parquet .pdf .pickle .pkl .ps .pt .pth .svg .tif .tiff .tsv .webp .xls .xlsx"
+    " .ods .parquet .pdf .pickle .pkl .ps .pt .pth .svg .tif .tiff .tsv .webp .xls .xlsx"
     " .xml .yaml .yml .zip"
 )
 _KNOWN = {*_OF_OTHER_FORMATS.split(), *(each for own in _SUFFIXES.values() for each in own)}
@@ -40,11 +41,14 @@ def data_options(table: Group, *others: Any, **named: Any) -> "DataOptions":
 
 
 def load_data(
-    source: Path, options: "DataOptions", splits: Sequence[str], as_classes: bool = True
+    sources: list[Path], options: "DataOptions", splits: Sequence[str], as_classes: bool = True
 ) -> "Dataset":
-    from mahavec.datasets.loading import existing, labelled_inventory, with_groups
+    from mahavec.datasets.loading import labelled_inventory, read_together, with_groups
 
-    return with_groups(labelled_inventory(existing(source), options, splits, as_classes), options)
+    def read(source: Path) -> "Dataset":
+        return with_groups(labelled_inventory(source, options, splits, as_classes), options)
+
+    return read_together(sources, read)
 
 
 def tell_notes(notes: Iterable[str]) -> None:

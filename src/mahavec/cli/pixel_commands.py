@@ -14,6 +14,7 @@ from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.loading import FOR_TESTING, FOR_TRAINING, DataOptions
 from mahavec.datasets.marked_images import load_marked
 from mahavec.datasets.marks import Marks, read_marks
+from mahavec.datasets.merging import merged
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method, with_method
 from mahavec.evaluation.pixels import FOLDS, IMAGES, PixelEvaluation, cross_validated, score_pixels
@@ -22,6 +23,8 @@ from mahavec.models.pixel_training import PixelTraining, check_settings
 from mahavec.persistence.model_file import save
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.text import counted, joined, percent
+
+_USELESS = 0.9  # An interval that is wider than this says nothing.
 
 
 def refuse_for_pixels(**options: Any) -> None:
@@ -38,13 +41,13 @@ def pixel_classifier(method: str | None, settings: dict[str, Any]) -> PixelClass
 
 def train_pixels(
     model: PixelClassifier,
-    source: Path,
+    sources: list[Path],
     options: DataOptions,
     output: Path,
     json: Path | None,
     near_copies: bool,
 ) -> None:
-    data, marks = _marked(source, options, FOR_TRAINING, {"a model file": output, "JSON": json})
+    data, marks = _marked(sources, options, FOR_TRAINING, {"a model file": output, "JSON": json})
     training = fit_pixels(model, data, marks, options.allow_missing, near_copies)
     save(model, output)
     images = counted(state_of(model).training.n_images, "image")
@@ -63,29 +66,37 @@ def train_pixels(
 
 def evaluate_on_pixels(
     model: PixelClassifier,
-    source: Path,
+    sources: list[Path],
     options: DataOptions,
     folds: int | None,
     json: Path | None,
     near_copies: bool,
 ) -> None:
-    data, marks = _marked(source, options, FOR_TRAINING, {"JSON": json})
+    data, marks = _marked(sources, options, FOR_TRAINING, {"JSON": json})
     training = PixelTraining(model, data, marks, options.allow_missing, near_copies)
     _show(cross_validated(training, folds or FOLDS), json)
 
 
 def score_on_pixels(
-    model: PixelClassifier, source: Path, options: DataOptions, json: Path | None, near_copies: bool
+    model: PixelClassifier,
+    sources: list[Path],
+    options: DataOptions,
+    json: Path | None,
+    near_copies: bool,
 ) -> None:
-    data, marks = _marked(source, options, FOR_TESTING, {"JSON": json})
+    data, marks = _marked(sources, options, FOR_TESTING, {"JSON": json})
     _show(score_pixels(model, data, marks, options.allow_missing, near_copies), json)
 
 
 def _marked(
-    source: Path, options: DataOptions, splits: tuple[str, ...], outputs: dict[str, Path | None]
+    sources: list[Path],
+    options: DataOptions,
+    splits: tuple[str, ...],
+    outputs: dict[str, Path | None],
 ) -> tuple[Dataset, list[Marks]]:
-    data, files = load_marked(source, options, splits)
-    check_outputs(outputs, [source, *files, *files_read(Preprocessor(), data.images)])
+    parts, marks = zip(*(load_marked(each, options, splits) for each in sources), strict=True)
+    data, files = merged(parts, sources), [file for own in marks for file in own]
+    check_outputs(outputs, [*sources, *files, *files_read(Preprocessor(), data.images)])
     tell_notes(data.notes)
     return data, [read_marks(file, with_strokes=True) for file in files]
 
@@ -95,9 +106,12 @@ def _show(found: PixelEvaluation, json: Path | None = None, told: Any = ()) -> N
         write_json(found.to_dict(), json)
     tested = counted(found.n_held_out, "image" if found.held_out == IMAGES else "stroke")
     low, high = map(percent, found.interval)
+    interval = f"95% interval {low} to {high}"
+    if found.interval[1] - found.interval[0] > _USELESS:
+        interval = "too few for an interval"
     say(
         f"On {tested} that the model had not seen, {found.accuracy:.1%} of the marked pixels got "
-        f"their class (95% interval {low} to {high}). The mean IoU is {found.mean_iou:.1%}.",
+        f"their class ({interval}). The mean IoU is {found.mean_iou:.1%}.",
         "",
     )
     figures = np.column_stack([found.recall, found.precision, found.iou])

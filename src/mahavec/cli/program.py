@@ -9,6 +9,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from mahavec._version import __version__
 from mahavec.cli import model_commands, other_commands, training_commands
 from mahavec.cli.count_command import count
+from mahavec.cli.export_command import export
 from mahavec.cli.label_command import label
 from mahavec.cli.map_command import map_command
 from mahavec.cli.serve_command import serve
@@ -65,6 +66,7 @@ for _command in (
     model_commands.encode,
     similar,
     serve,
+    export,
     other_commands.inspect,
     other_commands.fetch,
     other_commands.cache,

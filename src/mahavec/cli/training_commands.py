@@ -23,7 +23,7 @@ from mahavec.report.flags import with_flags
 
 @with_groups(settings=MODEL, table=LABEL_TABLE)
 def train(
-    data: options.Data,
+    data: options.Sets,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     method: options.Method = None,
     target: options.Target = None,
@@ -71,6 +71,7 @@ def train(
         if good_only:
             from mahavec.cli.good_only import detector_of, train_on_good
             from mahavec.datasets.good_images import load_good_images
+            from mahavec.datasets.loading import read_together
 
             if kind is not None:
                 raise ValueError("--good-only predicts no label. Leave out --target and --order.")
@@ -78,7 +79,7 @@ def train(
                 raise ValueError("--report needs defective images too. Give it to 'mahavec score'.")
             if annotations is not None:
                 raise ValueError("--good-only learns from whole images. Leave out --annotations.")
-            good = load_good_images(data, good_label, reading)
+            good = read_together(data, lambda each: load_good_images(each, good_label, reading))
             train_on_good(
                 detector_of(method, settings), good, data, output, json, skip_broken, near_copies
             )
@@ -107,7 +108,7 @@ def train(
             raise ValueError(
                 "--report shows the images held out to calibrate. Drop --no-calibrate."
             )
-        inputs = [data, *files_read(preprocessor_of(model), dataset.images)]
+        inputs = [*data, *files_read(preprocessor_of(model), dataset.images)]
         check_outputs({"a model file": output, "HTML": report, "JSON": json}, inputs)
         tell_notes(dataset.notes)
         audit = audit_training(model, dataset, skip_broken, near_copies)
@@ -133,7 +134,7 @@ def train(
 
 @with_groups(settings=MODEL, table=LABEL_TABLE)
 def evaluate(
-    data: options.Data,
+    data: options.Sets,
     method: Annotated[
         list[str] | None,
         Option(
@@ -228,7 +229,7 @@ def evaluate(
         models = classifiers(methods, settings, target, grades)
         read = {f for m in models.values() for f in files_read(preprocessor_of(m), dataset.images)}
         outputs = Outputs(report, json, suspects, figures)
-        outputs.check([data, *read], has_classes=dataset.target == "class")
+        outputs.check([*data, *read], has_classes=dataset.target == "class")
         tell_notes(dataset.notes)
         evaluation = mahavec.evaluate(
             dataset,

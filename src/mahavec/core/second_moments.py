@@ -49,7 +49,7 @@ def root_vector(moment: SecondMoment) -> Float64Array:
     Entries off the diagonal are multiplied by √2, so the vector is as long as the matrix.
     """
     roots, axes = _roots(moment)
-    rows, columns, gains = _triangle(len(axes))
+    rows, columns, gains = triangle(len(axes))
     return np.asarray(((axes * roots) @ axes.T)[rows, columns] * gains)
 
 
@@ -60,7 +60,7 @@ def root_gradient(moment: SecondMoment, weights: Float64Array) -> Float64Array:
     axes, that gradient is the weights' matrix, with entry (i, j) divided by √λᵢ + √λⱼ.
     """
     roots, axes = _roots(moment)
-    rows, columns, gains = _triangle(len(axes))
+    rows, columns, gains = triangle(len(axes))
     matrix = np.zeros_like(axes)
     matrix[rows, columns] = matrix[columns, rows] = weights / gains
     sums = roots[:, None] + roots
@@ -76,6 +76,6 @@ def _roots(moment: SecondMoment) -> tuple[Float64Array, Float64Array]:
 
 
 @cache
-def _triangle(rank: int) -> tuple[Indices, Indices, Array]:
+def triangle(rank: int) -> tuple[Indices, Indices, Array]:
     rows, columns = np.triu_indices(rank)
     return rows, columns, np.where(rows == columns, 1, np.sqrt(2))

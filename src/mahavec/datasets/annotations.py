@@ -40,6 +40,6 @@ def annotated_regions(scans: Inventory, pattern: str | None) -> Inventory:
 
 
 def _regions(scan: Path, file: Path) -> Iterator[tuple[Region, str]]:
-    found, _, frame, depth = read_marks(file, with_strokes=False)
+    found, _, frame, depth, _ = read_marks(file, with_strokes=False)
     for number, (label, polygon) in enumerate(found, 1):
         yield Region(scan, number, file, polygon, frame, depth), label

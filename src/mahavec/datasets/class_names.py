@@ -54,7 +54,7 @@ def with_single_labels(found: Inventory, is_chosen: bool) -> Inventory:
                 "labels, leave such images out, or give the combination a name of its own."
             )
     labels = [listed[name][0] for name in found.labels]
-    _check_spellings(labels, is_chosen)
+    check_spellings(labels, is_chosen)
     return replace(found, labels=labels)
 
 
@@ -82,7 +82,7 @@ def labels_in(cell: str) -> list[str]:
 def flags_in(found: Inventory) -> Array:
     lists = list(map(labels_in, found.labels))
     names = sorted({*found.label_names, *(name for own in lists for name in own)})
-    _check_spellings(names, is_chosen=False)
+    check_spellings(names, is_chosen=False)
     if not names:
         raise ValueError("no image has a label. Check the table, or choose with `label_column`.")
     return flags_of(np.array([[name in own for name in names] for own in lists]), names)
@@ -99,7 +99,7 @@ def _listed(cell: str) -> list[str]:
     return [cell]
 
 
-def _check_spellings(labels: list[str], is_chosen: bool) -> None:
+def check_spellings(labels: list[str], is_chosen: bool) -> None:
     spellings = defaultdict(list)
     for name in dict.fromkeys(labels):
         spellings[spelling_key(name)].append(repr(name))

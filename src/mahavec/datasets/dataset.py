@@ -117,11 +117,15 @@ class Dataset:
 
 def describe(data: Dataset, inventory: Inventory, grouping: Grouping) -> None:
     """Give a new `data` the groups, the metadata and the notes of its images."""
-    data.groups = grouping.names([name_of(image, n) for n, image in enumerate(data.images)])
-    data.has_groups = grouping.covers_most
+    set_grouping(data, grouping)
     data.metadata = {name: np.array(cells, object) for name, cells in inventory.metadata.items()}
     data.notes = [*inventory.notes, *grouping.notes(), *inventory.ignored(grouping)]
     data.id_columns = [name for name in inventory.id_columns() if name not in grouping.columns]
+
+
+def set_grouping(data: Dataset, grouping: Grouping) -> None:
+    data.groups = grouping.names([name_of(image, n) for n, image in enumerate(data.images)])
+    data.has_groups = grouping.covers_most
     data._grouping = grouping._replace(cells=())  # noqa: SLF001 - it is no promised name.
 
 

@@ -17,6 +17,7 @@ from mahavec.io import decoding
 from mahavec.io.formats.catalogue import INSTALL, by_name, images_in, origin_of
 from mahavec.io.naming import is_folder
 from mahavec.io.scenes import SIDE_PICTURE
+from mahavec.runtime.results import name_as_written, results_in
 from mahavec.runtime.text import counted, some_of
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
@@ -162,9 +163,11 @@ def _name(path: Path) -> str:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Sorted by name, without the strokes' folder and what other programs leave behind."""
+    """Sorted by name, without strokes, maps and what other programs leave behind."""
+    results = results_in(folder)
     kept = (e for e in folder.iterdir() if not e.name.startswith(".") and e.name not in _CLUTTER)
     kept = (e for e in kept if is_image(e) or not os.path.lexists(e / STROKE_HISTORY))
+    kept = (e for e in kept if not results or name_as_written(e) not in results)
     return sorted(kept, key=lambda entry: (_name(entry), entry.name))
 
 

@@ -1,10 +1,10 @@
 """From what the user gives as data, a folder, a table or a scan, to a `Dataset`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mahavec.core.checks import check_choice
 from mahavec.datasets import folders, objects, tables
@@ -20,6 +20,7 @@ from mahavec.datasets.dataset import Dataset, dataset_of, with_numbers
 from mahavec.datasets.fields import as_fields
 from mahavec.datasets.inventory import ALL, Inventory
 from mahavec.datasets.layout import SPLIT, Columns
+from mahavec.datasets.merging import merged, without_repeats
 from mahavec.datasets.outline_files import annotations_of, holds_outlines
 from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.target_columns import read_targets
@@ -54,7 +55,7 @@ class DataOptions(NamedTuple):
 
 
 def load_images(
-    source: PathLike,
+    source: PathLike | Sequence[PathLike],
     *,
     group_pattern: str | None = None,
     allow_missing: bool = False,
@@ -76,9 +77,10 @@ def load_images(
 
     Parameters
     ----------
-    source : path
+    source : path or list of paths
         The folder, or the table. That has the columns `image` and `label`, and optionally `group`.
-        It may also be an annotated scan, or a folder or a table of such scans.
+        It may also be an annotated scan, or a folder or a table of such scans. Several are read
+        each on its own and then joined, and the `metadata` "set" names each image's.
     group_pattern : str or None, default=None
         A regular expression that finds the group in each file's name: what its parentheses
         capture, or without any, all that it matches. `^[^_]+` takes `p07` from `p07_3.png`. If it
@@ -150,11 +152,19 @@ def as_dataset(
 
 
 def _loaded(
-    source: PathLike, options: DataOptions, splits: Sequence[str], as_classes: bool = True
+    source: Any, options: DataOptions, splits: Sequence[str], as_classes: bool = True
 ) -> Dataset:
-    found = labelled_inventory(existing(source), options, splits, as_classes)
-    warn(*found.omissions)
-    return with_groups(found, options)
+    def read(path: Path) -> Dataset:
+        warn(*(found := labelled_inventory(path, options, splits, as_classes)).omissions)
+        return with_groups(found, options)
+
+    return read_together(source if isinstance(source, list | tuple) else [source], read)
+
+
+def read_together(sources: Sequence[PathLike], read: Callable[[Path], Dataset]) -> Dataset:
+    if not (paths := list(map(existing, sources))):
+        raise ValueError("give at least one folder or table.")
+    return without_repeats(merged(list(map(read, paths)), paths)) if paths[1:] else read(paths[0])
 
 
 def with_groups(found: Inventory, options: DataOptions) -> Dataset:

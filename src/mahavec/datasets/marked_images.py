@@ -9,6 +9,7 @@ from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.inventory import Inventory
 from mahavec.datasets.loading import DataOptions, existing, find_images, with_groups
 from mahavec.datasets.outline_files import STROKES, annotations_of, painted_on
+from mahavec.exceptions import warn
 from mahavec.io.naming import file_of, is_folder
 from mahavec.runtime.text import counted, some_of
 
@@ -25,7 +26,8 @@ def load_marked(
         example = annotations_of(found.images[0], options.annotations)
         raise FileNotFoundError(
             f"no image of {source} has marks, such as {example}. Paint some in 'mahavec label' "
-            "with `paint`, or name your label images with `annotations`, as in '{stem}_strokes.png'."
+            "with `paint`, or name your label images with `annotations`, as in "
+            "'{stem}_strokes.png'."
         )
     bare = [str(image) for image, file in by_image.items() if file is None]
     omission = f"{counted(len(bare), 'image')} without marks left out: {some_of(bare, 3)}."
@@ -52,10 +54,16 @@ def images_with_marks(source: Path, options: DataOptions) -> tuple[Inventory, li
         if options.annotations is not None:
             file = annotations_of(image, options.annotations)
             return file if file.is_file() and file != image else None
-        if (painted := painted_on(image, root, root / STROKES)).is_file():
-            return painted
         own = (image.parent, file_of(image).stem.removesuffix(".ome"))
-        return drawn if (drawn := annotations_of(image, None)).is_file() else label_images.get(own)
+        other = drawn if (drawn := annotations_of(image, None)).is_file() else label_images.get(own)
+        if not (painted := painted_on(image, root, root / STROKES)).is_file():
+            return other
+        if other and other.stat().st_mtime > painted.stat().st_mtime:
+            warn(
+                f"{other} has changed since the page wrote {painted}, which is used. Delete that, "
+                "or choose with `annotations`."
+            )
+        return painted
 
     files = list(map(marks_of, found.images))
     taken = {os.path.realpath(file) for file in files if file}

@@ -1,6 +1,6 @@
 """What a user has marked on an image, from any of its forms, as outlines with classes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class Marks(NamedTuple):
     # The height and width of the label image that they were traced in. None is the scan's own.
     frame: tuple[int, int] | None = None
     depth: int = 0  # The plane of a stack on which they were drawn.
+    palette: Mapping[int, int] = {}  # The label image's value for each of its colours.
 
     def on(self, source: ImageSource, image: str) -> list[Outline]:
         """In the pixels of their image."""
@@ -56,11 +57,24 @@ class Marks(NamedTuple):
 def read_marks(file: Path, with_strokes: bool) -> Marks:
     """Points, lines and specks are kept only `with_strokes`."""
     if not (form := form_of(file)):
-        found, frame = traced(file, with_strokes)
-        return Marks(found, file, frame)
+        found, frame, palette = traced(file, with_strokes)
+        return Marks(found, file, frame, palette=palette)
     TABLE_BYTES.check(file.stat().st_size, file)
     found, depth = outlines_of(_READERS[form](file), file, with_strokes)
     return Marks(found, file, depth=depth)
+
+
+def check_palettes(marks: Sequence[Marks]) -> None:
+    """A painting program may number the same colours differently in each file."""
+    first = dict[int, Marks]()
+    for each in marks:
+        for colour, value in each.palette.items():
+            if (other := first.setdefault(colour, each)).palette[colour] != value:
+                raise ValueError(
+                    f"the colour #{colour:06x} has the value {other.palette[colour]} in "
+                    f"{other.file}, and {value} in {each.file}. Save the label images as RGB, so "
+                    "that their colours count, or give them one palette."
+                )
 
 
 def as_marks(given: Any, name: str) -> Marks:

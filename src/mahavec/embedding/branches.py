@@ -12,10 +12,12 @@ from sklearn.base import clone
 from mahavec.core.arrays import Array, Float32Array, Float64Array
 from mahavec.core.checks import check_number
 from mahavec.embedding.own_steps import check_step
+from mahavec.encoders.catalogue import BY_CLASS
 from mahavec.encoders.encoder import Encode, Encoder, traits_of
 from mahavec.encoders.traits import Signature, Traits
 from mahavec.features.deep_features import DeepFeatures
 from mahavec.features.extractor import Extractor
+from mahavec.runtime.graph_values import ExportError, Value, joined
 from mahavec.runtime.steps import Chain, Step
 from mahavec.runtime.text import one_line
 
@@ -124,10 +126,25 @@ class Encoded(NamedTuple):
 
 def vectorize(branches: Sequence[Branch]) -> Step:
     """The step from a set of descriptors for each fitted branch to one `Encoded`."""
-    total = sum(branch.weight for branch in branches)
-    scales = [math.sqrt(branch.weight / total) for branch in branches]
-    join = _Join(scales, [_traits(branch).signature for branch in branches])
+    join = _Join(_scales_of(branches), [_traits(branch).signature for branch in branches])
     return Chain(Encode([branch.encoder for branch in branches]), join)
+
+
+def _scales_of(branches: Sequence[Branch]) -> list[float]:
+    total = sum(branch.weight for branch in branches)
+    return [math.sqrt(branch.weight / total) for branch in branches]
+
+
+def vector_in_graph(branches: Sequence[Branch], sets: Sequence[Value]) -> tuple[Value, Value]:
+    """The vector and the signature, in an ONNX graph."""
+    vectors, signatures = [], []
+    for branch, values, scale in zip(branches, sets, _scales_of(branches), strict=True):
+        if (encode := _traits(branch).in_graph) is None or type(branch.encoder) not in BY_CLASS:
+            raise ExportError(f"it encodes by {one_line(branch.encoder)}")
+        vector, signature = encode(values)
+        vectors.append(scale * vector)
+        signatures.append(scale * (vector if is_pooled(branch) else signature))
+    return joined(vectors), joined(signatures)
 
 
 @dataclass

@@ -32,6 +32,7 @@ class ImageResult(NamedTuple):
     boxes: Sequence[Box] = ()
     problem: Diagnostic | None = None
     remarks: Remarks = ()
+    seen: Any = None  # What tells whether its batch has drifted, if that is watched.
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from mahavec.preprocessing.audit import Audit
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.zoom import MOST_ZOOM
 from mahavec.runtime.diagnostics import Code, Diagnostic, summarised
+from mahavec.runtime.graph_values import Value
 
 _TIMES_THE_SIDE = 3  # Framing varies less than this, so beyond it the scale is likely another.
 _LEAST_AREA = 5 * 5  # A network enlarges whatever it is given, even one pixel.
@@ -34,6 +35,10 @@ def remark_on_size(
     if least and area * _TIMES_THE_SIDE**2 < min(least, largest_seen):
         return Diagnostic(Code.FAR_SMALLER, (least**0.5,))
     return Diagnostic(Code.SHRUNK) if _is_much_shrunk(sides, branches, max_side) else None
+
+
+def too_small_in_graph(image: Value, areas: tuple[int, int] | None) -> Value:
+    return image.side(0) * image.side(1) < min(_LEAST_AREA, areas[0] if areas else _LEAST_AREA)
 
 
 def with_remarks_on_shrinking(audit: Audit, branches: Sequence[Branch]) -> Audit:

@@ -15,6 +15,7 @@ from mahavec.core.second_moments import (
     SecondMoment,
     root_gradient,
     root_vector,
+    triangle,
     triangle_length,
     weights_of,
 )
@@ -27,12 +28,14 @@ from mahavec.exceptions import idle_settings, warn
 from mahavec.features.bands import parts_of
 from mahavec.features.descriptors import Descriptors, as_descriptors
 from mahavec.runtime.devices import full_precision, on_host, torch_device, uses_torch
+from mahavec.runtime.graph_values import Value
 
 COVARIANCE_METRICS = ("global", "euclidean")
 _LEARNED = ("center_", "axes_", "mean_")
 _OF_A_FIT = ("n_components", "metric", "ridge", "emphasis")
 # The root of a sample's second moment is too small, unless the sample has so many for each axis.
 _DESCRIPTORS_AN_AXIS = 4
+_ROOT_ROUNDS = 18  # In float32, more would begin to magnify rounding.
 
 
 @dataclass(repr=False, eq=False)
@@ -186,7 +189,24 @@ class CovariancePooling(Encoder):
             signature=_mean_descriptor,
             signature_length=len(getattr(self, "center_", ())),
             word_evidence=self._word_evidence,
+            in_graph=None if self.pyramid else self._in_graph,
         )
+
+    def _in_graph(self, values: Value) -> tuple[Value, Value]:
+        """The root comes from Newton and Schulz's iteration, which needs only products."""
+        y, identity = (values - self.center_) @ self.axes_.T, np.eye(len(self.axes_))
+        squares = (y**2).reduce("Sum", 1, keep=True)
+        weights = (squares / squares.reduce("Max")) ** (self._fitted_with["emphasis"] / 2)
+        moment = (y * weights).transpose(1, 0) @ y / weights.reduce("Sum")
+        trace = (moment * identity).reduce("Sum")
+        root, inverse = moment / trace, y.like(identity)
+        for _ in range(_ROOT_ROUNDS):
+            step = 1.5 * identity - 0.5 * (inverse @ root)
+            root, inverse = root @ step, step @ inverse
+        rows, columns, gains = triangle(len(identity))
+        vector = root.reshape(-1).take(rows * len(identity) + columns) * trace**0.5 * gains
+        length = (values**2).reduce("Sum", 1).reduce("Mean").maximum(self.center_ @ self.center_)
+        return (vector - self.mean_).unit(), (values.reduce("Mean", 0) - self.center_) / length**0.5
 
     def _word_evidence(self, descriptors: Descriptors, credits: Float64Array) -> WordEvidence:
         """It counts as one word, to which the descriptor that adds most is the nearest."""

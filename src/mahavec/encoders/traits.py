@@ -9,6 +9,7 @@ import numpy as np
 from mahavec.core.arrays import Array, Float32Array, Float64Array, Indices
 from mahavec.encoders.sampling import Quota
 from mahavec.features.descriptors import Descriptors
+from mahavec.runtime.graph_values import Value
 
 # From the two results of `encode_batch` for one set, to what the novelty detector compares.
 Signature = Callable[[Float32Array, Float64Array], Array]
@@ -42,3 +43,5 @@ class Traits(NamedTuple):
     signature_length: int | None = None  # None is the vector's. It is known after a fit.
     # From a set, and from what each number of its vector adds to a score.
     word_evidence: Callable[[Descriptors, Float64Array], WordEvidence] | None = None
+    # From descriptors in an ONNX graph, to the vector and the signature there.
+    in_graph: Callable[[Value], tuple[Value, Value]] | None = None

@@ -13,6 +13,7 @@ import numpy as np
 from mahavec._version import __version__
 from mahavec.evaluation import statistics
 from mahavec.evaluation.chance import below_chance
+from mahavec.evaluation.changes import Change
 from mahavec.evaluation.method_results import MethodResult, TargetResult, as_json
 from mahavec.evaluation.records import GROUP, IMAGE, EvaluationRecord
 from mahavec.evaluation.shortcuts import Shortcut, disputed, shortcuts_in
@@ -66,12 +67,15 @@ class Evaluation:
         Whatever weakens the result.
     shortcuts : list of Shortcut
         Whatever tells the class without the specimen, with the best method's answers.
+    change : Change or None
+        From `score` with `against`: what is mended and broken beside the other model.
     """
 
     methods: dict[str, Any]
     classes: list[str]
     warnings: list[str]
     _record: EvaluationRecord
+    change: Change | None = None
 
     @property
     def splits(self) -> list[Split]:
@@ -112,6 +116,7 @@ class Evaluation:
             "classes": self.classes,
             "warnings": self.warnings,
             "shortcuts": [shortcut._asdict() for shortcut in self.shortcuts],
+            **({"change": self.change._asdict()} if self.change else {}),
             "protocol": record.protocol,
             "seed": record.seed,
             "versions": versions(),

@@ -1,20 +1,22 @@
 """Scores of models that exist already: on an outside test set, or on training's held-out images."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
+from mahavec.core.arrays import Indices
 from mahavec.core.checks import check_count, is_count
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.loading import FOR_TESTING, as_dataset
 from mahavec.datasets.targets import CLASS, in_order
 from mahavec.embedding.estimator import executor_of, fit_of, set_state, state_of
 from mahavec.embedding.resolving import name_of_method
+from mahavec.evaluation.changes import change_between
 from mahavec.evaluation.leaks import are_accepted, audit_for_testing, note_on_accepted
 from mahavec.evaluation.records import EvaluationRecord, MethodPredictions, SplitOutcome
-from mahavec.evaluation.results import Evaluation, evaluation_of
+from mahavec.evaluation.results import Evaluation, evaluation_of, record_of
 from mahavec.evaluation.specimens import check_unit
 from mahavec.evaluation.splits import Split
 from mahavec.evaluation.stopwatch import Stopwatch
@@ -35,6 +37,7 @@ def score(
     model: ImageClassifier | ImageRegressor | AnomalyDetector,
     data: Dataset | PathLike,
     *,
+    against: ImageClassifier | ImageRegressor | AnomalyDetector | None = None,
     per: str = "image",
     top_n: int | None = None,
     skip_broken: bool = False,
@@ -50,6 +53,9 @@ def score(
     data : Dataset or path
         The test images, or a folder or table for `load_images`. Of one with a split, the test
         images are taken.
+    against : a model of the same kind or None, default=None
+        An earlier model. The images that trained it are left out too, and the result's `change`
+        compares the two on the rest.
     per : {"image", "group"}, default="image"
         The unit of every figure. With "group", each specimen gets one verdict from all its images.
     top_n : int or None, default=None
@@ -82,20 +88,59 @@ def score(
     >>> mv.score(model, mv.Dataset(data.images[1::2], data.labels[1::2])).methods["fast"].accuracy
     1.0
     """
-    if not hasattr(model, "assess"):
-        raise ValueError(
-            f"score takes a fitted ImageClassifier or AnomalyDetector; got {type(model).__name__}. "
-            "Give any other classifier to evaluate."
-        )
-    fitted, executor, warnings = fitted_of(model), executor_of(model), warnings_for(model)
-    head = fitted.head
+    models = [model] if against is None else [model, against]
+    for each in models:
+        if not hasattr(each, "assess"):
+            raise ValueError(
+                "score takes a fitted ImageClassifier or AnomalyDetector; got "
+                f"{type(each).__name__}. Give any other classifier to evaluate."
+            )
+    head, other = fitted_of(model).head, fitted_of(models[-1]).head
+    if (head.has_classes, head.data_target) != (other.has_classes, other.data_target):
+        raise ValueError(f"`against` is {other.kind}, and the model {head.kind}. Give two alike.")
     if top_n is not None:
         check_count("top_n", top_n)
         head.check_has_classes("top_n")
     data = as_dataset(data, skip_broken, FOR_TESTING, head.has_classes, head.data_target)
-    test = head.test_images(data, good_label)
+    tests = [_test_of(each, data, per, good_label, skip_broken, near_copies) for each in models]
+    if against is None:
+        return _scored(tests[0], data, top_n, per)
+    if not len(rows := np.intersect1d(tests[0].audit.rows, tests[1].audit.rows)):
+        raise ValueError("each image trained one model or the other. Give other specimens.")
+    leaks = [
+        f"For the other model: {text}" for text in tests[1].leaks if text not in tests[0].leaks
+    ]
+    tests[0].leaks.extend(leaks)
+    new, old = (_scored(test.of_rows(rows), data, top_n, per) for test in tests)
+    ((before,), (after,)) = (record_of(each).methods.values() for each in (old, new))
+    return replace(new, change=change_between(before, after))
+
+
+class _Test(NamedTuple):
+    model: Any
+    images: LabelledImages
+    audit: Audit  # Of those images that can test the model.
+    leaks: list[str]
+
+    def of_rows(self, rows: Indices) -> "_Test":
+        return self._replace(
+            audit=self.audit.subset(np.flatnonzero(np.isin(self.audit.rows, rows)))
+        )
+
+
+def _test_of(
+    model: Any, data: Dataset, per: str, good_label: Any, skip_broken: bool, near_copies: bool
+) -> _Test:
+    test = (fitted := fitted_of(model)).head.test_images(data, good_label)
     check_unit(per, test.data, test.defective or fit_of(model).settings.get("any_positive"))
-    audit, leaks = audit_for_testing(fitted, test.data, executor, skip_broken, near_copies)
+    found = audit_for_testing(fitted, test.data, executor_of(model), skip_broken, near_copies)
+    return _Test(model, test, *found)
+
+
+def _scored(given: _Test, data: Dataset, top_n: int | None, per: str) -> Evaluation:
+    model, test, audit, leaks = given
+    fitted, executor, warnings = fitted_of(model), executor_of(model), warnings_for(model)
+    head = fitted.head
     audit = replace(audit, order=head.order)
     classes = audit.classes
     if data.target == CLASS:  # A class of the model may be absent, and still be predicted.

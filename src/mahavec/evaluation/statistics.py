@@ -50,6 +50,15 @@ def gain_interval(gains: Float64Array, groups: Indices) -> tuple[float, float]:
     return float(max(gains.mean() - reach, -1)), float(min(gains.mean() + reach, 1))
 
 
+def sign_flip_test(gains: Float64Array, groups: Indices) -> float:
+    """The two-sided chance of such a sum, if each group's gain might as well have been a loss."""
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
+    if len(sums := sums[sums != 0]) < 2:
+        return 1.0
+    settings = {"permutation_type": "samples", "batch": 100, "random_state": 0}
+    return float(stats.permutation_test([sums], np.sum, vectorized=True, **settings).pvalue)
+
+
 class PairedTest(NamedTuple):
     t: float | None
     p: float | None

@@ -9,21 +9,25 @@ from mahavec.core.arrays import Float32Array
 from mahavec.runtime.devices import library_of
 
 N_POSES = 8
-_SWAP = 4
+SWAP = 4
 
 
 def posed(image: Any, pose: int) -> Any:
     """Of an array or a tensor, whose first two axes are the rows and the columns."""
     mirrored = _mirrored(image, pose)
-    return mirrored.swapaxes(0, 1) if pose & _SWAP else mirrored
+    return mirrored.swapaxes(0, 1) if pose & SWAP else mirrored
 
 
 def unposed(image: Any, pose: int) -> Any:
-    return _mirrored(image.swapaxes(0, 1) if pose & _SWAP else image, pose)
+    return _mirrored(image.swapaxes(0, 1) if pose & SWAP else image, pose)
+
+
+def mirrored_axes(pose: int) -> list[int]:
+    return [axis for axis, bit in ((1, 1), (0, 2)) if pose & bit]
 
 
 def _mirrored(image: Any, pose: int) -> Any:
-    axes = [axis for axis, bit in ((1, 1), (0, 2)) if pose & bit]
+    axes = mirrored_axes(pose)
     return library_of(image).flip(image, axes) if axes else image
 
 

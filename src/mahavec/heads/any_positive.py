@@ -12,6 +12,7 @@ import scipy  # It imports each of its parts on first use.
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.heads.aggregation import WORST, TileScores
 from mahavec.heads.calibration import fit_sigmoid
+from mahavec.runtime.graph_values import Value
 from mahavec.runtime.text import counted
 
 Sigmoid = tuple[float, float]  # Its slope and its offset.
@@ -49,6 +50,12 @@ class AnyPositive(NamedTuple):
         others = np.where(is_own, 0, np.maximum(usual, np.finfo(float).tiny))
         rest = (1 - chance) * others / others.sum(axis=1, keepdims=True)
         return np.asarray(np.where(is_own, chance, rest))
+
+    def in_graph(self, scores: Value, temperature: float, n_classes: int) -> Value:
+        is_own, (slope, offset) = np.arange(n_classes) == self.code, self.of_images
+        others = scores - scores.like(1e30 * is_own)
+        chance = ((scores.take(self.code) - others.reduce("Max")) * slope + offset).op("Sigmoid")
+        return chance * scores.like(is_own) + (others / temperature).op("Softmax") * (1 - chance)
 
     def promise(self, label: object) -> str:
         return (

@@ -13,6 +13,7 @@ out without a new fit.
 import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array, Indices
+from mahavec.runtime.graph_values import Value, joined
 
 RIDGE = 1.0
 _FREE_MEAN = 1e3
@@ -33,6 +34,17 @@ class ClassDistances:
     def nearest(self, vectors: Array) -> Float64Array:
         scaled = (vectors - self._center) / self._unit
         return np.asarray(np.min([self._to(n, scaled)[0] for n in range(len(self._rows))], axis=0))
+
+    def in_graph(self, vector: Value) -> Value:
+        """`nearest`, by the first form above. In float32 the other would lose its digits."""
+        scaled, distances = (vector - self._center) / self._unit, []
+        for rows in self._rows:
+            centred, offset = rows - rows.mean(axis=0), scaled - rows.mean(axis=0)
+            root = np.linalg.cholesky(centred @ centred.T + RIDGE * np.eye(len(rows)))
+            explained = ((offset @ np.linalg.solve(root, centred).T) ** 2).reduce("Sum")
+            rest = ((offset**2).reduce("Sum") - explained).maximum(0)
+            distances.append((rest + RIDGE / len(rows)).reshape(1))
+        return joined(distances).reduce("Min")
 
     def nearest_held_out(self, rows: Array, groups: Indices) -> Float64Array:
         """For the rows that it was made from, each with its own group left out of every class."""

@@ -21,6 +21,7 @@ from mahavec.heads.predictions import Predictions, predictions_of
 from mahavec.heads.testing import LabelledImages, SplitPredictions, by_class
 from mahavec.heads.thresholds import FALSE_ALARMS
 from mahavec.heads.vector_head import VectorHead
+from mahavec.runtime.graph_values import Value
 from mahavec.runtime.text import some_of
 from mahavec.tuning.examples import Objective
 
@@ -53,6 +54,17 @@ class ClassHead(VectorHead):
     def assess(self, scores: TileScores, rate: float) -> Predictions:
         rules = (self.calibration, self.offsets, self.novelty.thresholds(rate), self.grade_values)
         return predictions_of(scores, self.classes, *rules, self.any_positive)
+
+    def outputs_in_graph(self, scores: Value) -> dict[str, Value]:
+        temperature = self.calibration.temperature
+        chances = (scores / temperature).op("Softmax")
+        if self.any_positive is not None:
+            chances = self.any_positive.in_graph(scores, temperature, len(self.classes))
+        weights = np.exp((self.offsets - self.offsets.max()) / temperature)
+        outputs = {"probabilities": chances, "label": (chances * weights).argmax()}
+        if self.grade_values is not None:
+            outputs["expected_grade"] = (chances * self.grade_values).reduce("Sum")
+        return outputs
 
     def decision_scores(self, scores: TileScores) -> Float64Array:
         if self.any_positive is None:

@@ -8,7 +8,8 @@ a fixed place, it is at least the departure from their template.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,18 @@ from mahavec.datasets.targets import CLASS
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Embedding
 from mahavec.exceptions import collected_warnings, warn
+from mahavec.features.network_graph import GraphDescriptors
 from mahavec.heads.aggregation import WORST, TileScores, group_codes
 from mahavec.heads.anomalies import Anomalies, TileAnomalies, threshold_of
 from mahavec.heads.defect_pixels import PixelLevels, defect_pixels, heatmap_of, misplaced_pixels
+from mahavec.heads.departure_graph import departure_of, place_distances, spread, word_distances
 from mahavec.heads.distances import Departures, Distances, anomaly_scores, novelty_of
 from mahavec.heads.head import Facts, Head, Verdict
 from mahavec.heads.template import Template
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, false_alarm_promise
 from mahavec.runtime.executor import Executor
+from mahavec.runtime.graph_values import Value
 from mahavec.runtime.steps import Each, Step
 
 DEPARTURE = "departure"
@@ -51,6 +55,10 @@ class DepartureHead(Head):
     @property
     def data_target(self) -> None:
         return None
+
+    @property
+    def judges_places(self) -> bool:
+        return self.template is not None
 
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
         return [self.distances(embedding), Each(self._scores)]
@@ -98,6 +106,21 @@ class DepartureHead(Head):
         for more, _ in map(ndimage.label, outlined):
             defects |= (more > 0) & ~np.isin(more, more[defects])
         return np.array([np.maximum(of_words, of_places), defects], np.float32)
+
+    def in_graph(
+        self, embedding: Embedding, pixels: Value, sets: Sequence[GraphDescriptors], rate: float
+    ) -> dict[str, Value]:
+        grids = [
+            word_distances(found, branch.encoder.codebook_) / (usual * len(sets))
+            for found, branch, usual in zip(sets, embedding.branches, self.usual, strict=True)
+        ]
+        novelty, heatmap = reduce(add, map(departure_of, grids)), spread(reduce(add, grids), pixels)
+        if self.template is not None:
+            places = place_distances(pixels, self.template) / self.unit_of_places
+            novelty = novelty.maximum(departure_of(places))
+            heatmap = heatmap.maximum(spread(places, pixels))
+        passes = (novelty < math.inf).op("And", (novelty > self.threshold(rate)).op("Not"))
+        return {"novelty": novelty, "unusual": passes.op("Not"), "heatmap": heatmap}
 
     def threshold(self, rate: float, n_images: int = 1) -> float:
         """For the highest novelty of so many images."""

@@ -17,7 +17,7 @@ from mahavec.heads.template import Template, shades_of
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Step
 
-_HIGHEST = 0.01
+HIGHEST = 0.01
 
 
 class Departures(NamedTuple):
@@ -63,7 +63,7 @@ def _distances(item: Any, rule: Nearest) -> Descriptors:
 
 def anomaly_scores(distances: Sequence[Descriptors]) -> Float64Array:
     """One for each branch; NaN if it has no descriptors."""
-    highest = (np.sort(each.values)[-math.ceil(_HIGHEST * len(each)) :] for each in distances)
+    highest = (np.sort(each.values)[-math.ceil(HIGHEST * len(each)) :] for each in distances)
     return np.array([each.mean() if len(each) else math.nan for each in highest])
 
 

@@ -1,15 +1,18 @@
 """What every head does. A kind of model differs from the others only in its head."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from mahavec.core.arrays import Array
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS, GRADE
 from mahavec.embedding.embedding import Embedding
+from mahavec.features.network_graph import GraphDescriptors
 from mahavec.heads.aggregation import Aggregator, TileScores
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.runtime.executor import Executor
+from mahavec.runtime.graph_values import Value
 from mahavec.runtime.steps import Step
 from mahavec.runtime.text import joined
 
@@ -43,6 +46,17 @@ class Head(ABC):
     @abstractmethod
     def assess(self, scores: TileScores, rate: float) -> Any:
         """The answers for the images, with `novelty`, `unusual`, `tiles` and `by_group`."""
+
+    @property
+    def judges_places(self) -> bool:
+        """Whether it minds where in the image a thing lies, which no tile of a scan shows."""
+        return False
+
+    @abstractmethod
+    def in_graph(
+        self, embedding: Embedding, pixels: Value, sets: Sequence[GraphDescriptors], rate: float
+    ) -> dict[str, Value]:
+        """Those answers for one image, as the outputs of an ONNX graph."""
 
     @abstractmethod
     def test_images(self, data: Dataset, good_label: Any) -> LabelledImages:

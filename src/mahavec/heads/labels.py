@@ -18,6 +18,7 @@ from mahavec.heads.linear import Linear
 from mahavec.heads.novelty import NoveltyScorer
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.vector_head import Assessment, Outputs, VectorHead
+from mahavec.runtime.graph_values import Value
 from mahavec.runtime.text import joined, some_of
 from mahavec.tuning.examples import Objective
 
@@ -62,6 +63,10 @@ class LabelsHead(VectorHead):
     def outputs(self, scores: Float64Array) -> Outputs:
         chances = scipy.special.expit(self.sigmoids[0] * scores + self.sigmoids[1])
         return {"probabilities": chances, "labels": (chances > 0.5).astype(np.int64)}
+
+    def outputs_in_graph(self, scores: Value) -> dict[str, Value]:
+        chances = (self.sigmoids[0] * scores + self.sigmoids[1]).op("Sigmoid")
+        return {"probabilities": chances, "labels": chances > 0.5}
 
     def assess(self, scores: TileScores, rate: float) -> LabelPredictions:
         return LabelPredictions(self, scores, self.novelty.thresholds(rate))

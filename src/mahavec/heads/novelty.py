@@ -6,6 +6,7 @@ catches noise, blanks and foreign images, whose vectors may land anywhere. The n
 of the two, each standardised on held-out images.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol
@@ -17,6 +18,7 @@ from mahavec.heads.class_distances import ClassDistances
 from mahavec.heads.linear import Linear
 from mahavec.heads.ridge import fit_ridge
 from mahavec.heads.thresholds import ConformalScores, false_alarm_promise
+from mahavec.runtime.graph_values import Value, joined
 
 # It learns from so many rows, of so many numbers. Their signatures are saved with the model.
 MOST_ROWS, SKETCH_LENGTH = 1024, 4096
@@ -68,11 +70,11 @@ class KnownClasses:
         """A row of two for each image."""
         scores = self.ridge.scores(features.vectors)
         return _indicators_of(
-            scores, self._distances.nearest(features.signatures.astype(np.float16))
+            scores, self.distances.nearest(features.signatures.astype(np.float16))
         )
 
     @cached_property
-    def _distances(self) -> ClassDistances:
+    def distances(self) -> ClassDistances:
         return ClassDistances(self.signatures, self.codes)
 
 
@@ -115,6 +117,15 @@ class ClassNovelty:
         )
         return float(standardised(indicators, self.standard)[0])
 
+    def in_graph(self, vector: Value, signature: Value, lengths: Sequence[int]) -> Value:
+        """`lengths` are those of the two."""
+        vector, signature = map(_sketch_in_graph, (vector, signature), lengths)
+        ridge, (means, deviations) = self.known.ridge, self.standard
+        first = 0 - (vector.unit() @ ridge.coef.T + ridge.intercept).reduce("Max")
+        second = self.known.distances.in_graph(signature).op("Log")
+        indicators: Value = joined([first.reshape(1), second.reshape(1)]) - means
+        return (indicators / vector.like(deviations)).reduce("Mean")
+
     def thresholds(self, rate: float) -> Thresholds:
         """The medians of a few wholes show less of the spread than all their parts do."""
 
@@ -143,6 +154,16 @@ def count_sketch(vectors: Float32Array, member: int = 0, n_members: int = 1) -> 
         span = slice(max(start, 0), min(start + width, length))
         out[:, span.start - start : span.stop - start] += vectors[:, span] * flips[span]
     return out
+
+
+def _sketch_in_graph(vector: Value, length: int) -> Value:
+    width = min(length, SKETCH_LENGTH)
+    return (
+        (vector * _flips(0, length))
+        .op("Pad", [0, -length % width])
+        .reshape(-1, width)
+        .reduce("Sum", 0)
+    )
 
 
 @lru_cache(maxsize=8)

@@ -20,6 +20,7 @@ from mahavec.heads.ridge import fit_regression
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, groups_for
 from mahavec.heads.vector_head import Assessment, Legend, Outputs, VectorHead
+from mahavec.runtime.graph_values import Value
 from mahavec.runtime.text import significant
 from mahavec.tuning.examples import Objective
 
@@ -76,6 +77,11 @@ class NumberHead(VectorHead):
         reach = np.maximum(base + slope * values, floor)
         low = np.maximum(values - reach, self.least)
         return {"values": values, "low": low, "high": values + reach}
+
+    def outputs_in_graph(self, scores: Value) -> dict[str, Value]:
+        value, (base, slope, floor) = scores.take(0).maximum(self.least), self.reach
+        reach = (base + slope * value).maximum(floor)
+        return {"value": value, "low": (value - reach).maximum(self.least), "high": value + reach}
 
     def assess(self, scores: TileScores, rate: float) -> Estimates:
         return Estimates(self, scores, self.novelty.thresholds(rate))

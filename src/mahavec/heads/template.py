@@ -18,7 +18,9 @@ from mahavec.io.pixels import resize
 
 _SIDE = 128  # The grid has the area of so many cells squared.
 _PLAY = 1 / 8  # A part may lie this share of its side out of place.
-_DETAIL = 25  # What is wider than so many cells may be uneven light.
+DETAIL = 25  # What is wider than so many cells may be uneven light.
+FINE, WIDE = 0.8, 1.5  # The Gaussians for the shades, and for the roughness and the variance.
+DARKEST = 1e-3
 _POOLED, _LEAST_DEVIATION = 0.3, 0.02  # A place never varies less than by these.
 
 
@@ -32,9 +34,9 @@ def shades_of(pixels: Float32Array, grid: Sequence[int]) -> Float32Array:
     """rows × columns × (the channels, and how rough the place is), whatever the exposure."""
     small = resize(pixels, grid[0], grid[1])
     small = np.dstack([small] * 3) if small.ndim == 2 else small
-    small = small / max(np.abs(small).mean(), 1e-3)
-    roughness = 2 * ndimage.gaussian_filter(np.hypot(*np.gradient(small.mean(axis=2))), 1.5)
-    return np.dstack([ndimage.gaussian_filter(small, 0.8, axes=(0, 1)), roughness])
+    small = small / max(np.abs(small).mean(), DARKEST)
+    roughness = 2 * ndimage.gaussian_filter(np.hypot(*np.gradient(small.mean(axis=2))), WIDE)
+    return np.dstack([ndimage.gaussian_filter(small, FINE, axes=(0, 1)), roughness])
 
 
 class Template(NamedTuple):
@@ -53,16 +55,25 @@ class Template(NamedTuple):
             mean = aligned.mean(axis=0)
         variance = aligned.var(axis=0)
         pooled = _POOLED * variance.mean(axis=(0, 1)) + _LEAST_DEVIATION**2
-        return cls(mean, ndimage.gaussian_filter(variance, 1.5, axes=(0, 1)) + pooled)
+        return cls(mean, ndimage.gaussian_filter(variance, WIDE, axes=(0, 1)) + pooled)
+
+    @property
+    def limits(self) -> tuple[Float32Array, Float32Array]:
+        """The range of what lies within a cell of each place."""
+        filters = (ndimage.minimum_filter, ndimage.maximum_filter)
+        low, high = (each(self.mean, 3, axes=(0, 1)) for each in filters)
+        return low, high
+
+    @property
+    def reach(self) -> Indices:
+        return _reach_of(self.mean)
 
     def distances(self, shades: Float32Array, shape: Sequence[int]) -> Descriptors:
-        """In deviations, from what lies within a cell of each place. `shape` is the image's."""
+        """In deviations, from each place's limits. `shape` is the image's."""
         if shades.shape != self.mean.shape:
             raise ValueError("it has other channels than the good images had.")
         shift = -_shift_onto(self.mean, shades)
-        mean, variance = (_shifted(each, shift) for each in self)
-        low = ndimage.minimum_filter(mean, 3, axes=(0, 1))
-        high = ndimage.maximum_filter(mean, 3, axes=(0, 1))
+        low, high, variance = (_shifted(each, shift) for each in (*self.limits, self.variance))
         squares = ((shades - shades.clip(low, high)) ** 2 / variance).sum(axis=2)
         values = np.sqrt(1 + ndimage.uniform_filter(squares, 3))
         centres = (np.indices(values.shape).reshape(2, -1).T + 0.5) * shape[:2] / values.shape
@@ -71,21 +82,26 @@ class Template(NamedTuple):
     def explains(self, shades: Float32Array) -> float:
         """Its share of an image's detail. That is about 0 for a texture, and 1 for a rigid part."""
         own, expected = (
-            _detail(shades),
-            _detail(_shifted(self.mean, -_shift_onto(self.mean, shades))),
+            detail_of(shades),
+            detail_of(_shifted(self.mean, -_shift_onto(self.mean, shades))),
         )
         return float(1 - np.sum((own - expected) ** 2) / max(np.sum(own**2), 1e-12))
 
 
-def _detail(shades: Float32Array) -> Float32Array:
-    return np.asarray(shades - ndimage.uniform_filter(shades, _DETAIL, axes=(0, 1)))
+def detail_of(shades: Float32Array) -> Float32Array:
+    return np.asarray(shades - ndimage.uniform_filter(shades, DETAIL, axes=(0, 1)))
+
+
+def _reach_of(mean: Float32Array) -> Indices:
+    return np.asarray(_PLAY * np.array(mean.shape[:2]), np.int64)
 
 
 def _shift_onto(mean: Float32Array, shades: Float32Array) -> Indices:
     """The rows and columns by which the shades must move, for the highest correlation."""
-    match = signal.fftconvolve(_detail(mean), _detail(shades)[::-1, ::-1], axes=(0, 1)).sum(axis=2)
-    sides = np.array(mean.shape[:2])
-    reach = (_PLAY * sides).astype(int)
+    match = signal.fftconvolve(detail_of(mean), detail_of(shades)[::-1, ::-1], axes=(0, 1)).sum(
+        axis=2
+    )
+    sides, reach = np.array(mean.shape[:2]), _reach_of(mean)
     near = match[*map(slice, sides - 1 - reach, sides + reach)]
     return np.asarray(np.unravel_index(near.argmax(), near.shape) - reach)
 

@@ -13,13 +13,15 @@ import numpy as np
 from mahavec.core.arrays import Array, Float64Array
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS
-from mahavec.embedding.branches import Encoded
+from mahavec.embedding.branches import Encoded, signature_length, vector_in_graph, vector_length
 from mahavec.embedding.embedding import Embedding
+from mahavec.features.network_graph import GraphDescriptors
 from mahavec.heads.aggregation import TYPICAL, TileScores
 from mahavec.heads.head import Head
-from mahavec.heads.novelty import NoveltyScorer, Thresholds
+from mahavec.heads.novelty import ClassNovelty, NoveltyScorer, Thresholds
 from mahavec.heads.testing import LabelledImages
 from mahavec.runtime.executor import Executor
+from mahavec.runtime.graph_values import ExportError, Value
 from mahavec.runtime.steps import Each, Step
 
 Outputs = dict[str, Array]
@@ -52,6 +54,22 @@ class VectorHead(Head):
 
     def scoring_steps(self, embedding: Embedding, executor: Executor) -> list[Step]:
         return [embedding.vectorize(executor), Each(partial(_score, self.linear, self.novelty))]
+
+    def in_graph(
+        self, embedding: Embedding, pixels: Value, sets: Sequence[GraphDescriptors], rate: float
+    ) -> dict[str, Value]:
+        vector, signature = vector_in_graph(embedding.branches, [each.values for each in sets])
+        if not isinstance(self.novelty, ClassNovelty):
+            raise ExportError("it is in the first model format")
+        weights, biases = zip(*map(self.linear.of_class, range(len(self.classes))), strict=True)
+        lengths = vector_length(embedding.branches), signature_length(embedding.branches)
+        novelty = self.novelty.in_graph(vector, signature, lengths)
+        flags = {"novelty": novelty, "unusual": novelty > self.novelty.thresholds(rate).image}
+        return self.outputs_in_graph(vector @ np.transpose(weights) + biases) | flags
+
+    @abstractmethod
+    def outputs_in_graph(self, scores: Value) -> dict[str, Value]:
+        """What follows from one image's scores."""
 
     def shortfall(self, rate: float) -> list[str]:
         return self.novelty.shortfall(rate)

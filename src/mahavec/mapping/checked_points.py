@@ -15,7 +15,7 @@ from mahavec.datasets.table_cells import TableOptions
 from mahavec.datasets.tables import read_table
 from mahavec.evaluation.shares import Correction, Shares
 from mahavec.mapping.specimen import is_ignored
-from mahavec.runtime.text import some_of
+from mahavec.runtime.text import some_of, without_guard
 
 POINTS = "points.csv"
 OUTSIDE = "outside*"  # The label of a point that is no part of the specimen.
@@ -36,7 +36,7 @@ def read_points(path: Path) -> dict[Path, list[Point]]:
     for each, label in zip(found.images, found.labels, strict=True):
         if label:
             x, y = map(round, each.centre)
-            points[each.scan.resolve()].append(Point(x, y, label))
+            points[each.scan.resolve()].append(Point(x, y, without_guard(label)))
     return dict(points)
 
 
@@ -46,6 +46,7 @@ class Tally(NamedTuple):
     labels: list[str]
     areas: Indices
     checked: Indices  # checked[i, j] counts the points that the map gives to i, and that are j.
+    sizes: Array  # The areas by which the classes are weighed, in any unit.
 
     @classmethod
     def of(cls, labels: Sequence[str], areas: Indices, codes: Array, given: Sequence[str]) -> Self:
@@ -59,18 +60,20 @@ class Tally(NamedTuple):
         checked = np.zeros((len(names),) * 2, np.int64)
         truths = np.array(list(map(names.index, given)), np.int64)
         np.add.at(checked, (codes[codes > 0] - 1, truths[codes > 0]), 1)
-        return cls(names, np.append(areas, 0), checked)
+        return cls(names, areas := np.append(areas, 0), checked, areas)
 
     @classmethod
-    def together(cls, tallies: Sequence["Tally"]) -> Self:
+    def together(cls, tallies: Sequence["Tally"], pixel_areas: Array) -> Self:
         """The points count only if they lie on all the maps alike, by their areas."""
         areas, checked = (np.array([each[field] for each in tallies]) for field in (1, 2))
-        counts, sizes = checked.sum(axis=(1, 2)), areas.sum(axis=1).clip(1)
+        counts, sizes = checked.sum(axis=(1, 2)), areas.sum(axis=1).clip(1) * pixel_areas
         expected = counts.sum() * sizes / sizes.sum()
         is_even = (
             len(counts) == 1 or not counts.any() or stats.chisquare(counts, expected)[1] > _UNEVEN
         )
-        return cls(tallies[0].labels, areas.sum(axis=0), checked.sum(axis=0) * is_even)
+        return cls(
+            tallies[0].labels, areas.sum(axis=0), checked.sum(axis=0) * is_even, pixel_areas @ areas
+        )
 
     @property
     def n_points(self) -> int:
@@ -80,8 +83,16 @@ class Tally(NamedTuple):
     def shares(self) -> Shares:
         """Of the specimen, for each of the map's labels."""
         counts = ~np.array(list(map(is_ignored, self.labels)))
-        found = Correction(self.areas, self.checked * bool(self.n_points)).of_the_whole(counts)
+        found = Correction(self.sizes, self.checked * bool(self.n_points)).of_the_whole(counts)
         return Shares(*(each[:-1] for each in found))
+
+
+def relative_pixel_areas(pixel_sizes: Sequence[float | None]) -> Array:
+    """Of the finest image's. Unless all the images record their scale, their pixels count alike."""
+    if not pixel_sizes or not all(pixel_sizes):
+        return np.ones(len(pixel_sizes))
+    areas = np.array(pixel_sizes, np.float64) ** 2
+    return np.asarray(areas / areas.min())
 
 
 def in_words(share: float, low: float, high: float) -> str:
@@ -90,6 +101,6 @@ def in_words(share: float, low: float, high: float) -> str:
         return f"{share:.1%}"
     shorter, longer = sorted([100 * (share - low), 100 * (high - share)])
     digits = int(longer < 2 or share < 0.02)
-    if longer > 2 * shorter:
+    if longer > min(2 * shorter, 100 * share):
         return f"{share:.{digits}%} ({100 * low:.{digits}f} to {100 * high:.{digits}f})"
     return f"{share:.{digits}%} ± {longer:.{digits}f}"

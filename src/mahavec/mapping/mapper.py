@@ -165,12 +165,15 @@ def _check_can_map(model: Any, unsure_below: float | None) -> None:
 
 
 def _is_one_part(model: Any, source: ImageSource) -> bool:
-    """A detector of whole images sees one that is no larger than its good ones whole."""
+    """A detector of whole images sees one that is no larger than its good ones whole.
+
+    If it knows what belongs in each place, it sees any image whole, as `assess` does.
+    """
     if not isinstance(model, AnomalyDetector) or model.tile or model.mask or model.overlap:
         return False
     reading = state_of(model).preprocessor
     area = math.prod(reading.sides_of(source.box, source.pixel_size))
-    return reading.conditions.field_factor(area) >= 1
+    return state_of(model).head.judges_places or reading.conditions.field_factor(area) >= 1
 
 
 def _with_tiles(model: Any) -> Any:

@@ -18,6 +18,7 @@ from mahavec.heads.aggregation import TileScores
 from mahavec.heads.head import Head
 from mahavec.heads.thresholds import FALSE_ALARMS, check_rate
 from mahavec.io.pixels import ImageLike, image_list
+from mahavec.models.drift import MOST_REMEMBERED
 from mahavec.preprocessing.inspection import ImageInfo, requests_as_seen
 from mahavec.preprocessing.requests import requests_for
 from mahavec.runtime.diagnostics import Code, Diagnostic
@@ -53,16 +54,21 @@ class TrainingRecord(NamedTuple):
     hashes: Array  # By these, near copies of them are recognised.
     group_digests: list[str]  # Of the groups, if any were named.
     seed: int
+    looks: Array  # Of some of the images, as `UsualLooks.of` takes them.
 
     @classmethod
     def of(cls, data: TrainingSet, images: Indices, seed: int, most: int | None = None) -> Self:
         """Only the first `most` of the images can be recognised."""
+        some = images[:: math.ceil(len(images) / MOST_REMEMBERED)]
+        groups = np.unique(data.groups[some], return_inverse=True)[1]
+        looks = np.array([data.audit.infos[image].looks for image in some])
         return cls(
             len(images),
             [data.audit.fingerprints[image] for image in images[:most]],
             data.audit.duplicates.to_remember(images[:most]),
             sorted({data.group_digests[n] for n in images[:most] if data.group_digests}),
             seed,
+            np.column_stack([looks, data.codes[some], groups]).astype(np.float32),
         )
 
 
@@ -143,6 +149,10 @@ class FittedModel(Embedding, Generic[AnyHead]):
                 "this model learned from whole images, so its rate of false alarms holds for each "
                 "tile. A good scan of many will be flagged: look at the tiles, or train with "
                 "`tile`."
+            )
+        if self.head.judges_places and self.preprocessor.trained_on_crops:
+            found.append(
+                "in tiles, no missing or turned component is flagged. Give each part whole."
             )
         return found
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from mahavec.core.arrays import Array, Indices, Map
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.drawings import Outline
-from mahavec.datasets.marks import Marks
+from mahavec.datasets.marks import Marks, check_palettes
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.estimator import ImageEstimator, executor_of
 from mahavec.embedding.recipes import count_stages
@@ -172,6 +172,7 @@ class MarkedImages:
         cls, audit: Audit, marks: Sequence[Marks], reading: Preprocessor, seed: int
     ) -> "MarkedImages":
         """`marks` goes with the data that the audit was given."""
+        check_palettes(marks)
         tiles, areas, on_ground = list[MarkedTile](), dict[str, float](), dict[str, float]()
         for number, (image, row) in enumerate(zip(audit.data.images, audit.rows, strict=True)):
             source = reading.open(image)

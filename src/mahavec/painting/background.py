@@ -7,11 +7,12 @@ from typing import NoReturn
 from sklearn.base import clone
 
 from mahavec.datasets.dataset import Dataset, without_groups
-from mahavec.datasets.marks import Marks, read_marks
+from mahavec.datasets.marks import Marks, check_palettes, read_marks
 from mahavec.embedding.estimator import executor_of
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import collected_warnings
 from mahavec.labelling.history import START
+from mahavec.mapping.checked_points import OUTSIDE, relative_pixel_areas
 from mahavec.mapping.many_scans import map_each
 from mahavec.mapping.mapper import map_with_points
 from mahavec.mapping.scan_map import ScanMap, scan_area, shares_in_words, tally_of
@@ -21,7 +22,7 @@ from mahavec.painting.preview import Preview
 from mahavec.painting.session import Outcome, PaintSession
 from mahavec.persistence.model_file import save
 from mahavec.runtime.executor import Executor
-from mahavec.runtime.text import printable
+from mahavec.runtime.text import printable, some_of
 
 MODEL, MAPS = "model.safetensors", "maps"
 _FAULTS = (OSError, ValueError, MemoryError)  # None of these may end the painting.
@@ -47,26 +48,29 @@ class PaintWorker:
                 audit = setup.images.audit
                 warnings += audit.remarks
                 session.places = {names[row]: place for place, row in enumerate(audit.rows)}
+                areas = relative_pixel_areas([info.pixel_size for info in audit.infos])
+                session.pixel_areas = dict(zip(session.places, areas.tolist(), strict=True))
                 session.shapes = {name: audit.infos[n].shape for name, n in session.places.items()}
                 seed = draw_seed(self.model.random_state)
                 session.preview = Preview(setup, seed, executor_of(self.model))
             except _FAULTS as error:
                 warnings.append(f"You can paint, but no map can be shown: {error}")
+            taken = list[Marks]()
             for name in session.marks:
                 try:
-                    session.act(START, partial(self._taken, name))
+                    session.act(START, partial(self._taken, name, taken))
                 except _FAULTS as error:
                     warnings.append(f"The marks of {name} are not taken over: {error}")
         session.remarks["study"], session.is_studied = warnings, True
 
-    def _taken(self, name: str, session: PaintSession) -> Outcome:
+    def _taken(self, name: str, taken: list[Marks], session: PaintSession) -> Outcome:
         """An image that has never been painted starts from its marks of another program."""
         if not session.files.is_untouched(name):
             return Outcome(session.files.painting, "")
-        marks, source = (
-            read_marks(session.marks[name], True),
-            session.reading.open(session.images[name]),
-        )
+        marks = read_marks(session.marks[name], with_strokes=True)
+        check_palettes([*taken, marks])
+        taken.append(marks._replace(outlines=[]))
+        source = session.reading.open(session.images[name])
         outlines = strokes_on(source, marks, name, session.reading)
         painting = session.files.with_outlines(session.files.painting, name, outlines)
         return Outcome(painting, f"took the marks of {session.marks[name].name}")
@@ -88,6 +92,11 @@ class PaintWorker:
         marked = {n: own for n, own in painting.outlines.items() if own and n in session.places}
         scans = {session.images[name]: name for name in session.places}
         points = {scan.resolve(): painting.points.get(name, []) for scan, name in scans.items()}
+        painted = {each.label for own in marked.values() for each in own}
+        if bare := {each.label for own in points.values() for each in own} - painted - {OUTSIDE}:
+            raise ValueError(
+                f"{some_of(sorted(bare))} has checked points, but no stroke. Paint one."
+            )
         rows = []
         with collected_warnings() as warnings:
             data = Dataset([session.images[name] for name in marked], ["marked"] * len(marked))

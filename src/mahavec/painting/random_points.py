@@ -16,16 +16,18 @@ class Question(NamedTuple):
 
 
 def next_question(
-    shapes: Mapping[str, Sequence[int]], answered: Mapping[str, Sequence[Point]]
+    shapes: Mapping[str, Sequence[int]],
+    answered: Mapping[str, Sequence[Point]],
+    pixel_areas: Mapping[str, float],
 ) -> Question | None:
     """Each image has its own endless draw. The turn goes to the one with fewest for its area."""
 
     def density(name: str) -> float:
-        return (
-            (len(answered.get(name, ())) + _seed(name) / 2**32) / shapes[name][0] / shapes[name][1]
-        )
+        count = len(answered.get(name, ())) + _seed(name) / 2**32
+        return count / shapes[name][0] / shapes[name][1]
 
-    if (name := min(shapes, key=density, default=None)) is None or density(name) >= 1:
+    name = min(shapes, key=lambda name: density(name) / pixel_areas.get(name, 1), default=None)
+    if name is None or density(name) >= 1:
         return None
     done, rng = {point[:2] for point in answered.get(name, ())}, np.random.default_rng(_seed(name))
     while True:

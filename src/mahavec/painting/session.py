@@ -19,6 +19,7 @@ from mahavec.painting.preview import Preview
 from mahavec.painting.stroke_files import StrokeFiles
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.files import explained
+from mahavec.runtime.results import is_a_result
 
 
 class Outcome(NamedTuple):
@@ -50,6 +51,7 @@ class PaintSession(Jobs):
         self.preview: Preview | None = None
         self.places: dict[str, int] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
+        self.pixel_areas: dict[str, float] = {}
         self.is_studied = False
         self.areas: dict[str, Any] | None = None
 
@@ -92,7 +94,7 @@ def open_painting(
     if (
         folder.exists()
         and not (folder / STROKE_HISTORY).exists()
-        and any(map(is_image, folder.rglob("*")))
+        and any(is_image(each) and not is_a_result(each) for each in folder.rglob("*"))
     ):
         raise ValueError(f"{folder} holds images. Give the strokes a folder of their own, with -o.")
     with explained(folder):

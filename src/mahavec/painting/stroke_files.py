@@ -6,6 +6,7 @@ history last saw is another program's edit, and becomes a step too.
 
 import hashlib
 import os
+import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +22,7 @@ from mahavec.mapping.checked_points import OUTSIDE, POINTS, read_points
 from mahavec.mapping.map_picture import colours_for
 from mahavec.painting.painting import POINT, STROKE, Painting, Stroke, point_key
 from mahavec.runtime.files import atomic_write, explained, version_of
+from mahavec.runtime.results import name_to_keep
 from mahavec.runtime.spreadsheet import csv_bytes
 
 
@@ -32,6 +34,7 @@ class StrokeFiles:
         self.history = History(folder / STROKE_HISTORY)
         self.painting = Painting(dict(self.history.facts), self.history.all_classes)
         self._digests = {k: v for step in self.history.steps for k, v in step.digests.items()}
+        self._authors = {name: step.author for step in self.history.steps for name in step.digests}
         self._versions: dict[str, tuple[int, int]] = {}
         numbers = (
             c.key.heading for s in self.history.steps for c in s.changes if c.key.kind == STROKE
@@ -94,12 +97,16 @@ class StrokeFiles:
             for name, content in contents.items():
                 with explained(path := self._path(name)):
                     path.parent.mkdir(parents=True, exist_ok=True)
+                    # Another program may have put more into it than strokes or points.
+                    if self._authors.get(name) == ANOTHER_PROGRAM and path.exists():
+                        shutil.copy2(path, name_to_keep(path))
                     if not content:
                         path.unlink(missing_ok=True)
                         continue
                 writing.enter_context(atomic_write(path, keep_draft=False)).write(content)
         self.painting = painting
         self._digests |= step.digests
+        self._authors |= dict.fromkeys(step.digests, step.author)
         numbers = (int(change.key.heading) for change in changes if change.key.kind == STROKE)
         self.next_number = max(self.next_number, 1 + max(numbers, default=0))
 
@@ -135,7 +142,8 @@ class StrokeFiles:
         names = {
             (self._root / name).resolve(): name for name in [*self.painting.points, *self._names]
         }
-        found = {image: own for image, own in found.items() if image in names}
+        root = self._root.resolve()
+        names = {image: Path(os.path.relpath(image, root)).as_posix() for image in found} | names
         painting = self.painting.with_facts(dict.fromkeys(self.painting.of_kind(POINT)))
         painting = painting.with_names([point.label for own in found.values() for point in own])
         return painting.with_facts(

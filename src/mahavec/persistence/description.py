@@ -29,6 +29,7 @@ from mahavec.models.regressor import ImageRegressor
 from mahavec.persistence.head_state import HEADS, TARGETS, build_pixels, describe_pixels
 from mahavec.persistence.migration import preprocessor_of
 from mahavec.persistence.packing import BUILT_IN, Tensors, Unpacker, pack, pack_settings
+from mahavec.preprocessing.looks import N_LOOKS
 from mahavec.preprocessing.sketches import HASH_BYTES
 
 ESTIMATORS = {
@@ -82,8 +83,9 @@ def describe_estimator(estimator: ImageEstimator[Any], tensors: Tensors) -> dict
 
 def _describe_training(record: TrainingRecord, tensors: Tensors) -> dict[str, Any]:
     training = record._asdict()
-    if len(hashes := training.pop("hashes")):
-        tensors["hashes"] = hashes
+    for name in ("hashes", "looks"):
+        if len(values := training.pop(name)):
+            tensors[name] = values
     return training
 
 
@@ -147,11 +149,14 @@ def _training_record(description: dict[str, Any], tensors: Tensors) -> TrainingR
     hashes = tensors.get("hashes", np.empty((0, HASH_BYTES), np.uint8))
     if hashes.dtype != np.uint8 or hashes.shape[1:] != (HASH_BYTES,):
         raise ValueError(f"a hash does not have {HASH_BYTES} bytes")
+    looks = tensors.get("looks", np.empty((0, N_LOOKS + 2), np.float32))
+    if looks.shape[1:] != (N_LOOKS + 2,):
+        raise ValueError(f"the looks do not have {N_LOOKS + 2} columns")
     fingerprints, groups = (
         list(map(str, description[k])) for k in ("fingerprints", "group_digests")
     )
     check_count("n_images", n_images := description.get("n_images", len(fingerprints)))
-    return TrainingRecord(n_images, fingerprints, hashes, groups, description["seed"])
+    return TrainingRecord(n_images, fingerprints, hashes, groups, description["seed"], looks)
 
 
 def _check_names_differ(branches: Sequence[Branch]) -> None:

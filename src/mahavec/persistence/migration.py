@@ -31,6 +31,7 @@ def _conditions_of(description: dict[str, Any]) -> TrainingConditions:
         channel_names=tuple(description.get("channel_names", ())),
         n_signals=description.get("n_signals"),
         object_side=description.get("object_side"),
+        stored=(stored[0], stored[1]) if (stored := description.get("stored")) else None,
     )
 
 

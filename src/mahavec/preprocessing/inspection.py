@@ -1,6 +1,7 @@
 """A first reading of every image, before the long work: whether it is sound, and what it holds."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from mahavec.io.pixels import ImageLike, fingerprint, has_name, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
 from mahavec.preprocessing import training_conditions
+from mahavec.preprocessing.looks import Looks, looks_of
 from mahavec.preprocessing.marks import NO_EDGES, edges_of
 from mahavec.preprocessing.masks import masks_among
 from mahavec.preprocessing.opener import SourceOpener
@@ -43,9 +45,11 @@ class ImageInfo(NamedTuple):
     sketch: Array | None = None
     channel_names: tuple[str, ...] = ()
     is_rgb: bool = False
+    dtype: str = ""
     depth: str = ""
     acquisition: Mapping[str, str] = {}
     edges: bytes = b""
+    looks: Looks = ()
 
     @property
     def level(self) -> Level | None:
@@ -94,9 +98,11 @@ class _Inspection:
             sketch=sketch_of(source, self.preprocessor.channels) if self.sketching else None,
             channel_names=training_conditions.channel_names_of(source),
             is_rgb=source.rgb,
+            dtype=source.dtype.name,
             depth=f"{source.dtype}, {counted(source.n_channels, 'channel')}",
             acquisition=acquisition_of(path) if (path := path_of(image)) else {},
             edges=NO_EDGES if is_object else edges_of(source, self.preprocessor.channels),
+            looks=looks_of(source, self.preprocessor.channels),
         )
 
 
@@ -155,7 +161,9 @@ def inspect_for_training(
     n_signals = signals.pop() if len(signals) == 1 else None
     if side and all(len(info.shape) < 3 for info in infos):  # A field's other files may join it.
         n_signals = 1
-    conditions = replace(preprocessor.conditions, n_signals=n_signals)
+    types = Counter((i.dtype, float(i.contrast.declared)) for i in infos if i.contrast)
+    stored = next((each for each, _ in types.most_common()), None)
+    conditions = replace(preprocessor.conditions, n_signals=n_signals, stored=stored)
     return replace(preprocessor, conditions=conditions), infos
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mahavec.core.checks import check_count, check_number
+from mahavec.core.checks import check_choice, check_count, check_number
 from mahavec.io.raster import ImageSource
 from mahavec.preprocessing.zoom import MOST_ZOOM, SAME_SIZE
 from mahavec.runtime.text import counted, some_of
@@ -30,12 +30,16 @@ class TrainingConditions:
     channel_names: tuple[str, ...] = ()
     n_signals: int | None = None  # The channels, if every image had as many, and not as colours.
     object_side: int | None = None  # Of each object's window, if the training was on objects.
+    stored: tuple[str, float] | None = None  # The usual type of the values, and its declared white.
 
     def __post_init__(self) -> None:
         check_number("pixel_size", self.pixel_size or 0)
         check_count("an object's side", self.object_side or 1)
         for area in (*(self.areas or ()), self.usual_area or 1, self.n_signals or 1):
             check_count("an area", area)
+        if self.stored is not None:
+            check_choice("the kind of the stored type", np.dtype(self.stored[0]).kind, "biuf")
+            check_number("a white", self.stored[1], positive=True)
         if not all(isinstance(name, str) for name in self.channel_names):
             raise ValueError("the channels' names must be text.")
 

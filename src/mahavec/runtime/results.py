@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -18,6 +18,15 @@ _RECORD = ".mahavec-results.json"  # It has the digest of each file that the las
 
 def holds_results(folder: Path) -> bool:
     return (folder / _RECORD).is_file()
+
+
+def results_in(folder: Path) -> Collection[str]:
+    """The names of the files that a run has written there."""
+    return _recorded(folder).keys()
+
+
+def is_a_result(file: Path) -> bool:
+    return name_as_written(file) in results_in(file.parent)
 
 
 def check_folder(folder: Path) -> None:
@@ -67,7 +76,7 @@ def _replace(folder: Path, draft: Path, earlier: Iterable[str]) -> None:
             moves.append((file, draft.with_name(str(number))))
             removed += [name] * (name != _RECORD)
         else:
-            moves.append((file, _name_to_keep(file)))
+            moves.append((file, name_to_keep(file)))
             kept.append(f"{name} as {moves[-1][1].name}")
     moves += [(draft / name, folder / name) for name in (_RECORD, *new)]
     done = []
@@ -103,7 +112,7 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _name_to_keep(file: Path) -> Path:
+def name_to_keep(file: Path) -> Path:
     stem, dot, ending = file.name.partition(".")
     names = (file.with_name(f"{stem}-kept-{number}{dot}{ending}") for number in count(1))
     return next(name for name in names if not name.exists())

@@ -26,7 +26,7 @@ def name_with(session: PaintSession, key: str) -> str:
 
 
 def question_of(session: PaintSession) -> Question | None:
-    return next_question(session.shapes, session.files.painting.points)
+    return next_question(session.shapes, session.files.painting.points, session.pixel_areas)
 
 
 class Paint(BaseModel):

@@ -1,5 +1,6 @@
 """The server that keeps a model warm."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -17,7 +18,7 @@ from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.exceptions import collected_warnings
 from mahavec.features.describing import pinned
-from mahavec.models.recognising import recognising_scorer
+from mahavec.models.recognising import drift_of, recognising_scorer
 from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.report.flags import with_flags
 from mahavec.report.prediction_table import PredictionTable, limits_of, warnings_of
@@ -28,6 +29,7 @@ from mahavec.web.application import Json, Refusal, new_app
 from mahavec.web.guard import Guard
 
 MOST_IMAGES = 256
+_WATCHED = 30  # So many of the last images make a batch, unless one request has more.
 _FILE = {"type": "string", "format": "binary"}
 _BODY = {
     "description": "One image file as the whole body, or several as the files of a form.",
@@ -77,11 +79,12 @@ _ANSWERS: dict[int | str, dict[str, Any]] = {
 
 
 class WarmModel:
-    """Answers on any thread. Nothing of the images is kept."""
+    """Answers on any thread. Of the last images, only what shows a drift is kept."""
 
     def __init__(self, model: Any, near_copies: bool) -> None:
         self.model, self.limits = model, limits_of(model)
         self._scoring = recognising_scorer(model, near_copies)
+        self._drift_in, self._recent = drift_of(model), deque[Any](maxlen=_WATCHED)
         self._executor = replace(executor_of(model), cache=NoCache())
         state = state_of(model)
         if state.preprocessor.mask not in (None, AUTOMATIC):
@@ -102,6 +105,7 @@ class WarmModel:
         """Load the kernels, so that the first request need not wait for them."""
         noise = np.random.default_rng(0).integers(0, 256, (128, 128, n_channels), np.uint8)
         self.reply([noise], ["noise"])
+        self._recent.clear()
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every
         # request would get its arrays afresh from the system, which takes milliseconds.
         np.empty(_LARGE_BLOCK, np.uint8)
@@ -113,7 +117,9 @@ class WarmModel:
             executor = replace(executor, n_jobs=1)  # Threads would only take time to start.
         with collected_warnings() as warnings, self._scoring(images, executor, False) as found:
             named = list(zip(names, found, strict=True))
-        warnings += warnings_of(named)
+        self._recent.extend(seen := [answer.seen for _, answer in named if answer.seen])
+        batch = max(seen, list(self._recent.copy()), key=len)
+        warnings += warnings_of(named) + (self._drift_in(batch) if len(batch) >= _WATCHED else [])
         rows = [row for name, answer in named for row in table.rows(self.model, [answer], [name])]
         reply = {"predictions": rows, "warnings": list(map(with_flags, self.limits + warnings))}
         if all(is_failure(answer.problem) for _, answer in named):

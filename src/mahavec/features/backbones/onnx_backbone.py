@@ -13,10 +13,12 @@ import safetensors.numpy
 from mahavec.core.arrays import Float32Array, Float64Array
 from mahavec.features.backbones.adapters import Adapters
 from mahavec.features.backbones.backbone import FINAL, POOLED, Backbone, LayerNorm, fingerprint_of
-from mahavec.features.backbones.dinov2_graph import block_names, build_graph
-from mahavec.features.backbones.onnx_graph import runtime, session_of
+from mahavec.features.backbones.dinov2_graph import add_network, block_names, build_graph
 from mahavec.features.backbones.weight_files import CONFIG, WEIGHTS, recorded_normalization
+from mahavec.io.resampling_graph import BICUBIC, cubic, resized
 from mahavec.runtime.files import version_of
+from mahavec.runtime.graph import runtime, session_of
+from mahavec.runtime.graph_values import Value
 
 _NEEDED_AT_ONCE = (
     "layernorm.weight",
@@ -56,12 +58,40 @@ class OnnxBackbone(Backbone):
         """It is built on first use, which never comes if all the features are in the cache."""
         with self._lock:
             if self._built is None:
-                weights = self.weights()
-                weights |= self._adapters.merged(weights) if self._adapters else {}
-                graph = build_graph(weights, self.config, self.precision == "int8")
-                del weights
+                graph = build_graph(self._adapted(), self.config, self.precision == "int8")
                 self._built = session_of(graph)
             return self._built
+
+    def _adapted(self) -> dict[str, Float32Array]:
+        weights = self.weights()
+        return weights | (self._adapters.merged(weights) if self._adapters else {})
+
+    @property
+    def n_leading(self) -> int:
+        """The tokens before the patches'."""
+        return 1 + int(self.config.get("num_register_tokens", 0))
+
+    def in_graph(self, pixels: Value) -> dict[str, Value]:
+        """Each block's tokens and the final ones, as tokens × width, for normalised pixels."""
+        patch, rows, columns = self.patch, *(pixels.side(axis) / self.patch for axis in (0, 1))
+        patches = pixels.reshape(rows, patch, columns, -1).transpose(0, 2, 1, 3)
+        kernel = BICUBIC if self._is_smooth else cubic(-0.75, antialias=False)
+        positions = resized(pixels.like(self._learned).astype(np.float64), rows, columns, kernel)
+        inputs = (
+            each.astype(np.float32).reshape(1, rows * columns, -1).name
+            for each in (patches, positions)
+        )
+        patches_name, positions_name = inputs
+        graph, int8 = pixels.graph, self.precision == "int8"
+        found = add_network(
+            graph, self._adapted(), self.config, int8, patches_name, positions_name, standard=True
+        )
+        return {name: Value(graph, own, pixels.dtype).take(0) for name, own in found.items()}
+
+    @property
+    def _is_smooth(self) -> bool:
+        """Whether its position embeddings are resized with anti-aliasing."""
+        return bool(self.config["model_type"] == "dinov2_with_registers")
 
     def weights(self) -> dict[str, Float32Array]:
         if version_of(self._file) != self._version:
@@ -85,8 +115,7 @@ class OnnxBackbone(Backbone):
         return maps | {POOLED: tokens[FINAL][:, :1]}
 
     def _resized_positions(self, rows: int, columns: int) -> Float32Array:
-        smooth = self.config["model_type"] == "dinov2_with_registers"
-        down, across = (_bicubic(len(self._learned), n, smooth) for n in (rows, columns))
+        down, across = (_bicubic(len(self._learned), n, self._is_smooth) for n in (rows, columns))
         # In float64, so that the order of a processor's sums does not reach the result.
         resized = across @ np.tensordot(down, self._learned, axes=1)
         return np.asarray(resized.reshape(1, rows * columns, -1), np.float32)
