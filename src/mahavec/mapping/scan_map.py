@@ -39,7 +39,7 @@ FILES = (CLASSES, REGIONS, PICTURE, AREAS, LEFT_OUT, NOVELTY, DEFECTS, DEFECT_OU
 AREA_COLUMNS = ("label", "area_px", "area_um2", "share", "low", "high", "check")
 LEFT_OUT_COLUMNS = ("reason", "area_px", "area_um2", "share_of_scan")
 _STRIPES = {BACKGROUND: GREY, UNSCANNED: (86, 180, 233), PEN: (230, 0, 160), DAMAGED: (220, 0, 0)}
-_MOST_VERTICES = 2_000_000  # More would make the outlines slow to write, and too slow to open.
+_MOST_VERTICES = 500_000  # Each takes a kilobyte while the outlines are traced.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
