@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 from distributed import Client, LocalCluster, get_task_stream
 from matplotlib.figure import Figure
 from PIL import Image
@@ -74,6 +75,20 @@ def counts(names):
 
 def defect(names):
     keep(Image.open("defects/part_12-map.png"), "defect.jpg")
+
+
+def exported(names):
+    image = np.array(Image.open("new/part_12.png"))
+    session = onnxruntime.InferenceSession("detector.onnx")
+    (heatmap,) = session.run(["heatmap"], {"image": np.atleast_3d(image)})
+    figure = Figure((8, 3.4), layout="constrained")
+    left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})
+    left.imshow(image, cmap="gray", vmin=0, vmax=255)
+    figure.colorbar(right.imshow(heatmap, cmap="magma"), label="novelty")
+    left.set_title("image")
+    right.set_title("heatmap")
+    figure.savefig(drawn := io.BytesIO(), dpi=100)
+    keep(Image.open(drawn), "line.jpg")
 
 
 def painting(names):

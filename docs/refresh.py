@@ -30,6 +30,7 @@ PICTURES = {
     "labelling": drawing.labelling,
     "reviewers": drawing.review,
     "inspection": drawing.defect,
+    "line": drawing.exported,
     "objects": drawing.counts,
     "maps": drawing.painting,
     "targets": drawing.against_truth,

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mahavec as mv
 from mahavec.heads.aggregation import TYPICAL, WORST, TileScores
+from mahavec.heads.defect_pixels import PixelLevels
 from mahavec.heads.departure import DepartureHead
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores
 from tests.synthetic import quick, textures
@@ -33,7 +34,9 @@ def test_the_rate_of_false_alarms_holds_for_groups_of_any_size(trained, new):
     highest = GroupConformalScores(
         ConformalScores.of(good.max(axis=1), np.arange(n_groups)), trained
     )
-    head = DepartureHead(np.ones(1), ConformalScores.of(good.ravel(), groups), highest)
+    head = DepartureHead(
+        np.ones(1), ConformalScores.of(good.ravel(), groups), highest, PixelLevels(1, 1, 1)
+    )
     novelty, groups = parts(new)
     n = novelty.size
     scores = TileScores(

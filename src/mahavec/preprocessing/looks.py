@@ -9,7 +9,7 @@ from mahavec.io.raster import Box, ImageSource
 
 Looks = tuple[float, ...]  # The logarithms of the brightness, of the sharpness, and of two tints.
 N_LOOKS = 4
-_SAMPLE, _SIDE = 4096, 192  # The pixels for the colours, and the middle part for the sharpness.
+_SAMPLE, _SIDE = 4096, 192  # The pixels for the colours, and at most these for the sharpness.
 _FINE, _MIDDLE, _COARSE = 3, 7, 15  # The sides of the boxes between which the detail is measured.
 _TINY = 1e-12
 
@@ -19,7 +19,7 @@ def looks_of(source: ImageSource, channels: Sequence[int] | None) -> Looks:
     source = source.overview
     sample = np.atleast_3d(source.thumbnail(_SAMPLE).pixels(channels=channels))
     means = np.abs(sample).mean(axis=(0, 1), dtype=np.float64) + _TINY
-    height, width = (min(side, _SIDE) for side in source.shape[:2])
+    height, width = (min(max(side // 2, 1), _SIDE) for side in source.shape[:2])
     box = Box((source.shape[1] - width) // 2, (source.shape[0] - height) // 2, width, height)
     grey = np.atleast_3d(source.read_region(box).pixels(channels=channels))
     grey = grey @ np.full(grey.shape[2], 1 / grey.shape[2] / means.mean(), np.float32)

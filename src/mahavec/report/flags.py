@@ -9,7 +9,7 @@ _SPELLED_ALIKE = (
     "pixel_size pooling pyramid read_as skip_broken split stack stretch "
     "host label port test_per_class tile time_budget top train_per_class trim unsure_below url "
     "learning_curve order target whole symmetry cross_fit any_positive batch_column per "
-    "objects by plate checked paint pixels"
+    "objects by plate checked paint pixels against"
 )
 FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELLED_ALIKE.split()} | {
     "AnomalyDetector": "train --good-only",
