@@ -7,10 +7,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from PIL import Image
 
 import mahavec as mv
+from mahavec.runtime.graph import runtime
 from tests.shared_data import DATA
 
 CASES = (
@@ -23,9 +23,9 @@ CASES = (
 
 
 def session_of(path):
-    options = onnxruntime.SessionOptions()
+    options = runtime().SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options)
+    return runtime().InferenceSession(path, options)
 
 
 def answers_of(path, images, session=None):

@@ -12,13 +12,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from distributed import Client, LocalCluster, get_task_stream
 from matplotlib.figure import Figure
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import mahavec as mv
+from mahavec.runtime.graph import runtime
 from tests import easel, vlfeat
 from tests.examples import ROOT
 from tests.running import running
@@ -79,7 +79,7 @@ def defect(names):
 
 def exported(names):
     image = np.array(Image.open("new/part_12.png"))
-    session = onnxruntime.InferenceSession("detector.onnx")
+    session = runtime().InferenceSession("detector.onnx")
     (heatmap,) = session.run(["heatmap"], {"image": np.atleast_3d(image)})
     figure = Figure((8, 3.4), layout="constrained")
     left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})

@@ -45,7 +45,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
 
 
 def _show_change(change: Change) -> None:
-    old, new, low, high = change[1:5]
+    old, new, low, high = change.old, change.new, change.low, change.high
     if is_accuracy := change.measure == "accuracy":
         figures = f"{old:.1%} to {new:.1%} (by {100 * low:+.1f} to {100 * high:+.1f} points"
     else:

@@ -205,9 +205,11 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
 
 
 def _of_the_check(n_points: int) -> str:
+    from mahavec.mapping.checked_points import LEAST_POINTS
+
     if n_points:
         return f"The shares are corrected by {n_points:,} checked points, with 95% intervals."
     return (
-        "The shares are unchecked, and have the model's errors. For an interval, check at least 20 "
-        "random points in 'mahavec label --paint'."
+        "The shares are unchecked, and have the model's errors. For an interval, check at least "
+        f"{LEAST_POINTS} random points in 'mahavec label --paint'."
     )

@@ -21,7 +21,7 @@ from mahavec.labelling.shortcuts import shortcuts_among_labelled
 from mahavec.labelling.state import LabellingState
 from mahavec.models.classifier import ImageClassifier
 from mahavec.models.fitting import audit_training, fit_audited
-from mahavec.models.recognising import recognising_scorer
+from mahavec.models.recognising import recognising
 from mahavec.persistence.model_file import load, save
 from mahavec.report import shortcuts
 from mahavec.report.flags import with_flags
@@ -78,7 +78,7 @@ class TrainingJobs:
         model, listing = self._load(saved_model), state.listing
         files = list(map(listing.image, range(len(listing.names))))
         table = PredictionTable(of_objects=bool(listing.objects))
-        scoring, executor = recognising_scorer(model, self._near_copies), executor_of(model)
+        scoring, executor = recognising(model, self._near_copies).scoring, executor_of(model)
         executor = replace(executor, cache=NoCache()) if listing.objects else executor
         rows, findings = [table.header(model)], []
         with collected_warnings() as warnings, scoring(files, executor, False) as answers:
