@@ -63,7 +63,7 @@ def sparse_tiff(path):
 )
 def test_an_image_past_a_limit_is_refused(tmp_path, limit, write):
     path = write(tmp_path)
-    with pytest.raises(ValueError, match=rf"cannot read .*\n.*MAHAVEC_MAX_{limit}"):
+    with pytest.raises(ValueError, match=rf"Cannot read .*\n.*MAHAVEC_MAX_{limit}"):
         Preprocessor(tile=224, stack="max").open(path)
     with pytest.raises(ValueError, match=rf"MAHAVEC_MAX_({limit}|PIXELS)"):
         mv.read_image(path, stack="max")

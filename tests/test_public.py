@@ -18,6 +18,7 @@ import mahavec as mv
 from mahavec.cli import app
 from mahavec.cli.json_output import data_json, training_json
 from mahavec.cli.similar_command import COLUMNS as SIMILAR
+from mahavec.counting import results, tally
 from mahavec.datasets import provenance
 from mahavec.embedding.recipes import METHODS
 from mahavec.encoders.catalogue import ENCODINGS
@@ -36,7 +37,7 @@ PINNED = Path(__file__).with_name("public.txt")
 # Only mahavec makes these, so their constructors are no part of the promise.
 RESULTS = (
     "Anomalies AnomalyMap Defect PixelEvaluation GroupAnomalies TileAnomalies "
-    "Choice Codebook Comparison DescriptorSets Evaluation Explanation GroupPredictions "
+    "Change Choice Codebook Comparison DescriptorSets Evaluation Explanation GroupPredictions "
     "Estimates LabelPredictions Metric TargetResult BatchResult GroupResult Shortcut "
     "LearningPoint MahavecWarning MethodResult Predictions ScanMap Split Suspect TilePredictions"
 )
@@ -127,7 +128,7 @@ def surface():
         thing = getattr(mv, name)
         is_called = callable(thing) and name not in RESULTS.split()
         yield from parameters(name, thing) if is_called else [name]
-    for kind in (mv.BatchResult, mv.Defect, mv.GroupResult, mv.Shortcut):
+    for kind in (mv.BatchResult, mv.Change, mv.Defect, mv.GroupResult, mv.Shortcut):
         yield from (f"{kind.__name__}.{field}" for field in kind._fields)
     for thing in things:
         yield from members(type(thing).__name__, thing)
@@ -154,6 +155,9 @@ def surface():
     yield f"columns of areas: {','.join(AREA_COLUMNS)}"
     yield f"columns of what is left out: {','.join(LEFT_OUT_COLUMNS)}"
     yield f"columns of defects: {','.join(DEFECT_COLUMNS)}"
+    yield f"columns of objects: {','.join(results.COLUMNS)}"
+    yield f"columns of counts: {','.join(tally.COLUMNS)}"
+    yield from (f"file of a count: {name}" for name in results.FILES)
     yield f"columns of similar: {','.join(SIMILAR)}"
     table = new_table(Path("labels.csv"), Path.cwd()).saying(Labels({"a": Entry(group="g")}))
     yield f"columns of labels: {table.content.decode().splitlines()[0]}"

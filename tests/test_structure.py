@@ -1,5 +1,6 @@
 """What the layers of `pyproject.toml` do not hold: no cycle at all, and docstrings that work."""
 
+import ast
 import doctest
 import inspect
 import re
@@ -67,3 +68,21 @@ def test_the_examples_of_the_docstrings_run(name, folder, tmp_path, monkeypatch,
     with Image.open(folder / "down/06.png") as image:
         image.save("new.jpg")
     assert not doctest.DocTestRunner().run(examples).failed
+
+
+def openings():
+    """The first word of each error, warning and note that the source writes as whole sentences."""
+    for path in SOURCE.rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_text("utf-8"))):
+            name = getattr(getattr(call, "func", None), "id", "")
+            if name.endswith("Error") or name in ("warn", "tell"):
+                text = ast.unparse(call.args[-1]) if call.args else ""
+                if found := re.fullmatch(r"f?['\"](\w+) .*\.['\"]", text):
+                    yield found[1], f"{path.name}: {text}"
+
+
+def test_a_message_starts_with_a_capital_unless_it_starts_with_a_name():
+    """One that starts with "it" is a cause, which follows a file's name."""
+    words = re.compile("an?|cannot|each|every|give|in|no|some|that|the|there|these|this|two")
+    assert len(found := list(openings())) > 300
+    assert [where for word, where in found if words.fullmatch(word)] == []

@@ -24,7 +24,7 @@ def test_predict_writes_what_the_library_predicts(run, folder, tmp_path):
     run("train", folder, "-o", model := tmp_path / "m", "--method", "EucFV:words=6")
     new = mv.load_images(write_folders(tmp_path / "new", seed=1, per_class=2))
     printed = run("predict", model, tmp_path / "new")
-    assert run("predict", model, *new.images, "-o", tmp_path / "out.csv", "--quiet").output == ""
+    assert run("predict", model, *new.images, "-o", tmp_path / "out.csv", "--quiet").stdout == ""
     assert rows((tmp_path / "out.csv").read_text()) == (table := rows(printed.stdout))
     assert printed.stdout.startswith("image,label,confidence")
     assert "Classifying" in printed.stderr
@@ -64,8 +64,8 @@ def test_options_choose_the_encoding_metric_pooling_and_pyramid(run, folder, tmp
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("train nowhere -o out", "there is no file or folder nowhere. Check the path."),
-        ("train broken -o out", "cannot read broken/down/bad.jpg"),
+        ("train nowhere -o out", "There is no file or folder nowhere. Check the path."),
+        ("train broken -o out", "Cannot read broken/down/bad.jpg"),
         ("train single -o out", "needs at least two classes. Add"),
         ("train good -o out --method EucFV --words 90000", "Lower --words"),
         ("train good -o out --method LMahaFV --words 4", "3 classes need 6; got 4"),
@@ -74,21 +74,21 @@ def test_options_choose_the_encoding_metric_pooling_and_pyramid(run, folder, tmp
         ("train good -o out --metric cosine", "one of euclidean, global, local"),
         ("train broken -o nowhere/out", "there is no folder nowhere"),
         ("train broken -o good", "it is a folder"),
-        ("train good -o out --report out", "two outputs are both called out"),
+        ("train good -o out --report out", "Two outputs are both called out"),
         ("train good -o out --report r --no-calibrate", "Drop --no-calibrate"),
         ("train good -o out --group-pattern x", "finds nothing in the path of across/00.png"),
         ("evaluate good --folds 7 --json out", "class 'across' has 6 images, too few for 7 folds"),
         ("evaluate good --train-per-class 6", "class 'across' has 6 images, too few to train on 6"),
         ("evaluate good --folds 3 --train-per-class 3", "not both"),
-        ("evaluate good --method fast --method FAST", "two methods are called fast"),
+        ("evaluate good --method fast --method FAST", "Two methods are called fast"),
         ("evaluate broken --report nowhere/out", "there is no folder nowhere"),
         ("explain model good/down/06.png -o out --label up", "Choose one of across, down, slanted"),
-        ("inspect nowhere", "there is no file or folder nowhere"),
+        ("inspect nowhere", "There is no file or folder nowhere"),
         ("fetch imagenet -o out", "one of fmd, caltech101, defungi"),
-        ("predict nowhere good", "there is no model file nowhere"),
+        ("predict nowhere good", "There is no model file nowhere"),
         ("predict good/down/06.png good", "is not a mahavec model"),
-        ("predict model nowhere -o out", "there is no file or folder nowhere"),
-        ("predict model empty -o out", "there are no images in empty"),
+        ("predict model nowhere -o out", "There is no file or folder nowhere"),
+        ("predict model empty -o out", "There are no images in empty"),
         ("predict model good -o model", "would be overwritten"),
     ],
 )

@@ -79,7 +79,7 @@ def test_the_earlier_output_stays_whole(model, folder, new_folder, tmp_path, out
     if trap == KILL:
         assert process.returncode == -signal.SIGKILL
     else:
-        assert f"error: cannot write {path}" in errors
+        assert f"error: Cannot write {path}" in errors
         kept = {".partial", ".progress"} if output == "csv" else set()  # To resume from.
         assert process.returncode == 1
         assert {file.suffix for file in tmp_path.iterdir() if file != path} == kept

@@ -112,7 +112,7 @@ def test_a_set_is_laid_out_and_credited(run, serve, tmp_path, name, source, labe
 @pytest.mark.parametrize(
     ("manner", "message"),
     [
-        ("cut", "could not download"),
+        ("cut", "Could not download"),
         ("missing", "404"),
         ("altered", "does not match the known hash"),
     ],

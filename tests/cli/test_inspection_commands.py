@@ -105,7 +105,8 @@ def test_predict_gives_the_novelty_and_follows_the_rate(run, detector, new, tmp_
 
 def test_score_explain_and_inspect(run, detector, new, tmp_path):
     result = run("score", detector, new, "--json", tmp_path / "s.json")
-    assert "The AUROC is 1.000. Misses: 0 of 6 defective images" in result.stdout
+    assert result.stdout.startswith("The detector missed 0 of 6 defective images, and flagged 0 of")
+    assert "The AUROC is 1.000." in result.stdout
     scores = json.loads((tmp_path / "s.json").read_text())["methods"]["fast"]
     assert (scores["auc"], scores["misses"], len(scores["novelty"])) == (1, 0, 16)
     result = run("explain", detector, new / "spotted/05_0.png", "-o", tmp_path / "map.png")

@@ -85,9 +85,9 @@ def test_a_rare_class_stands_beside_the_headline(run, tmp_path):
         report := tmp_path / "r",
     )
     header = report.read_text().split("</header>")[0]
-    for text in (result.stdout.splitlines()[1], header):
+    for text in (" ".join(result.stdout.splitlines()[1:3]), header):
         assert "labelled 90.9%" in text
-        assert "alike, is 50.0%. The weakest class is defective, with 0.0% found (0 of 3)" in text
+        assert "defective, with 0.0% found (0 of 3). The balanced accuracy, which counts" in text
 
 
 def test_predictions_read_back_as_a_table(run, folder, tmp_path, monkeypatch):

@@ -70,7 +70,7 @@ def test_a_killed_run_resumes_with_no_row_lost_or_doubled(
     whole = run(*line, tmp_path / "whole", status=1)
     assert output.read_bytes() == (tmp_path / "whole").read_bytes()
     assert resumed.stdout == whole.stdout
-    assert "resuming" in resumed.stderr
+    assert "Resuming" in resumed.stderr
     assert "1 of 18 images could not be used" in resumed.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"data", "out", "whole"}
     if name == "encode":
@@ -133,7 +133,7 @@ def test_either_file_may_end_at_any_byte(tmp_path, suffix, filler):
 def test_a_second_run_is_refused_and_spoils_nothing(tmp_path):
     with resumable(tmp_path / "out", "work", b"", ["a"]) as output:
         output.add("a", b"mine", None)
-        with pytest.raises(OSError, match="another run is writing"):
+        with pytest.raises(OSError, match="Another run is writing"):
             fill(tmp_path / "out", [b"theirs"] * 4)
     assert (tmp_path / "out").read_bytes() == b"mine"
 

@@ -74,8 +74,8 @@ def test_a_value_may_hold_colons_commas_and_equals_signs():
         (["fast:words=0"], "--words must"),
         (["fast:metric=near"], "--metric must"),
         (["fast:time-budget=3"], "is for the method auto"),
-        (["fst:words=3"], "there is no method 'fst'"),
-        (["fast", "FAST"], "two methods are called fast"),
+        (["fst:words=3"], "There is no method 'fst'"),
+        (["fast", "FAST"], "Two methods are called fast"),
     ],
 )
 def test_a_wrong_variation_is_refused_with_its_cause(run, folder, methods, message):

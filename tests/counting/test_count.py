@@ -153,7 +153,7 @@ def test_faulty_fields_are_named_and_a_repeat_does_only_those(run, model, truth,
     Image.new("L", (9, 9)).save("fields/B03_s1_cp_masks.png")
     write_field(Path("fields/B04_s1.png"), np.random.default_rng(0), [])
     text = said(run("count", model, "fields", *MASKS, "-o", "fields/out", status=1))
-    for part in ("2 of 12 fields could not", "has no mask", "is 9×9", "the mask is empty"):
+    for part in ("2 of 12 fields could not", "has no mask", "is 9×9", "The mask is empty"):
         assert part in text
     assert len(rows_of("fields/out/objects.csv")) == 108
     assert [r["share"] for r in rows_of("fields/out/counts.csv") if "B04_s1" in r["image"]] == [

@@ -6,6 +6,7 @@ files and scores are the promise.
 
 import io
 import json
+import tempfile
 import warnings
 from itertools import starmap
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 import tifffile
 
 import mahavec as mv
+from mahavec.features.backbones.adapters import Adapters
 from mahavec.persistence.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -78,9 +80,90 @@ def scores_on_other_terms(model):
         return model.decision_function(new).round(5).tolist()
 
 
+NUMBERS = [(kind, number) for kind in range(3) for number in range(6)]
+KINDS = np.repeat(["upright", "level", "slanted"], 6)
+BRANCHES = [(mv.LocalColor(), mv.VLAD(2))]
+
+
+def board(number, is_whole=True):
+    """A part in a fixed place, which may lack its second component."""
+    values = picture(2, 4 * number)[:, :64, 0] // 16 + 600
+    values[10:30, 8:28] += 2000
+    values[44:64, 36:56] += 1200 * is_whole
+    return values
+
+
+def cells(folder):
+    """A field with an object of each kind, as a set."""
+    field = np.hstack([picture(kind, number)[:40, :40] for kind, number in NUMBERS])
+    tifffile.imwrite(folder / "field.tif", field, photometric="rgb")
+    rows = [f"field.tif,{40 * n + 8},8,24,24,{kind},{n}" for n, kind in enumerate(KINDS)]
+    (folder / "cells.csv").write_text("\n".join(["image,left,top,width,height,label,group", *rows]))
+    return mv.load_images(folder / "cells.csv", objects="table")
+
+
+def answers_of_format_3(name, model, folder):
+    """Every figure that this kind of model gives, by its name."""
+    if name == "terms":
+        return {"scores": scores_on_other_terms(model)}
+    if name.startswith("pixels"):
+        (found,) = model.predict_proba([np.hstack([picture(0, 8)[:, :60], picture(1, 9)[:, :60]])])
+        return {"probabilities": found[::24, ::20].astype(float).round(5).tolist()}
+    images = {"template": [board(12), board(13, False)], "objects": list(cells(folder).images[::4])}
+    found = model.assess(images.get(name, new_pictures()))
+    wholes = {"": found, "group ": found.by_group(np.arange(len(found.novelty)) // 2)}
+    keys = ("labels", "probabilities", "expected_grades", "values", "low", "high")
+    answers = {
+        prefix + key: np.asarray(values).tolist()
+        for prefix, whole in wholes.items()
+        for key in (*keys, "novelty", "unusual")
+        if (values := getattr(whole, key, None)) is not None
+    }
+    if name == "template":
+        answers["areas"] = [each.area_px for each in mv.map_scan(model, board(13, False)).defects]
+    return json.loads(json.dumps(answers), parse_float=lambda text: round(float(text), 5))
+
+
+def models_of_format_3(folder):
+    images, groups = list(starmap(picture, NUMBERS)), np.arange(len(NUMBERS))
+
+    def classifier(method=BRANCHES, **settings):
+        return mv.ImageClassifier(method, random_state=0, **settings)
+
+    # A real tuning has such a pair for every layer, and would take megabytes.
+    up, down = np.random.default_rng(0).normal(0, 0.1, (2, 384, 2)).astype(np.float32)
+    adapters = Adapters({"encoder.layer.0.attention.attention.value.weight": (up, down.T)}, 1)
+    tuned = mv.DeepFeatures(layers=2, size=56, crop=0.8, poses=(0, 1), adapters=adapters)
+    marks = [np.pad(np.full((20, 40), kind + 1), ((26, 26), (10, 46))) for kind in (0, 1)]
+    tags = [(kind != 1, kind != 0) for kind, _ in NUMBERS]
+    objects = cells(folder)
+    return {
+        "terms": classifier().fit(list(starmap(recorded, NUMBERS)), KINDS),
+        "grade": classifier(order=["upright", "slanted", "level"]).fit(images, KINDS),
+        "labels": classifier().fit(images, np.array(tags, int)),
+        "number": mv.ImageRegressor(BRANCHES, random_state=0).fit(
+            images, [kind + number / 10 for kind, number in NUMBERS]
+        ),
+        "any-positive": classifier(tile=48, any_positive="level").fit(
+            images[:12], KINDS[:12], groups[:12] // 2
+        ),
+        "objects": classifier().fit(objects.images, objects.labels, objects.groups),
+        "adapters": classifier([(tuned, mv.CovariancePooling(n_components=4))]).fit(images, KINDS),
+        "template": mv.AnomalyDetector("fast", false_alarms=0.2, max_side=32, random_state=0).fit(
+            list(map(board, range(12))), groups=groups[:12] // 2, near_copies=False
+        ),
+        **{
+            f"pixels-{method}": mv.PixelClassifier(method, random_state=0).fit(
+                [picture(0, 0), picture(1, 0)], marks
+            )
+            for method in ("fast", "deep")
+        },
+    }
+
+
 if __name__ == "__main__":
-    numbers = [(kind, number) for kind in range(3) for number in range(6)]
-    model = mv.ImageClassifier([(mv.LocalColor(), mv.VLAD(2))], random_state=0)
-    model.fit(list(starmap(recorded, numbers)), np.repeat(["upright", "level", "slanted"], 6))
-    mv.save(model, path := FOLDER / f"format{FORMAT_VERSION}-terms.safetensors")
-    path.with_suffix(".json").write_text(json.dumps(scores_on_other_terms(model)) + "\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, model in models_of_format_3(Path(scratch)).items():
+            mv.save(model, path := FOLDER / f"format{FORMAT_VERSION}-{name}.safetensors")
+            found = answers_of_format_3(name, model, Path(scratch))
+            path.with_suffix(".json").write_text(json.dumps(found) + "\n")

@@ -76,7 +76,7 @@ def test_visa_trains_and_scores_as_it_comes(run):
     Path("split_csv/1cls.csv").write_text("\n".join(rows))
     for source, n_trained, n_tested in (("split_csv/1cls.csv", 11, 6), ("part", 14, 3)):
         assert f"on {n_trained} good images" in run("train", source, "-o", "m", *FAST).stdout
-        assert "Misses: 0 of 3" in run("score", "m", source, "--json", "j", "--report", "r").stdout
+        assert "missed 0 of 3" in run("score", "m", source, "--json", "j", "--report", "r").stdout
         assert len(json.loads(Path("j").read_text())["images"]) == n_tested
 
 

@@ -114,7 +114,7 @@ def test_test_rows_do_not_train(heading, cells):
         assert names(table(f"label,{heading}", *rows)) == ["0.png", "1.png"]
     assert names(mv.load_images("t.csv", split="test")) == ["2.png", "3.png"]
     assert len(mv.load_images("t.csv", split="all")) == 4
-    with pytest.raises(ValueError, match="no image is in the split val"):
+    with pytest.raises(ValueError, match="No image is in the split val"):
         mv.load_images("t.csv", split="val")
 
 

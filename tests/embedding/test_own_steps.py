@@ -215,7 +215,7 @@ class Unseeded(Slopes):
         (giving(mv.Extractor, "describe", lambda x: (x, x)), Mean(), "must return one T×d array"),
         (giving(mv.Extractor, "describe", lambda x: mv.Descriptors(x, x)), Mean(), r"an \(x, y\)"),
         (Loose(step=9), Mean(), r"takes \*\*keywords"),
-        (Unseeded(), Mean(), "a new Unseeded with the same parameters gives other descriptors"),
+        (Unseeded(), Mean(), "A new Unseeded with the same parameters gives other descriptors"),
         (Slopes(), giving(mv.VLAD, "encode", np.ravel), r"Mine\.encode would never be called"),
     ],
 )

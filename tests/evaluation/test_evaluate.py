@@ -104,11 +104,11 @@ def test_a_brought_codebook_draws_a_warning_and_a_varied_method_says_so():
     alone = mv.evaluate(data, methods[0], train_per_class=4, repeats=1)
     assert (
         summary_of(alone)
-        .headline()
+        .headline()[0]
         .startswith("The method LMahaFV (encoding=vlad, n_words=6) labelled")
     )
     assert tables.comparisons_table(evaluation).rows[0][-1] == "one split: no test"
-    with pytest.raises(ValueError, match="the group of image 1 is missing"):
+    with pytest.raises(ValueError, match="The group of image 1 is missing"):
         mv.Dataset(data.images[:2], [0, 1], [7, np.nan])
 
 
@@ -124,5 +124,5 @@ def test_score_leaves_out_training_images_and_warns_of_unknown_classes():
     assert "1 of the 13 images, since they trained" in evaluation.warnings[0]
     assert "image 12" in evaluation.warnings[0]
     assert "does not know 1 class" in evaluation.warnings[1]
-    with pytest.raises(ValueError, match="none of the labels"):
+    with pytest.raises(ValueError, match="None of the labels"):
         mv.score(model, mv.Dataset(new[:2], ["Down", "Across"]))

@@ -32,12 +32,12 @@ def test_training_images_their_copies_and_their_groups_are_left_out(model):
 
 
 def test_a_score_on_the_training_images_is_refused(model):
-    with pytest.raises(ValueError, match=r"(?s)no image is left.*12 of the 12.*mahavec evaluate"):
+    with pytest.raises(ValueError, match=r"(?s)No image is left.*12 of the 12.*mahavec evaluate"):
         mv.score(model, mv.Dataset(OLD, LABELS))
     detector = mv.AnomalyDetector("fast", false_alarms=0.1).fit(
         good := parts(10, shape=(32, 32))[0]
     )
-    with pytest.raises(ValueError, match="no image is left"):
+    with pytest.raises(ValueError, match="No image is left"):
         mv.score(detector, mv.Dataset(good, ["good"] * 10))
 
 

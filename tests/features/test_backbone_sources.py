@@ -99,7 +99,7 @@ def test_apples_lack_of_memory_is_not_taken_for_a_wrong_size():
 @pytest.mark.parametrize("gated", [False, True])
 def test_a_first_download_works_or_says_to_log_in(tmp_path, gated, new_machine, monkeypatch):
     saved(tmp_path / "served", transformers.Dinov2Config(**SMALL))
-    refusal = pytest.raises(OSError, match=r"(?s)cannot load the backbone.*Please log in.*hf auth")
+    refusal = pytest.raises(OSError, match=r"(?s)Cannot load the backbone.*Please log in.*hf auth")
     with hub(tmp_path / "served", gated) as address, refusal if gated else nullcontext():
         new_machine(address)
         monkeypatch.delenv("HF_TOKEN")

@@ -230,5 +230,5 @@ def test_without_the_network_the_message_says_where_to_point(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", script], env=offline, capture_output=True, text=True
     )
-    assert "cannot load the backbone" in done.stderr
+    assert "Cannot load the backbone" in done.stderr
     assert "into a folder, and give that as `backbone`" in done.stderr

@@ -84,7 +84,7 @@ def test_a_block_can_take_the_final_layer_norm_on_either_runtime():
 
 def test_a_network_without_8_bits_or_a_final_norm_does_without():
     pytest.importorskip("timm")
-    with pytest.warns(mv.MahavecWarning, match="only DINOv2's blocks run in 8 bits"):
+    with pytest.warns(mv.MahavecWarning, match="Only DINOv2's blocks run in 8 bits"):
         found = values(PHOTO[:64, :64], "resnet18", 2, layer_norm=True, precision="int8")
     assert_allclose(found, scipy.stats.zscore(values(PHOTO[:64, :64], "resnet18", 2), 1), atol=1e-3)
 

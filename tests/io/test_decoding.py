@@ -94,7 +94,7 @@ def test_a_damaged_file_is_named(tmp_path, suffix, share):
     path = tmp_path / f"broken.{suffix}"
     Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64), np.uint8)).save(path)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-    with pytest.raises(ValueError, match=rf"cannot read .*broken\.{suffix}: it is damaged"):
+    with pytest.raises(ValueError, match=rf"Cannot read .*broken\.{suffix}: it is damaged"):
         mv.read_image(path)
 
 

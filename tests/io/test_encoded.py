@@ -48,7 +48,7 @@ def test_a_pipe_is_read_once():
         (b"\x89PNG", "Put a single image in a list"),
         (io.BytesIO(b"a\nb"), "Put a single image in a list"),
         ([io.StringIO("text")], 'the mode "rb"'),
-        ([b"a.png"], "cannot read the image: it is damaged or not an image"),
+        ([b"a.png"], "Cannot read the image: it is damaged or not an image"),
     ],
 )
 def test_mistakes_are_named(images, message):

@@ -124,7 +124,7 @@ def test_floats_above_1_are_brought_into_range(path, values, white):
     tifffile.imwrite(path, values.astype("f"), photometric="rgb")
     assert_allclose(mv.read_image(path), values / white, atol=1e-6)
     tifffile.imwrite(path, np.where(values > 3, values, np.nan).astype("f"), photometric="rgb")
-    with pytest.raises(ValueError, match=r"a\.tif: the image contains NaN"):
+    with pytest.raises(ValueError, match=r"a\.tif: The image contains NaN"):
         mv.read_image(path)
 
 

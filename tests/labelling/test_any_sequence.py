@@ -43,7 +43,7 @@ class Labelling(RuleBasedStateMachine):
         shutil.rmtree(self.folder)
 
     def page(self, tab="a"):
-        self.session.look_at_table()
+        self.session.look_at_files()
         return summary(self.session, tab, map(key_of, IMAGES))
 
     def shown(self):

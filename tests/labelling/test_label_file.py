@@ -66,7 +66,7 @@ def undo(session, step=None):
 
 
 def said(session):
-    session.look_at_table()
+    session.look_at_files()
     return " ".join(notice.text for notice in notices(session))
 
 
@@ -292,7 +292,7 @@ def test_undoing_a_renaming_never_merges_two_classes(images, start):
     label(session := start(images), a="x")
     change(session, Labels.renamed, "x", "y")
     label(session, b="x")
-    with pytest.raises(ValueError, match="another class is now called “x”"):
+    with pytest.raises(ValueError, match="Another class is now called “x”"):
         undo(session, 1)
 
 
@@ -315,7 +315,7 @@ def test_a_table_that_was_broken_is_left_alone_until_it_is_mended(images, start)
     table.write_bytes(broken := readable + b'b.png,"open\n')
     with pytest.raises(OutdatedError, match="mended first"):
         label(session, c="x")
-    assert (table.read_bytes(), "row 3" in session.table_fault) == (broken, True)
+    assert (table.read_bytes(), "row 3" in session.fault) == (broken, True)
     table.write_bytes(readable)
     label(session, c="x")
     assert len(rows(table)) == 3
@@ -340,7 +340,7 @@ def test_a_full_disk_or_a_locked_table_changes_nothing(images, start, monkeypatc
 def test_a_second_program_is_refused(images, start):
     start(images)
     with (
-        pytest.raises(ValueError, match="another 'mahavec label' is writing"),
+        pytest.raises(ValueError, match="Another 'mahavec label' is writing"),
         open_session(images, None, DataOptions(), {}, 0),
     ):
         pass

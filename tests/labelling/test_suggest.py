@@ -55,7 +55,7 @@ def test_it_gives_distinct_images_without_a_label_until_none_is_left():
         assert np.array_equal(chosen, mv.suggest(images, pd.Series(labels), n=6, method=QUICK))
         assert size < 6 or any(labels) or set(truth[chosen]) == set(truth)
         labels = [truth[n] if n in chosen else label for n, label in enumerate(labels)]
-    with pytest.warns(mv.MahavecWarning, match="every image has a label"):
+    with pytest.warns(mv.MahavecWarning, match="Every image has a label"):
         assert not len(mv.suggest(images, labels, method=QUICK))
 
 

@@ -217,3 +217,14 @@ def test_annotations_in_class_folders_are_pointed_out(tmp_path):
     with pytest.warns(mv.MahavecWarning, match=r"scan0.geojson are not used"):
         assert mv.load_images(tmp_path).labels.tolist() == ["patient"]
     assert mv.load_images(tmp_path, annotations="{stem}.geojson").labels.tolist() == list(NAMES)
+
+
+def test_label_images_that_number_their_colours_differently_are_refused(tmp_path):
+    colours, marks = np.uint8([[0, 0, 0], [255, 0, 0], [0, 255, 0]]), np.repeat([[1, 2]], 20, 1)
+    for name, order in (("a", [0, 1, 2]), ("b", [0, 2, 1])):
+        Image.new("L", (40, 40)).save(tmp_path / f"{name}.png")
+        picture = Image.fromarray(np.uint8(order)[marks.repeat(40, 0)])
+        picture.putpalette(colours[order].tobytes())
+        picture.save(tmp_path / f"{name}_labels.png")
+    with pytest.raises(ValueError, match="#00ff00 has the value 2 in"):
+        mv.load_images(tmp_path, annotations="{stem}_labels.png")

@@ -304,5 +304,5 @@ def test_the_legend_is_legible_and_clear_of_the_scan(called, tmp_path, monkeypat
 
 
 def test_a_name_that_no_font_has_is_said(called, tmp_path):
-    with pytest.warns(mv.MahavecWarning, match="no font on this machine has \U00105000"):
+    with pytest.warns(mv.MahavecWarning, match="No font on this machine has \U00105000"):
         called(["a", "b", "\U00105000"]).save(tmp_path)

@@ -13,7 +13,7 @@ from shapely.geometry import shape
 import mahavec as mv
 from benchmarks.pixels import coverage
 from mahavec.datasets.marks import read_marks
-from mahavec.mapping.checked_points import OUTSIDE, Tally, in_words
+from mahavec.mapping.checked_points import OUTSIDE, AreaTally, in_words
 from tests.mosaics import damage_tile, mosaic, patches, write_geojson, write_slide
 from tests.strokes import alloy, painted
 
@@ -139,7 +139,7 @@ def test_the_interval_holds_the_true_share(model):
 def test_points_correct_the_shares_by_the_stratified_formula():
     codes = np.repeat([1, 1, 1, 2, 2, 3, 0], [30, 6, 4, 2, 18, 5, 9])
     given = np.repeat(["a", "b", OUTSIDE, "a", "b", "dirt*", "a"], [30, 6, 4, 2, 18, 5, 9])
-    tally = Tally.of(["a", "b", "dirt*"], np.array([600, 300, 100]), codes, given.tolist())
+    tally = AreaTally.of(["a", "b", "dirt*"], np.array([600, 300, 100]), codes, given.tolist())
     a, b = 0.6 * 30 / 40 + 0.3 * 2 / 20, 0.6 * 6 / 40 + 0.3 * 18 / 20
     np.testing.assert_allclose(tally.shares().share, [a / (a + b), b / (a + b), 0])
     assert tally.n_points == 65
@@ -194,7 +194,7 @@ def test_from_label_images_to_checked_areas_by_the_commands(run, micrographs, tm
     ("options", "message"),
     [
         (["--words", "8"], "--words is for a classifier"),
-        (["--method", "tuned"], "pixels have no method"),
+        (["--method", "tuned"], "Pixels have no method"),
         (["--report", "r.html"], "no use for --report"),
         (["--annotations", "{stem}_none.png"], "has marks, such as"),
         (["--tile", "5000"], "1120 at most"),

@@ -73,7 +73,7 @@ def test_a_recipe_that_cannot_run_is_passed_over_with_its_reason(recipes, monkey
     recipes |= {"deep": {"method": "deep"}, "twin": {"method": "LMahaFV", "n_words": 2}}
     choice = fit().choice_
     assert choice.method == "good"
-    assert "twin (the local metric needs 2 words a class" in choice.reason
+    assert "twin (The local metric needs 2 words a class" in choice.reason
     assert "deep ('mahavec fetch dinov2-small' would bring the weights)" in choice.reason
 
 
@@ -117,4 +117,4 @@ def test_every_real_recipe_runs():
     model = mv.ImageClassifier("auto", backbone="timm/resnet18.a1_in1k", random_state=0)
     choice = model.fit(textures(shape=(64, 64))[0], labels).choice_
     assert [*choice.balanced_accuracies, "tuned"] == list(auto.RECIPES)
-    assert "Not tried: tuned (the method tuned is for the small and base" in choice.reason
+    assert "Not tried: tuned (The method tuned is for the small and base" in choice.reason

@@ -135,7 +135,7 @@ def test_grey_colour_blank_and_tiny_images_mix():
 @pytest.mark.parametrize(
     ("model", "labels", "message"),
     [
-        (quick(), ["a"] * 18, "every image has the label 'a'"),
+        (quick(), ["a"] * 18, "Every image has the label 'a'"),
         (quick(), LABELS[1:], "one label for each of the 18"),
         (quick(), np.linspace(0, 1, 18), "all text or all whole numbers"),
         (quick(), [None, *LABELS[1:]], "label of image 0 is missing"),

@@ -104,7 +104,7 @@ def test_a_model_finds_its_weights_elsewhere_and_refuses_others(tmp_path, cache)
     with pytest.raises(ValueError, match="not those that the model was trained on"):
         mv.load(tmp_path / "m").assess(NEW)
     shutil.rmtree(folder)
-    with pytest.raises(OSError, match=r"cannot load the backbone .*net: there is no such folder"):
+    with pytest.raises(OSError, match=r"Cannot load the backbone .*net: there is no such folder"):
         mv.load(tmp_path / "m").assess(NEW)
     moved = mv.load(tmp_path / "m", backbone=RESNET18)
     assert_array_equal(moved.decision_function(NEW), expected)

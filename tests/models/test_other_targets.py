@@ -206,7 +206,7 @@ def test_what_does_not_apply_is_refused(run, surfaces):
         (["--target", "number", "--folds", 99], "too few for 99"),
     ):
         assert cause in " ".join(run("evaluate", surfaces[0], *options, status=1).stderr.split())
-    with pytest.raises(ValueError, match="every image has the value 3"):
+    with pytest.raises(ValueError, match="Every image has the value 3"):
         mv.ImageRegressor("fast").fit(["a", "b"], [3, 3])
-    with pytest.raises(ValueError, match="either every image has the label '1', or none"):
+    with pytest.raises(ValueError, match="Either every image has the label '1', or none"):
         quick().fit(["a", "b"], [[0, 0], [1, 0]])

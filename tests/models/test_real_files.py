@@ -144,4 +144,4 @@ def test_all_broken_images_are_named_at_once_and_may_be_skipped(tmp_path):
 def test_an_image_of_other_channels_fails_alone():
     found = both(IMAGES).assess([IMAGES[0], np.ones((40, 40, 5)), IMAGES[5]])
     assert found.labels.tolist() == ["across", None, "down"]
-    assert "number of channels" in found.problems[1]
+    assert "has 5 channels" in found.problems[1]

@@ -24,6 +24,7 @@ def in_format(version, model, path, **framing):
     def downgrade(description, _):
         description["format_version"] = version
         del description["framing"]["trained_in_format"], description["n_signals"]
+        del description["of_pictures"]
         description["framing"] |= framing
 
     mv.save(model, path)
@@ -33,7 +34,8 @@ def in_format(version, model, path, **framing):
 
 @pytest.fixture(scope="module")
 def model():
-    return quick(calibrate=False, stack="max").fit(BYTES, LABELS)
+    """Its training had images of several numbers of channels, so it takes any."""
+    return quick(calibrate=False, stack="max").fit([np.dstack(BYTES[:1] * 2), *BYTES[1:]], LABELS)
 
 
 def four_channels(folder):

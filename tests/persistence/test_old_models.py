@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mahavec as mv
-from tests.data.make import FOLDER, answers, map_of_crops, patchwork, picture, scores_on_other_terms
+from tests.data.make import FOLDER, answers, answers_of_format_3, map_of_crops, patchwork, picture
 from tests.own_steps import Slopes, Standardized
 
 OF_FORMAT_1 = ["whole", "tiled", "shortlist", "deep"]
@@ -48,8 +48,27 @@ def test_the_flag_of_format_1_has_a_novelty_but_cannot_be_moved():
         model.set_params(false_alarms=0.1).assess([noise])
 
 
-def test_a_model_of_format_3_keeps_the_terms_of_its_training():
-    path = FOLDER / "format3-terms.safetensors"
+OF_FORMAT_3 = (
+    "terms grade labels number any-positive objects adapters template pixels-fast pixels-deep"
+)
+
+
+@pytest.mark.filterwarnings("ignore::mahavec.MahavecWarning")  # The samples' sets are tiny.
+@pytest.mark.parametrize("name", OF_FORMAT_3.split())
+def test_each_kind_of_model_of_format_3_answers_as_it_did(name, tmp_path):
+    path = FOLDER / f"format3-{name}.safetensors"
     expected = json.loads(path.with_suffix(".json").read_text())
-    assert_allclose(scores_on_other_terms(mv.load(path)), expected, atol=1e-3)
-    assert np.argmax(expected, axis=1).tolist() == [2, 0, 1]
+    mv.save(mv.load(path), tmp_path / "again")
+    for file in (path, tmp_path / "again"):
+        found = answers_of_format_3(name, mv.load(file), tmp_path)
+        assert found.keys() == expected.keys()
+        for key, values in expected.items():
+            if np.asarray(values).dtype.kind == "f":  # 8 bits may round otherwise elsewhere.
+                assert_allclose(found[key], values, atol=0.05 if name == "pixels-deep" else 1e-3)
+            else:
+                assert found[key] == values
+
+
+def test_the_sample_on_other_terms_gave_the_true_classes():
+    scores = json.loads((FOLDER / "format3-terms.json").read_text())["scores"]
+    assert np.argmax(scores, axis=1).tolist() == [2, 0, 1]

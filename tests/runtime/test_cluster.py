@@ -197,7 +197,7 @@ def test_an_absent_scheduler(run, folder, tmp_path, address, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         address = address.format(deaf.getsockname()[1])
         result = run("train", folder, "-o", tmp_path / "m", "--scheduler", address, status=1)
-    assert result.stderr.startswith(f"error: no Dask scheduler answers at {address}")
+    assert result.stderr.startswith(f"error: No Dask scheduler answers at {address}")
     assert spreading.active_cluster() is None
 
 

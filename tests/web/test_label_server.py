@@ -106,7 +106,7 @@ def test_bad_requests_change_nothing_and_stop_nothing(server, place):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (["images"], "another 'mahavec label'"),
+        (["images"], "Another 'mahavec label'"),
         (["images", "-o", "labels.xlsx"], "Call them labels.csv"),
         (["images", "-o", "absent/labels.csv"], "there is no folder"),
         (["outside.png"], "is no folder"),

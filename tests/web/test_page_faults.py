@@ -174,7 +174,7 @@ class TestNoWorkIsLost:
         page.goto(f"{desk.server.root}/{old_report}")
         expect(page.locator("#paper")).to_be_visible()
         page.goto(f"{desk.server.root}/?token=of-an-earlier-run")
-        assert page.inner_text("body").startswith("mahavec cannot show this, since the token")
+        assert page.inner_text("body").startswith("mahavec cannot show this. The token")
 
 
 class TestNoWrongLabelIsSaved:

@@ -222,7 +222,40 @@ def test_from_no_marks_to_checked_areas_in_the_page(steel, browser, run, tmp_pat
     # The commands find the strokes and the points, and come to the same.
     (steel / "broken.png").unlink()
     run("train", steel, "--pixels", "--method", "fast", "-o", model := tmp_path / "m.safetensors")
-    together = run("map", model, steel, "-o", tmp_path / "maps").stdout.splitlines()[3]
+    together = run("map", model, steel, "-o", tmp_path / "maps").stdout.splitlines()[0]
+    assert together.startswith("Of 2 scans, ")
     assert all(each.partition(" ")[2] in together for each in shown)
     features = json.loads((steel / "strokes/a.png.geojson").read_text())["features"]
     assert {each["properties"]["objectType"] for each in features} == {"annotation"}
+
+
+def test_marks_are_not_used_on_an_image_that_has_another_size_by_now(steel, run):
+    with serving(steel) as server:
+        paint(server, "ferrite", (10, 50), (90, 50))
+        paint(server, "pearlite", (10, 150), (90, 150))
+    (points := steel / "strokes/points.csv").write_text("image,x,y,label\n../b.png,5,5,ferrite\n")
+    run("train", steel, "--pixels", "--method", "fast", "-o", model := steel.parent / "model")
+    strokes = (steel / "strokes/a.png.geojson").read_bytes()
+    for name in "ab":
+        with Image.open(steel / f"{name}.png") as image:
+            image.resize((600, 400)).save(steel / f"{name}.png")
+    for line in (
+        ("train", steel, "--pixels", "--method", "fast", "-o", steel.parent / "other"),
+        ("map", model, steel / "b.png", "-o", steel.parent / "map"),
+    ):
+        assert "is 600×400, and was 300×200" in run(*line, status=1).stderr
+    with serving(steel) as server:
+        assert not server.worker.session.shapes
+        assert json.dumps(server.summary()).count("An image is left out") == 2
+    assert (steel / "strokes/a.png.geojson").read_bytes() == strokes
+    points.unlink()
+    with serving(steel) as server:
+        assert server.worker.session.shapes == {"b.png": (400, 600)}
+
+
+def test_the_strokes_of_a_renamed_image_are_named(steel):
+    with serving(steel) as server:
+        paint(server, "ferrite", (10, 50), (90, 50))
+    (steel / "a.png").rename(steel / "c.png")
+    with pytest.warns(mv.MahavecWarning, match="a.png.geojson are not used"), serving(steel):
+        pass

@@ -222,7 +222,7 @@ def test_another_tab_a_spreadsheet_and_a_full_disk_overwrite_nothing(browser, tm
         first.keyboard.press("1")
         expect(first.locator(".has-label")).to_have_count(3)
         second.keyboard.press("2")
-        expect(second.locator("#banners")).to_contain_text("Not saved (005.png): another tab")
+        expect(second.locator("#banners")).to_contain_text("Not saved (005.png): Another tab")
         second.unroute("**/api/summary*")
         expect(second.locator(".card[title='005.png']")).to_contain_text("a")
         assert table_of(tmp_path)["005.png"][0] == "a"
@@ -234,7 +234,7 @@ def test_another_tab_a_spreadsheet_and_a_full_disk_overwrite_nothing(browser, tm
         content, unlimited = table.read_bytes(), resource.RLIM_INFINITY
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (20, unlimited))
         first.keyboard.press("1")
-        expect(first.locator("#banners")).to_contain_text("Not saved (006.png): cannot write")
+        expect(first.locator("#banners")).to_contain_text("Not saved (006.png): Cannot write")
         assert (table.read_bytes(), len(names(first, ".has-label"))) == (content, 3)
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         press(first, "ArrowLeft", "1")

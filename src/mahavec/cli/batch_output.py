@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mahavec._source import source_digest
-from mahavec.cli.findings import Finding, note_of
+from mahavec.cli.findings import ImageFinding, note_of
 from mahavec.cli.terminal import tell
 from mahavec.embedding.branches import vector_length
 from mahavec.embedding.embedding import ImageResult
 from mahavec.embedding.estimator import READING_PARAMS, ImageEstimator, executor_of, state_of
-from mahavec.models.recognising import recognising_scorer
+from mahavec.models.recognising import recognising, seen_in
 from mahavec.report.prediction_table import PredictionTable, as_cells, verdict_of
 from mahavec.runtime.diagnostics import is_failure
 from mahavec.runtime.files import is_stream
@@ -54,28 +54,27 @@ def write_predictions(
     units: list[Unit],
     table: PredictionTable,
     path: Path | None,
-    for_a_gallery: bool,
     near_copies: bool,
-) -> list[Finding]:
+) -> list[ImageFinding]:
     def rows(unit: Unit, answers: list[ImageResult]) -> bytes:
         found = table.rows(estimator, answers, unit.files, unit.group)
         return csv_bytes(map(as_cells, found), path)
 
     def verdict(unit: Unit, answers: list[ImageResult]) -> Any:
-        has_one = for_a_gallery and not all(answer.problem for answer in answers)
+        has_one = not all(answer.problem for answer in answers)
         return verdict_of(estimator, answers, unit.group is not None) if has_one else None
 
-    scoring = recognising_scorer(estimator, near_copies)
+    scoring = recognising(estimator, near_copies, with_looks=True).scoring
     head, stamps = csv_bytes([table.header(estimator)], path), _stamps(estimator, units)
     size = sum(len(str(unit.files[0])) + _BYTES_A_ROW for unit in units)
-    work = _work(estimator, model, table, estimator.false_alarms, for_a_gallery, near_copies)
+    work = _work(estimator, model, table, estimator.false_alarms, near_copies)
     with _opened(path, work, head, stamps, size) as output:
         return _fill(output, estimator, units, stamps, scoring, rows, verdict)
 
 
 def write_vectors(
     estimator: ImageEstimator[Any], model: Path, files: list[Path], path: Path
-) -> list[Finding]:
+) -> list[ImageFinding]:
     """A row for each image without a problem."""
     length, units = vector_length(estimator.branches_), units_of(files)
 
@@ -114,21 +113,24 @@ def _fill(
     work: Callable[..., AbstractContextManager[Iterator[ImageResult]]],
     render: Callable[[Unit, list[ImageResult]], bytes],
     verdict: Callable[[Unit, list[ImageResult]], Any] = lambda *_: None,
-) -> list[Finding]:
+) -> list[ImageFinding]:
     run = partial(work, executor=executor_of(estimator), strict=False)
     output.keep(done := _still_true(output.notes, units, run))
     left = [file for unit in units[done:] for file in unit.files]
     if done:
         kept = counted(sum(map(len, output.notes)), "image")
-        tell("note", f"resuming: an earlier run finished {kept}, which leaves {len(left):,}.")
+        tell("note", f"Resuming: an earlier run finished {kept}, which leaves {len(left):,}.")
     with run(left) as answers:
         for unit, inputs in zip(units[done:], stamps[done:], strict=True):
             own = list(islice(answers, len(unit.files)))
             shared = verdict(unit, own)
-            notes = [note_of(each, None if each.problem else shared) for each in own]
+            notes = [
+                note_of(each, None if each.problem else shared, seen_in(estimator, each))
+                for each in own
+            ]
             output.add(inputs, render(unit, own), notes)
     return [
-        Finding.from_note(file, note)
+        ImageFinding.from_note(file, note)
         for unit, notes in zip(units, output.notes, strict=True)
         for file, note in zip(unit.files, notes, strict=True)
     ]
@@ -140,7 +142,7 @@ def _still_true(notes: list[Any], units: list[Unit], run: Callable[..., Any]) ->
         (number, file)
         for number, (unit, own) in enumerate(zip(units, notes, strict=False))
         for file, note in zip(unit.files, own, strict=True)
-        if is_failure(Finding.from_note(file, note).answer.problem)
+        if is_failure(ImageFinding.from_note(file, note).answer.problem)
     ]
     if failed:
         with run([file for _, file in failed]) as answers:

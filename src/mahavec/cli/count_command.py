@@ -45,7 +45,7 @@ def count(
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Classify the objects of each field, and give each class's share by condition.
+    """Count each class of cells or particles, and give its share by condition.
 
     It needs --objects. Repeating the command takes up the fields that are finished.
     """
@@ -61,14 +61,14 @@ def count(
 
         if table["objects"] is None:
             raise ValueError(
-                "name each image's mask with --objects, as in --objects '{stem}_cp_masks.png'. For "
+                "Name each image's mask with --objects, as in --objects '{stem}_cp_masks.png'. For "
                 "a table of points or boxes, give that and --objects table."
             )
         estimator = load_model(model, loading | {"mask": None}, false_alarms)
         head, reading = fitted_of(estimator).head, data_options(table, group_pattern)
         if not head.categories or estimator.tile is not None:
             raise ValueError(
-                "a count needs a model that gives each object one class, without tiles. For "
+                "A count needs a model that gives each object one class, without tiles. For "
                 "numbers or several labels, use 'mahavec predict --objects'."
             )
         check_folder(output)
@@ -86,7 +86,11 @@ def count(
             tell("warning", warning)
         tally, n_fields = found.tally, len(layout.fields)
         in_fields = counted(n_fields - len(found.failures), "field")
-        say(f"Counted {counted(int(tally.totals.sum()), 'object')} in {in_fields}.", "")
+        say(
+            f"Counted {counted(int(tally.totals.sum()), 'object')} in {in_fields}.",
+            *tally.lead(),
+            "",
+        )
         show_table(*shares_table(tally, len(tally.classes) <= _MOST_WITH_INTERVALS))
         rest = [f"{COUNTS} has the other rows."] * (len(tally.conditions) > MOST_CONDITIONS)
         say(*rest, "", *tally.method())

@@ -11,19 +11,18 @@ import numpy as np
 from mahavec.cli.evaluation_output import as_lines
 from mahavec.cli.json_output import data_json, model_json, write_json
 from mahavec.cli.paths import check_outputs, files_read
-from mahavec.cli.terminal import say, show_table, tell
+from mahavec.cli.terminal import say, say_written, show_table, tell
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS, NUMBER
-from mahavec.embedding.branches import networks_of, vector_length
-from mahavec.embedding.embedding import Embedding
+from mahavec.embedding.branches import networks_of
+from mahavec.embedding.embedding import Embedding, Facts
 from mahavec.embedding.estimator import state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.encoders.encoder import traits_of
 from mahavec.evaluation.shortcuts import shortcuts_in
-from mahavec.heads.head import Facts
+from mahavec.heads.pixels import PIXELS
+from mahavec.heads.thresholds import FALSE_ALARMS
 from mahavec.io.interpretation import AUTOMATIC
-from mahavec.models.fitted import FittedModel
-from mahavec.models.pixel_model import PixelModel
 from mahavec.persistence.model_file import load_with_description
 from mahavec.preprocessing.audit import audit_images
 from mahavec.preprocessing.groups import groups_per_class
@@ -45,37 +44,21 @@ def show_model(path: Path, json: Path | None) -> None:
     if json:
         of_the_file = {key: description[key] for key in ("format_version", "written_by")}
         write_json({"model": model_json(model), **of_the_file}, json)
-    state = state_of(model)
-    facts: Facts = [
-        ("format", f"{description['format_version']}, by mahavec {description['written_by']}"),
-        ("method", name_of_method(model)),
-    ]
-    if isinstance(state, FittedModel) and state.choice:
-        facts += [("chose", state.choice.method), ("", with_flags(state.choice.reason))]
-    facts += [("seed", model.random_state), *_embedding_facts(state)]
-    if isinstance(state, PixelModel):
-        _show_facts(
-            [*facts, ("classes", f"of pixels, from {counted(state.training.n_images, 'image')}")]
-        )
-        show_table(("class", "marked pixels"), state.class_counts.items())
-        return
-    if not isinstance(state, FittedModel):
-        facts.append(("vector", f"{vector_length(state.branches):,} numbers"))
-        _show_facts([*facts, ("classes", "none: it is an ImageEncoder, for 'mahavec encode'")])
-        return
-    head, rate = state.head, model.get_params()["false_alarms"]
-    counts = head.summary(rate).get("class_counts")
-    if len(head.classes):
-        facts.append(("vector", f"{vector_length(state.branches):,} numbers"))
-    else:
-        learned = counted(state.training.n_images, "good image")
-        facts.append(("classes", f"none: it learned from {learned}"))
-    if state.cross_fitted:
-        facts.append(("", f"cross-fitted, in {len(state.cross_fitted)} members"))
-    _show_facts([*facts, *head.facts(rate)])
-    say(*head.promises(rate))
-    if counts:
-        show_table(("class", "training images"), counts.items())
+    state, rate = state_of(model), model.get_params().get("false_alarms", FALSE_ALARMS)
+    _show_facts(
+        [
+            ("format", f"{description['format_version']}, by mahavec {description['written_by']}"),
+            ("method", name_of_method(model)),
+            ("seed", model.random_state),
+            *_embedding_facts(state),
+            *((name, value if name else with_flags(value)) for name, value in state.facts(rate)),
+        ]
+    )
+    say(*state.promises(rate))
+    if counts := (summary := state.summary(rate)).get("class_counts"):
+        unit = "marked pixels" if summary["target"] == PIXELS else "training images"
+        show_table(("class", unit), counts.items())
+    say_written("The JSON is", json)
 
 
 def _embedding_facts(embedding: Embedding) -> Facts:
@@ -203,7 +186,7 @@ def _of_mixed_scales(infos: Sequence[ImageInfo]) -> list[str]:
     try:
         common = common_pixel_size(sizes)
     except ValueError as error:
-        return [f"A training would stop, since {error}"]
+        return [f"A training would stop. {error}"]
     return [f"The images record different pixel sizes. A training brings them to {common:.3g} µm."]
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from mahavec.cli.figures import prepare_folder, write_figures
 from mahavec.cli.json_output import write_json
 from mahavec.cli.paths import check_outputs
-from mahavec.cli.terminal import say, show_table, tell
+from mahavec.cli.terminal import say, say_written, show_table, tell
 from mahavec.evaluation.changes import Change
 from mahavec.evaluation.results import Evaluation, best_method, record_of
+from mahavec.evaluation.statistics import LEVEL
 from mahavec.evaluation.suspects import Suspect, suspects_of
 from mahavec.report.flags import with_flags
 from mahavec.report.summaries import summary_of
@@ -26,7 +27,7 @@ def show_headline(evaluation: Evaluation, told: Sequence[str] = ()) -> None:
         if warning not in told:
             tell("warning", warning)
     summary = summary_of(evaluation)
-    say(summary.headline(), *as_lines(summary.shortcuts()), *summary.context())
+    say(*summary.headline(), *as_lines(summary.shortcuts()), "", *summary.context())
 
 
 def as_lines(shortcuts: Sequence[str]) -> list[str]:
@@ -51,7 +52,7 @@ def _show_change(change: Change) -> None:
     else:
         figures = f"{old:.4g} to {new:.4g} (by {low:+.3g} to {high:+.3g}"
     verdict = "That may be luck"
-    if change.is_beyond_luck:
+    if change.p < 1 - LEVEL:
         way = "better" if (new > old) == is_accuracy else "worse"
         verdict = f"This model is {way}, by more than luck"
     lists = (("Mended", change.mended), ("Broken", change.broken))
@@ -78,7 +79,7 @@ class Outputs:
     def check(self, inputs: list[Path], has_classes: bool) -> None:
         if self.suspects and not has_classes:
             raise ValueError(
-                "there are no classes to suggest. Drop --suspects: the --report pictures the worst "
+                "There are no classes to suggest. Drop --suspects: the --report pictures the worst "
                 "cases."
             )
         if self.figures:
@@ -101,12 +102,12 @@ class Outputs:
                     writers.callback(write_json, evaluation.to_dict(), self.json)
         finally:
             yield
-        if self.suspects:
-            say("", f"The most doubtful labels are in {self.suspects}", OF_SUSPECTS)
-        if self.figures:
-            say("", f"The figures and their numbers are in {self.figures}")
-        if self.report:
-            say("", f"The report is in {self.report}")
+        say(*[""] * any(vars(self).values()))
+        say_written("The most doubtful labels are", self.suspects)
+        say(*[OF_SUSPECTS] * bool(self.suspects))
+        say_written("The figures and their numbers are", self.figures)
+        say_written("The JSON is", self.json)
+        say_written("The report is", self.report)
 
 
 def _write_suspects(evaluation: Evaluation, path: Path) -> None:

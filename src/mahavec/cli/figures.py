@@ -17,7 +17,7 @@ def prepare_folder(folder: Path, others: list[Path]) -> None:
         raise NotADirectoryError(f"--figures takes a folder, and {folder} is a file. Name another.")
     for file in others:
         if _OURS.fullmatch(file.name) and file.resolve().parent == folder.resolve():
-            raise ValueError(f"the figures could overwrite {file}. Choose another folder for them.")
+            raise ValueError(f"The figures could overwrite {file}. Choose another folder for them.")
     with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for file in [folder / "confusion.svg", *_figures_in(folder)]:

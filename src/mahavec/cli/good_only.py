@@ -6,7 +6,7 @@ from typing import Any
 from mahavec.cli.json_output import training_json, write_json
 from mahavec.cli.model_options import parameters
 from mahavec.cli.paths import check_outputs, files_read, tell_notes
-from mahavec.cli.terminal import say, tell
+from mahavec.cli.terminal import say, say_written, tell
 from mahavec.cli.variations import estimator_of, variation_of
 from mahavec.datasets.dataset import Dataset
 from mahavec.embedding.estimator import state_of
@@ -49,7 +49,7 @@ def train_on_good(
     if not good.has_groups:
         tell(
             "warning",
-            "no groups were given, so every image counts as independent. If several show one part, "
+            "No groups were given, so every image counts as independent. If several show one part, "
             f"new parts will raise more false alarms than is promised. {HOW_TO_GROUP}",
         )
     images = counted(state.training.n_images, "good image")
@@ -67,3 +67,4 @@ def train_on_good(
         "they were held out. Check them, since one defect among them raises the threshold:",
         *(f"  {held_out[name]:.3f}  {name}" for name in furthest),
     )
+    say_written("The JSON is", json)

@@ -11,9 +11,6 @@ from mahavec.embedding.resolving import name_of_method
 from mahavec.evaluation.method_results import settings_of
 from mahavec.evaluation.results import Evaluation, versions
 from mahavec.evaluation.shortcuts import Finding, shortcuts_in
-from mahavec.heads.pixels import PIXELS
-from mahavec.models.fitted import FittedModel
-from mahavec.models.pixel_model import PixelModel
 from mahavec.preprocessing.audit import Audit
 from mahavec.report.flags import with_flags
 from mahavec.runtime.files import atomic_write
@@ -29,22 +26,13 @@ def write_json(content: dict[str, Any], path: Path) -> None:
 def model_json(model: Any) -> dict[str, Any]:
     state = state_of(model)
     networks = networks_of(state.branches)
-    fitted = state if isinstance(state, FittedModel) else None
-    of_pixels = {}
-    if isinstance(state, PixelModel):
-        of_pixels = {
-            "target": PIXELS,
-            "n_images": state.training.n_images,
-            "class_counts": state.class_counts,
-        }
     return {
         "estimator": type(model).__name__,
-        "target": fitted.head.target if fitted else None,
+        "target": None,
         "method": name_of_method(model),
-        "choice": fitted.choice.method if fitted and fitted.choice else None,
-        "n_images": fitted.training.n_images if fitted else None,
-        **{"class_counts": {}, "calibrated": False, "threshold": None},
-        **(fitted.head.summary(model.false_alarms) if fitted else of_pixels),
+        **{"choice": None, "n_images": None, "class_counts": {}},
+        **{"calibrated": False, "threshold": None},
+        **state.summary(model.get_params().get("false_alarms")),
         "backbones": list(dict.fromkeys(str(each.model) for each in networks)),
         "branches": list(map(str, state.branches)),
         "settings": settings_of(model),

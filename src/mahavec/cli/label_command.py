@@ -60,7 +60,7 @@ def label(
     settings: Group,
     table: Group,
 ) -> None:
-    """Label or paint images in your browser, and train a model that is measured fairly."""
+    """Label images or cells in your browser, or paint strokes on them."""
     with command(quiet):
         from mahavec.web.listening import BackgroundServer, address_of, listen
 
@@ -122,7 +122,7 @@ def _open(address: str) -> None:
     import webbrowser
 
     if not webbrowser.open(address):
-        tell("note", "no browser was found. Open that address in one.")
+        tell("note", "No browser was found. Open that address in one.")
 
 
 def _classifier(method: str | None, settings: Group) -> tuple[str, "ImageClassifier", list[str]]:

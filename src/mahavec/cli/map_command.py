@@ -16,6 +16,7 @@ from mahavec.runtime.text import counted, first_lines, joined, some_of
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from mahavec.mapping.checked_points import AreaTally
     from mahavec.mapping.scan_map import ScanMap
 
 _IF_ALL_SPECIMEN = "If the background is a smooth part of the specimen, add --whole."
@@ -58,8 +59,9 @@ def map_command(
     scheduler: options.Scheduler = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Draw where each class lies in a scan, for Fiji, napari and QuPath, and measure its area.
+    """Draw where each class lies in an image, and measure its area.
 
+    The maps open in Fiji, napari and QuPath.
     Several scans get a folder each, and one table of areas.
     A model that was trained on whole images uses tiles of their size.
     A model of good images gives each defect's outline and size.
@@ -77,10 +79,10 @@ def map_command(
             for name in FILES:
                 check_writable(output / name, inputs)
         if not (scans := [s for s in scans if s in sources or not _is_a_map(s, output)]):
-            raise ValueError("there are only maps and masks to map. Give the scans themselves.")
+            raise ValueError("There are only maps and masks to map. Give the scans themselves.")
         points = _points(checked, estimator, sources, mark_unusual or unsure_below is not None)
         if points and not any(scan.resolve() in points for scan in scans):
-            tell("note", f"no checked point lies on these scans. Some lie on {min(points)}.")
+            tell("note", f"No checked point lies on these scans. Some lie on {min(points)}.")
         map_one = partial(
             map_with_points,
             estimator,
@@ -112,10 +114,10 @@ def _points(given: str | None, model: Any, sources: list[Path], adds_classes: bo
         unknown = sorted({each.label for own in points.values() for each in own} - classes)
         if adds_classes or unknown:
             cause = f"lacks the class {some_of(unknown)}" if unknown else "has other classes"
-            tell("note", f"the points in {file} are not used, since this map {cause}.")
+            tell("note", f"The points in {file} are not used, since this map {cause}.")
         elif points:
             tell(
-                "note", f"the points in {file} correct the shares. --checked none leaves them out."
+                "note", f"The points in {file} correct the shares. --checked none leaves them out."
             )
             found |= points
     return found
@@ -153,6 +155,7 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
     if (um2 := found.areas_um2) is not None:
         unit, size = ("mm²", 1e6) if um2.sum() >= 1e6 else ("µm²", 1)
         columns[unit] = [f"{area / size:,.6g}" for area in um2]
+    say(_in_a_line("the specimen", tally_of(found)), "")
     show_table(list(columns), zip(*columns.values(), strict=True))
     if found.defects:
         say(f"The sizes of {counted(len(found.defects), 'defect')} are in {output / DEFECTS}.")
@@ -168,7 +171,7 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
     if um2 is None:
         tell("note", f"{scan} records no pixel size, so the areas are in pixels alone.")
     if found.step > 1 and not is_drawn_finer(found):
-        tell("note", f"a pixel of {CLASSES} stands for {found.step}×{found.step} of the scan.")
+        tell("note", f"A pixel of {CLASSES} stands for {found.step}×{found.step} of the scan.")
     if found.problems:
         damage = counted(len(found.problems), "part")
         raise ValueError(f"{damage} of the scan could not be read, and the areas lack that.")
@@ -193,6 +196,8 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
 
     overall, errors = map_each(scans, map_one, output, report)
     rows += [["together", *shares_in_words(overall), ""]] * (len(rows) > 1)
+    if rows:
+        say(_in_a_line(counted(len(scans) - len(errors), "scan"), overall), "")
     show_table(["scan", *labels, "left out"], rows)
     if UNUSUAL not in labels:
         say(_of_the_check(overall.n_points))
@@ -202,6 +207,15 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
     if failures := errors + damaged:
         heading = f"{len(failures):,} of {counted(len(scans), 'scan')} could not be mapped whole:"
         raise ValueError("\n".join([heading, *first_lines(failures)]))
+
+
+def _in_a_line(whole: str, tally: "AreaTally") -> str:
+    """The largest shares."""
+    from mahavec.mapping.scan_map import shares_in_words
+
+    shares = zip(tally.shares().share, tally.labels, shares_in_words(tally), strict=False)
+    parts = [f"{words} is {label}" for share, label, words in sorted(shares)[::-1] if share > 0]
+    return f"Of {whole}, {some_of(parts) or 'nothing is in a share'}."
 
 
 def _of_the_check(n_points: int) -> str:

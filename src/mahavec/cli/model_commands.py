@@ -18,11 +18,11 @@ from mahavec.cli.paths import (
     load_model,
     tell_notes,
 )
-from mahavec.cli.terminal import command, say, tell
+from mahavec.cli.terminal import command, say, say_written, tell
 from mahavec.runtime.text import counted
 
 if TYPE_CHECKING:
-    from mahavec.cli.findings import Finding
+    from mahavec.cli.findings import ImageFinding
     from mahavec.datasets.inventory import Inventory
     from mahavec.embedding.estimator import ImageEstimator
 
@@ -64,21 +64,21 @@ def predict(
     quiet: options.Quiet = False,
     table: Group,
 ) -> None:
-    """Label images, say how sure each label is, and flag images unlike any in training.
+    """Give each new image its answer, or find the defective parts.
 
-    A model of good images gives each image's novelty and flag.
+    It says how sure each answer is, and flags the images that are unlike any in training.
     With --output, repeating a command that was stopped resumes it.
     """
     with command(quiet, scheduler):
         from mahavec.cli.batch_output import units_of, write_predictions
-        from mahavec.cli.findings import report_findings, write_findings
+        from mahavec.cli.findings import report_findings, tell_answers, write_findings
         from mahavec.exceptions import warn
         from mahavec.models.recognising import drift_of
         from mahavec.report.prediction_table import PredictionTable, limits_of
 
         if output and output.suffix.lower() in _NOT_CSV:
             raise ValueError(
-                f"the predictions are CSV, which Excel opens too. Call the file {output.stem}.csv."
+                f"The predictions are CSV, which Excel opens too. Call the file {output.stem}.csv."
             )
         classifier = load_model(model, loading, false_alarms)
         found = images_for(classifier, images, table, group_pattern)
@@ -94,18 +94,18 @@ def predict(
             _check_defects(classifier, defects, output)
         warn(*limits_of(classifier))
         units = units_of(files, groups)
-        findings = write_predictions(
-            classifier, model, units, columns, output, bool(report or defects), near_copies
-        )
+        findings = write_predictions(classifier, model, units, columns, output, near_copies)
+        by_file = dict(zip(files, groups or (), strict=False))
+        if output:
+            tell_answers(output, findings, by_file, classifier)
         try:
             if report:
-                by_file = dict(zip(files, groups or (), strict=False))
                 write_findings(report, findings, by_file, classifier, model)
-                tell("note", f"the gallery is in {report}")
+                say_written("The gallery is", report, as_note=True)
             if defects:
                 _write_defects(classifier, findings, defects)
         finally:
-            for warning in drift_of(classifier)([each.answer.seen for each in findings]):
+            for warning in drift_of(classifier)([each.seen for each in findings]):
                 tell("warning", warning)
             report_findings(findings)
 
@@ -122,20 +122,18 @@ def _check_defects(model: Any, folder: Path, output: Path | None) -> None:
     ):
         raise ValueError("--defects is for a model of whole good images, from train --good-only.")
     if output and output.resolve() == (folder / DEFECTS).resolve():
-        raise ValueError(f"two outputs are both called {output}. Give each a name of its own.")
+        raise ValueError(f"Two outputs are both called {output}. Give each a name of its own.")
     check_folder(folder)
 
 
-def _write_defects(model: Any, findings: "Sequence[Finding]", folder: Path) -> None:
+def _write_defects(model: Any, findings: "Sequence[ImageFinding]", folder: Path) -> None:
     from mahavec.heads.departure import FLAGGED
     from mahavec.mapping.defect_folder import write_defects
 
     flagged = {each.file for each in findings if each.verdict and each.verdict.heading == FLAGGED}
     count = write_defects(model, [each.file for each in findings], flagged, folder)
-    tell(
-        "note",
-        f"{counted(count, 'defect')} in {counted(len(flagged), 'image')}, outlined in {folder}",
-    )
+    found = f"{counted(count, 'defect')} in {counted(len(flagged), 'flagged image')}"
+    say_written(f"The outlines and sizes of {found} are", folder, as_note=True)
 
 
 @with_groups(loading=LOADING, table=LABEL_TABLE)
@@ -232,7 +230,7 @@ def explain(
     loading: Group,
     quiet: options.Quiet = False,
 ) -> None:
-    """Draw which regions of an image speak for and against a class, or depart from good images."""
+    """Draw the places of an image that decided its answer."""
     with command(quiet):
         from mahavec.report.evidence_figure import format_for, write_explanation
 
@@ -252,11 +250,11 @@ def _object(image: Path, pattern: str | None, id: str | None) -> Any:
     from mahavec.datasets.table_cells import TableOptions
 
     if pattern is None or id is None:
-        raise ValueError("one object is named by --objects and --object together. Give both.")
+        raise ValueError("One object is named by --objects and --object together. Give both.")
     for found in find_images([image], TableOptions(objects=pattern)).images:
         if found.id == id:
             return found
-    raise ValueError(f"the mask of {image} has no object {id}. 'mahavec predict' lists them.")
+    raise ValueError(f"The mask of {image} has no object {id}. 'mahavec predict' lists them.")
 
 
 @with_groups(loading=LOADING, table=without(LABEL_TABLE, "label_column"))
@@ -272,9 +270,10 @@ def encode(
     quiet: options.Quiet = False,
     table: Group,
 ) -> None:
-    """Write each image's vector as a row of a NumPy file, and list the images in that order.
+    """Write each image's vector as a row of a NumPy file.
 
-    MODEL may also be a saved ImageEncoder. Repeating a command that was stopped resumes it.
+    It lists the images in that order. MODEL may also be a saved ImageEncoder.
+    Repeating a command that was stopped resumes it.
     """
     with command(quiet, scheduler):
         from mahavec.cli.batch_output import write_vectors
@@ -284,7 +283,8 @@ def encode(
         files = images_for(encoder, images, table).images
         check_outputs({"a NumPy array": output}, [model, *images, *_read_by(encoder, files)])
         findings = write_vectors(encoder, model, files, output)
-        say(*(str(each.file) for each in findings if not each.answer.problem))
+        say(*(encoded := [str(each.file) for each in findings if not each.answer.problem]))
+        say_written(f"The vectors of {counted(len(encoded), 'image')} are", output, as_note=True)
         report_findings(findings)
 
 

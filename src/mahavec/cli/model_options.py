@@ -8,7 +8,7 @@ from typing import Any
 from mahavec.cli import options
 from mahavec.cli.options import Group, optional
 
-_METHOD, _IMAGES = "Vary the method", options.IMAGES_PANEL
+_METHOD, _IMAGES = options.METHOD_PANEL, options.IMAGES_PANEL
 
 MODEL: Group = {
     "backbone": optional(
@@ -62,13 +62,13 @@ MODEL: Group = {
     ),
     "min_recall": optional(
         str,
-        _METHOD,
+        options.TASK_PANEL,
         "CLASS=SHARE",
         "Lean towards a class until this share of it is found: defective=0.95.",
     ),
     "any_positive": optional(
         str,
-        _METHOD,
+        options.TASK_PANEL,
         "CLASS",
         "One clearly positive tile or image gives its scan and its specimen this class.",
     ),

@@ -10,15 +10,21 @@ from typer import Argument, Option
 
 Command = Callable[..., None]
 Group = dict[str, Any]  # Options by name: their annotations, or in a command their values.
-IMAGES_PANEL = "Images and scans"
-_TABLE_PANEL = "Labels and groups"
-_MACHINE_PANEL = "Cores, memory, GPU and cluster"
+# A command's help shows its common options first, and then these panels in this order.
+PANELS = (
+    TASK_PANEL := "Other kinds of answer",
+    TEST_PANEL := "How it is tested",
+    FILES_PANEL := "Further files to write",
+    _TABLE_PANEL := "Labels and groups",
+    IMAGES_PANEL := "Images and scans",
+    METHOD_PANEL := "Vary the method",
+    MACHINE_PANEL := "Cores, memory, GPU, cluster and seed",
+)
 METHODS = (
-    "deep is accurate and quick, and downloads a network once. tuned also tunes that network, "
-    "which takes minutes and helps on single cells. fast needs no download. auto "
-    "compares a few recipes. probe is a linear probe, as a baseline. The papers' methods are "
-    "DeepBoW, DeepFV, EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, LMahaFV, PCAFV, FCFV and "
-    "BDFV. Settings may follow the name: 'fast:metric=local,ridge=0.1'"
+    "deep is accurate and quick, and downloads a network once. tuned takes minutes, and helps on "
+    "single cells. fast needs no download. auto chooses among them. probe is a baseline. The "
+    "papers' methods are DeepBoW, DeepFV, EucBoVW, GMahaBoVW, LMahaBoVW, EucFV, GMahaFV, LMahaFV, "
+    "PCAFV, FCFV and BDFV. Settings may follow the name: 'fast:metric=local,ridge=0.1'"
 )
 
 
@@ -28,6 +34,11 @@ def optional(
     """The annotation of an option whose default is None."""
     option = Option(*flag, metavar=metavar, help=text, rich_help_panel=panel, **more)
     return Annotated[kind | None, option]
+
+
+def flag(name: str, panel: str | None, text: str) -> Any:
+    """An option without a value."""
+    return Option(name, help=text, rich_help_panel=panel)
 
 
 Sets = Annotated[
@@ -48,6 +59,7 @@ GroupPattern = Annotated[
         metavar="REGEX",
         help="Find each image's group in its file's name, or else in its path: '^(.+)_' takes p07 "
         "from p07_3.png.",
+        rich_help_panel=_TABLE_PANEL,
     ),
 ]
 Annotations = Annotated[
@@ -56,12 +68,14 @@ Annotations = Annotated[
         metavar="PATTERN",
         help="Take the labels from each scan's outlines or label image: '{stem}_labels.png'.",
         show_default="the outlines called after each scan, if it lies in no class folder",
-        rich_help_panel=IMAGES_PANEL,
+        rich_help_panel=_TABLE_PANEL,
     ),
 ]
 Pixels = Annotated[
     bool,
-    Option("--pixels", help="Learn the class of single pixels, from strokes, points or outlines."),
+    flag(
+        "--pixels", TASK_PANEL, "Learn the class of each pixel, from strokes, points or outlines."
+    ),
 ]
 Split = Annotated[
     str | None,
@@ -75,14 +89,25 @@ Split = Annotated[
 Report = Annotated[
     Path | None, Option(metavar="FILE.html", help="Write a report that opens offline.")
 ]
-Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write it all as JSON.")]
+Json = Annotated[
+    Path | None,
+    Option("--json", metavar="FILE", help="Write it all as JSON.", rich_help_panel=FILES_PANEL),
+]
 Suspects = Annotated[
     Path | None,
-    Option(metavar="FILE.csv", help="List the images whose labels are most doubtful."),
+    Option(
+        metavar="FILE.csv",
+        help="List the images whose labels are most doubtful.",
+        rich_help_panel=FILES_PANEL,
+    ),
 ]
 Figures = Annotated[
     Path | None,
-    Option(metavar="FOLDER", help="Save the confusion matrix and the curves, as SVG and as CSV."),
+    Option(
+        metavar="FOLDER",
+        help="Save the confusion matrix and the curves, as SVG and as CSV.",
+        rich_help_panel=FILES_PANEL,
+    ),
 ]
 NearCopies = Annotated[
     bool,
@@ -93,29 +118,57 @@ NearCopies = Annotated[
 ]
 Per = Annotated[
     Literal["image", "group"],
-    Option(help="The unit of every figure. With group, each specimen gets one verdict."),
+    Option(
+        help="The unit of every figure. With group, each specimen gets one verdict.",
+        rich_help_panel=TEST_PANEL,
+    ),
 ]
 TopN = Annotated[
-    int | None, Option("--top", min=1, metavar="N", help="Give the top-N accuracy for this N too.")
+    int | None,
+    Option(
+        "--top",
+        min=1,
+        metavar="N",
+        help="Give the top-N accuracy for this N too.",
+        rich_help_panel=TEST_PANEL,
+    ),
 ]
 Seed = Annotated[
-    int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
+    int,
+    Option(
+        min=0,
+        max=2**32 - 1,
+        metavar="N",
+        help="The same seed gives the same result.",
+        rich_help_panel=MACHINE_PANEL,
+    ),
 ]
 Jobs = Annotated[
     int | None,
-    Option(metavar="N", help="Cores to use.", show_default="all", rich_help_panel=_MACHINE_PANEL),
+    Option(metavar="N", help="Cores to use.", show_default="all", rich_help_panel=MACHINE_PANEL),
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 SkipBroken = Annotated[
-    bool, Option("--skip-broken", help="Leave out images that cannot be read, and name them.")
+    bool,
+    flag("--skip-broken", IMAGES_PANEL, "Leave out images that cannot be read, and name them."),
 ]
 Target = Annotated[
     Literal["class", "number", "grade", "labels"] | None,
-    Option(help="What to predict: labels are several an image.", show_default="class"),
+    Option(
+        metavar="KIND",
+        help="class, number, grade, or labels for several an image.",
+        show_default="class",
+        rich_help_panel=TASK_PANEL,
+    ),
 ]
 Order = Annotated[
     str | None,
-    Option(metavar="LOW,...,HIGH", help="The grades in order.", show_default="by their numbers"),
+    Option(
+        metavar="LOW,...,HIGH",
+        help="The grades in order.",
+        show_default="by their numbers",
+        rich_help_panel=TASK_PANEL,
+    ),
 ]
 GoodLabel = Annotated[
     str | None,
@@ -123,6 +176,7 @@ GoodLabel = Annotated[
         metavar="NAME",
         help="For a model of good images: their label.",
         show_default="good, OK, normal or the like",
+        rich_help_panel=TASK_PANEL,
     ),
 ]
 FalseAlarms = Annotated[
@@ -131,6 +185,7 @@ FalseAlarms = Annotated[
         metavar="RATE",
         help="The share of ordinary images that may be marked as unusual.",
         show_default="0.05, or what train was given",
+        rich_help_panel=TASK_PANEL,
     ),
 ]
 Scheduler = Annotated[
@@ -138,7 +193,7 @@ Scheduler = Annotated[
     Option(
         metavar="ADDRESS",
         help="Spread the work over this Dask cluster: tcp://HOST:8786.",
-        rich_help_panel=_MACHINE_PANEL,
+        rich_help_panel=MACHINE_PANEL,
     ),
 ]
 DEFAULT_METHOD = "deep; without its network, or with an option of words, fast"
@@ -174,8 +229,8 @@ READING: Group = {
         bool,
         IMAGES_PANEL,
         None,
-        "Where files name their channels, take them by name.",
-        show_default="match",
+        "Take the channels in their stored order, and not by the names that the files give them.",
+        " /--no-match-channels",
     ),
 }
 TILES: Group = {
@@ -191,11 +246,11 @@ TILES: Group = {
 }
 MACHINE: Group = {
     "device": optional(
-        str, _MACHINE_PANEL, "NAME", "Where to compute, such as cuda.", show_default="cpu"
+        str, MACHINE_PANEL, "NAME", "Where to compute, such as cuda.", show_default="cpu"
     ),
     "max_memory": optional(
         str,
-        _MACHINE_PANEL,
+        MACHINE_PANEL,
         "SIZE",
         "The memory to keep within, such as 4GB. What does not fit goes to disk.",
         show_default="1.5GiB",
@@ -205,7 +260,9 @@ MACHINE: Group = {
 LOADING: Group = {
     **TILES,
     **READING,
-    "backbone": optional(str, None, "FOLDER", "Where the model's network is now, if it moved."),
+    "backbone": optional(
+        str, MACHINE_PANEL, "FOLDER", "Where the model's network is now, if it moved."
+    ),
     **MACHINE,
     "jobs": Jobs,
 }
@@ -244,7 +301,7 @@ LABEL_TABLE: Group = {
     ),
     "objects": optional(
         str,
-        IMAGES_PANEL,
+        None,
         "PATTERN|table",
         "Work on the objects in each image, by its mask, GeoJSON or ROI set: "
         "'{stem}_cp_masks.png'. With table, each row is a point or a box.",

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from mahavec.cli import options
 from mahavec.cli.options import LABEL_TABLE, READING, Group, with_groups
 from mahavec.cli.paths import check_outputs, data_options, load_data, tell_notes, with_tiles_for
-from mahavec.cli.terminal import command, say
+from mahavec.cli.terminal import command, say, say_written
 
 _MASKS = options.optional(str, None, "PATTERN", "Leave out the mask files that match this.")
 _TILE = options.optional(int, None, "PIXELS", "Count the tiles of this side.")
@@ -46,7 +46,7 @@ def inspect(
     quiet: options.Quiet = False,
     table: Group,
 ) -> None:
-    """Show what a model holds, or the classes, sizes, groups and copies of some data."""
+    """Show the classes, groups and copies of some images, or what a model holds."""
     with command(quiet):
         from mahavec.cli.descriptions import UNLABELLED, show_data, show_model
         from mahavec.datasets import tables
@@ -72,6 +72,7 @@ def inspect(
             tell_notes(data.notes)
         given = options.reading(reading) | {"tile": with_tiles_for(data, reading)["tile"]}
         show_data(path, data, given, near_copies, jobs, json)
+        say_written("The JSON is", json)
 
 
 def fetch(
@@ -106,7 +107,7 @@ def fetch(
         folder = output or Path(name)
         if name in public_sets.PUBLIC_SETS:
             data = public_sets.fetch(name, folder, url, checksum)
-            say(f"Please credit {public_sets.PUBLIC_SETS[name].credit}")
+            say(f"Saved {name} in {folder}. Please credit {public_sets.PUBLIC_SETS[name].credit}")
             say(f"Next: mahavec evaluate {shlex.quote(str(data))} --train-per-class 30")
             return
         if url or checksum:

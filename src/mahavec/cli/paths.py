@@ -64,7 +64,7 @@ def with_tiles_for(data: "Dataset", settings: Group) -> Group:
     if settings["tile"] is not None or not isinstance(data.images[0], Region):
         return settings
     tell(
-        "note", f"the regions are cut into tiles of {USUAL_TILE} pixels. --tile sets another size."
+        "note", f"The regions are cut into tiles of {USUAL_TILE} pixels. --tile sets another size."
     )
     return settings | {"tile": USUAL_TILE}
 
@@ -88,7 +88,7 @@ def load_model(
     if isinstance(model, PixelClassifier) and not for_pixels:
         raise ValueError(f"{path} gives each pixel a class. Give it to 'mahavec map'.")
     if isinstance(model, PixelClassifier) and false_alarms is not None:
-        raise ValueError("a pixel classifier marks nothing as unusual. Leave out --false-alarms.")
+        raise ValueError("A pixel classifier marks nothing as unusual. Leave out --false-alarms.")
     if for_vectors and not isinstance(model, VectorEstimator):
         raise ValueError(
             f"{path} is {fit_of(model).state.head.kind}, which makes no vectors. Give it to "
@@ -131,7 +131,7 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: list[Path]) -> Non
     wanted = {content: output for content, output in outputs.items() if output}
     if len({output.resolve() for output in wanted.values()}) < len(wanted):
         name = next(iter(wanted.values()))
-        raise ValueError(f"two outputs are both called {name}. Give each a name of its own.")
+        raise ValueError(f"Two outputs are both called {name}. Give each a name of its own.")
     for content, output in wanted.items():
         check_writable(output, inputs)
         suiting = _SUFFIXES.get(content)

@@ -8,7 +8,7 @@ import numpy as np
 from mahavec.cli.json_output import model_json, write_json
 from mahavec.cli.model_options import parameters
 from mahavec.cli.paths import check_outputs, files_read, tell_notes
-from mahavec.cli.terminal import say, show_table, tell
+from mahavec.cli.terminal import say, say_written, show_table, tell
 from mahavec.cli.variations import estimator_of
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.loading import FOR_TESTING, FOR_TRAINING, DataOptions
@@ -30,7 +30,7 @@ _USELESS = 0.9  # An interval that is wider than this says nothing.
 def refuse_for_pixels(**options: Any) -> None:
     """Refuse those of these options that were given."""
     if given := [f"--{name.replace('_', '-')}" for name, value in options.items() if value]:
-        raise ValueError(f"a pixel classifier has no use for {joined(given)}. Leave that out.")
+        raise ValueError(f"A pixel classifier has no use for {joined(given)}. Leave that out.")
 
 
 def pixel_classifier(method: str | None, settings: dict[str, Any]) -> PixelClassifier:
@@ -59,9 +59,10 @@ def train_pixels(
     try:
         _show(found := cross_validated(training, FOLDS), told=training.marked.audit.remarks)
     except ValueError as error:
-        tell("warning", f"the model is not measured, since {error}")
+        tell("warning", f"The model is not measured. {error}")
     if json:
         write_json({"model": model_json(model), **(found.to_dict() if found else {})}, json)
+    say_written("The JSON is", json)
 
 
 def evaluate_on_pixels(
@@ -111,7 +112,8 @@ def _show(found: PixelEvaluation, json: Path | None = None, told: Any = ()) -> N
         interval = "too few for an interval"
     say(
         f"On {tested} that the model had not seen, {found.accuracy:.1%} of the marked pixels got "
-        f"their class ({interval}). The mean IoU is {found.mean_iou:.1%}.",
+        f"their class ({interval}).",
+        f"The marks and the predictions overlap by {found.mean_iou:.1%} (the mean IoU).",
         "",
     )
     figures = np.column_stack([found.recall, found.precision, found.iou])
@@ -127,3 +129,4 @@ def _show(found: PixelEvaluation, json: Path | None = None, told: Any = ()) -> N
     for warning in found.warnings:
         if warning not in told:
             tell("warning", warning)
+    say_written("The JSON is", json)

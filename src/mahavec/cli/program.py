@@ -12,6 +12,7 @@ from mahavec.cli.count_command import count
 from mahavec.cli.export_command import export
 from mahavec.cli.label_command import label
 from mahavec.cli.map_command import map_command
+from mahavec.cli.options import PANELS
 from mahavec.cli.serve_command import serve
 from mahavec.cli.similar_command import similar
 from mahavec.cli.streams import make_tolerant
@@ -33,7 +34,10 @@ class _Program(TyperGroup):
 
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
+        """The help's panels come in the order of their first options."""
+        ranks = {panel: rank for rank, panel in enumerate(PANELS, 1)}
+        found = _without_types(super().get_params(ctx))
+        return sorted(found, key=lambda each: ranks.get(getattr(each, "rich_help_panel", ""), 0))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Warn of a repeated option, since only its last value counts."""
@@ -53,25 +57,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    other_commands.demo,
-    label,
-    training_commands.train,
-    model_commands.predict,
-    training_commands.evaluate,
-    model_commands.score,
-    count,
-    map_command,
-    model_commands.explain,
-    model_commands.encode,
-    similar,
-    serve,
-    export,
-    other_commands.inspect,
-    other_commands.fetch,
-    other_commands.cache,
-):
-    app.command(_command.__name__.removesuffix("_command"), cls=_Command)(_command)
+_JOBS: dict[str, list[Any]] = {
+    "Start": [other_commands.demo, other_commands.inspect, label],
+    "Make a model, and measure it": [
+        training_commands.evaluate,
+        training_commands.train,
+        model_commands.score,
+    ],
+    "Use it": [model_commands.predict, count, map_command, model_commands.explain],
+    "Use it from other programs": [serve, export, model_commands.encode],
+    "Tools": [similar, other_commands.fetch, other_commands.cache],
+}
+for _job, _commands in _JOBS.items():
+    for _command in _commands:
+        _name = _command.__name__.removesuffix("_command")
+        app.command(_name, cls=_Command, rich_help_panel=_job)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -87,7 +87,10 @@ def _root(
         typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
-    """Turn a small set of labelled images into a classifier. Start with: mahavec demo"""
+    """Turn a few labelled images into a model, and learn how far to trust it.
+
+    Start with 'mahavec demo'. 'mahavec COMMAND --help' gives a command's options.
+    """
 
 
 def run() -> None:

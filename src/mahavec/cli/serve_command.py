@@ -35,13 +35,13 @@ def serve(
     loading: Group,
     quiet: options.Quiet = False,
 ) -> None:
-    """Keep a model warm, and answer POST /predict with the fields of predict, as JSON."""
+    """Keep a model loaded, and answer other programs over HTTP."""
     with command(quiet=True):  # A request has no progress to show.
         from mahavec.web.guard import is_loopback
 
         if not token and not is_loopback(host):
             raise ValueError(
-                f"other machines could reach {host}, so it needs a token. Set MAHAVEC_TOKEN, or "
+                f"Other machines could reach {host}, so it needs a token. Set MAHAVEC_TOKEN, or "
                 "--token, to a long random text."
             )
         from mahavec.embedding.estimator import state_of

@@ -10,7 +10,7 @@ from mahavec.cli import options
 from mahavec.cli.model_options import OF_VECTORS
 from mahavec.cli.options import LABEL_TABLE, Group, with_groups, without
 from mahavec.cli.paths import check_outputs, tell_notes
-from mahavec.cli.terminal import command
+from mahavec.cli.terminal import command, say_written
 
 COLUMNS = ("query", "rank", "image", "similarity")
 
@@ -68,6 +68,7 @@ def similar(
         ]
         if output:
             write_csv([COLUMNS, *rows], output)
+            say_written("The matches are", output, as_note=True)
         else:
             sys.stdout.buffer.write(csv_bytes([COLUMNS, *rows], None))
             sys.stdout.buffer.flush()

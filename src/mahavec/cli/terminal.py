@@ -8,6 +8,8 @@ import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import TextIO
 
 import typer
@@ -21,8 +23,11 @@ from mahavec.cli.streams import discard, reader_left
 from mahavec.report.flags import with_flags
 from mahavec.runtime.cluster import connected
 from mahavec.runtime.devices import DeviceMemoryError
+from mahavec.runtime.files import is_stream
 from mahavec.runtime.progress import Advance, no_display
 from mahavec.runtime.text import printable
+
+_COLOURS = {"error": "red", "warning": "yellow"}
 
 
 def _wrapped(line: str, stream: TextIO, margin: int = 0) -> list[str]:
@@ -41,6 +46,12 @@ def say(*lines: str) -> None:
         _print("\n".join(_wrapped(line, sys.stdout)) + "\n")
 
 
+def say_written(subject: str, path: Path | None, as_note: bool = False) -> None:
+    """Say where a file is, `as_note` if standard output is for other programs."""
+    if path and (path.is_dir() or not is_stream(path)):
+        (partial(tell, "note") if as_note else say)(f"{subject} in {path}")
+
+
 def _print(text: str) -> None:
     """A reader that leaves early, as `head` does, is no failure of the command."""
     try:
@@ -56,7 +67,7 @@ def tell(kind: str, message: object) -> None:
     margin = len(kind) + 2
     text = with_flags(message)
     lines = [part for line in text.split("\n") for part in _wrapped(line, sys.stderr, margin)]
-    label = typer.style(f"{kind}:", fg="red" if kind == "error" else "yellow", bold=True)
+    label = typer.style(f"{kind}:", fg=_COLOURS.get(kind), bold=True)
     typer.echo(f"{label} " + ("\n" + " " * margin).join(lines), err=True)
 
 
@@ -98,9 +109,7 @@ def command(quiet: bool, scheduler: str | None = None) -> Iterator[None]:
         tell("error", error)
         raise typer.Exit(1) from None
     except MemoryError as error:
-        general = (
-            "out of memory. Lower --max-memory, --jobs or --words, or use a smaller --pyramid."
-        )
+        general = "Out of memory. Lower --max-memory, --jobs or --words, or the --pyramid."
         tell("error", error if isinstance(error, DeviceMemoryError) else general)
         raise typer.Exit(1) from None
 

@@ -8,7 +8,15 @@ from typer import Option
 
 from mahavec.cli import options
 from mahavec.cli.model_options import MODEL
-from mahavec.cli.options import LABEL_TABLE, Group, with_groups
+from mahavec.cli.options import (
+    LABEL_TABLE,
+    MACHINE_PANEL,
+    TASK_PANEL,
+    TEST_PANEL,
+    Group,
+    flag,
+    with_groups,
+)
 from mahavec.cli.paths import (
     check_outputs,
     data_options,
@@ -17,7 +25,7 @@ from mahavec.cli.paths import (
     tell_notes,
     with_tiles_for,
 )
-from mahavec.cli.terminal import command, say
+from mahavec.cli.terminal import command, say, say_written
 from mahavec.report.flags import with_flags
 
 
@@ -30,9 +38,10 @@ def train(
     order: options.Order = None,
     good_only: Annotated[
         bool,
-        Option(
+        flag(
             "--good-only",
-            help="Learn from good images alone, to find defects. DATA may be a plain folder.",
+            TASK_PANEL,
+            "Learn from good images alone, to find defects. DATA may be a plain folder.",
         ),
     ] = False,
     pixels: options.Pixels = False,
@@ -53,7 +62,7 @@ def train(
     settings: Group,
     table: Group,
 ) -> None:
-    """Train a model on labelled images, on strokes or on good images, and save it."""
+    """Learn from labelled images, cells, strokes or good parts, and save the model."""
     settings |= {"false_alarms": false_alarms, "random_state": seed, "n_jobs": jobs}
     with command(quiet, scheduler):
         kind = "grade" if order and not target else target
@@ -128,8 +137,9 @@ def train(
                 show_headline(held_out, told=audit.warnings())
             else:
                 say(*as_lines(warnings_of(shortcuts_in(audit))))
+        say_written("The JSON is", json)
         if report and not held_out:
-            raise ValueError("no image could be held out, so there is no report. Add images.")
+            raise ValueError("No image could be held out, so there is no report. Add images.")
 
 
 @with_groups(settings=MODEL, table=LABEL_TABLE)
@@ -147,22 +157,50 @@ def evaluate(
     order: options.Order = None,
     pixels: options.Pixels = False,
     folds: Annotated[
-        int | None, Option(min=2, metavar="N", help="Folds of cross-validation.", show_default="5")
+        int | None,
+        Option(
+            min=2,
+            metavar="N",
+            help="Folds of cross-validation.",
+            show_default="5",
+            rich_help_panel=TEST_PANEL,
+        ),
     ] = None,
     train_per_class: Annotated[
-        int | None, Option(min=1, metavar="N", help="Draw N training images a class, not folds.")
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="Draw N training images a class, not folds.",
+            rich_help_panel=TEST_PANEL,
+        ),
     ] = None,
     test_per_class: Annotated[
-        int | None, Option(min=1, metavar="N", help="Test images a class.", show_default="the rest")
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="Test images a class.",
+            show_default="the rest",
+            rich_help_panel=TEST_PANEL,
+        ),
     ] = None,
     repeats: Annotated[
-        int | None, Option(min=1, metavar="N", help="Draws (5), or rounds of cross-validation (1).")
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="Draws (5), or rounds of cross-validation (1).",
+            rich_help_panel=TEST_PANEL,
+        ),
     ] = None,
     per: options.Per = "image",
     batch_column: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="Also test each scanner, day or the like, without training on it."
+            metavar="NAME",
+            help="Also test each scanner, day or the like, without training on it.",
+            rich_help_panel=TEST_PANEL,
         ),
     ] = None,
     group_pattern: options.GroupPattern = None,
@@ -175,10 +213,17 @@ def evaluate(
     figures: options.Figures = None,
     learning_curve: Annotated[
         bool,
-        Option("--learning-curve", help="Also train on fewer images, to see if more would help."),
+        flag(
+            "--learning-curve", TEST_PANEL, "Also train on fewer images, to see if more would help."
+        ),
     ] = False,
     near_copies: options.NearCopies = True,
-    cache: Annotated[bool, Option(help="Keep finished splits and features for next time.")] = True,
+    cache: Annotated[
+        bool,
+        Option(
+            help="Keep finished splits and features for next time.", rich_help_panel=MACHINE_PANEL
+        ),
+    ] = True,
     skip_broken: options.SkipBroken = False,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
@@ -188,7 +233,7 @@ def evaluate(
     settings: Group,
     table: Group,
 ) -> None:
-    """Measure how well methods would do on new images, on splits that do not leak."""
+    """Measure how well a method would do on new specimens. It saves no model."""
     with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation

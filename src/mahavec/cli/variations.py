@@ -48,12 +48,12 @@ def variation_of(text: str) -> Variation:
 
 def _value(text: str, key: str, value: str, kind: type) -> Any:
     if not value:
-        raise ValueError(f"in --method {text}, {key} has no value. Write {key}=VALUE.")
+        raise ValueError(f"In --method {text}, {key} has no value. Write {key}=VALUE.")
     try:
         return _FLAGS[value.lower()] if kind is bool else kind(value)
     except (KeyError, ValueError):
         raise ValueError(
-            f"in --method {text}, {key} takes {_WANTED[kind]}; got {value!r}. Put commas between "
+            f"In --method {text}, {key} takes {_WANTED[kind]}; got {value!r}. Put commas between "
             "the settings."
         ) from None
 
@@ -75,7 +75,7 @@ def grades_of(target: str | None, order: str | None, labels: Iterable[str]) -> l
     if len({re.sub(r"\d+", "0", name, count=1) for name in names}) == 1:
         return sorted(names, key=in_numerical_order)
     raise ValueError(
-        f"the order of the grades {some_of(names, 20)} is not known. Give them from the lowest to "
+        f"The order of the grades {some_of(names, 20)} is not known. Give them from the lowest to "
         "the highest, as in --order none,mild,severe."
     )
 
@@ -103,7 +103,7 @@ def classifiers(
     deep = [method for method in methods if METHODS[method].backbone] or methods
     for method, own, name in variations:
         if name in models:
-            raise ValueError(f"two methods are called {name}. Give each once.")
+            raise ValueError(f"Two methods are called {name}. Give each once.")
         if "time_budget" in own and method != "auto":
             raise ValueError(f"time-budget is for the method auto. Take it out of {name}.")
         shared = settings if method in deep else settings | {"backbone": None}

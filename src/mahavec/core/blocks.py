@@ -43,7 +43,7 @@ def block_rows(n_parts: int, rank: int) -> int:
 def check_length(values: Array, rule: Rule) -> None:
     if values.shape[1] != (length := len(rule.words.center)):
         raise ValueError(
-            f"these descriptors have {values.shape[1]} numbers each, but the codebook is for "
+            f"These descriptors have {values.shape[1]} numbers each, but the codebook is for "
             f"{length}. Use the extractor, and the number of channels, of its training."
         )
 
@@ -51,7 +51,7 @@ def check_length(values: Array, rule: Rule) -> None:
 def refuse_unscored(values: Array) -> NoReturn:
     check_finite(values)
     raise ValueError(
-        "the descriptors are too far from every word to be scored in float32. "
+        "The descriptors are too far from every word to be scored in float32. "
         "Scale them as those that the codebook was fitted to."
     )
 

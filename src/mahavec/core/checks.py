@@ -46,7 +46,7 @@ def check_flag(name: str, value: object) -> None:
 
 def check_finite(descriptors: Array) -> None:
     if not np.isfinite(descriptors).all():
-        raise ValueError("the descriptors contain NaN or infinity. Remove those rows.")
+        raise ValueError("The descriptors contain NaN or infinity. Remove those rows.")
 
 
 def one_column(values: Any, noun: str) -> Any:
@@ -56,7 +56,7 @@ def one_column(values: Any, noun: str) -> Any:
         return values
     if values.shape[1] != 1:
         raise ValueError(
-            f"the {noun}s are a table of {values.shape[1]} columns. Give the one that holds them."
+            f"The {noun}s are a table of {values.shape[1]} columns. Give the one that holds them."
         )
     return np.asarray(values)[:, 0]
 
@@ -65,7 +65,7 @@ def check_ordered(values: Any, noun: str) -> None:
     """Refuse a set where the values are paired with others by their place."""
     if isinstance(values, set | frozenset):
         raise ValueError(
-            f"the {noun}s are a set, which has no order, so images, labels and groups would be "
+            f"The {noun}s are a set, which has no order, so images, labels and groups would be "
             "paired by chance. Give lists in the same order."
         )
 
@@ -74,14 +74,14 @@ def names_array(values: Any, noun: str) -> Array:
     """Labels or groups as an array. NumPy alone would turn a missing one into the text 'nan'."""
     check_ordered(values, noun)
     if isinstance(values, Mapping):
-        raise ValueError(f"the {noun}s are a dict. Give a list of them, in the images' order.")
+        raise ValueError(f"The {noun}s are a dict. Give a list of them, in the images' order.")
     values = one_column(values, noun)
     if np.iterable(values) and not isinstance(values, str) and not hasattr(values, "__array__"):
         values = list(values)
     for index, value in enumerate(np.asarray(values, object).ravel()):
         if is_missing(value) or (noun == "label" and isinstance(value, str) and not value.strip()):
             raise ValueError(
-                f"the {noun} of image {index} is missing. Fill it in, or leave the image out."
+                f"The {noun} of image {index} is missing. Fill it in, or leave the image out."
             )
     array = np.asarray(values)
     if array.dtype == object and array.size and all(isinstance(v, Integral) for v in array.flat):

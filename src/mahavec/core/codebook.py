@@ -42,11 +42,11 @@ class Codebook:
             array = np.ascontiguousarray(getattr(self, field.name), dtype).view()
             array.flags.writeable = False  # Its layout for the kernels is kept.
             if not np.isfinite(array).all():
-                raise ValueError(f"the codebook has NaN or infinity in its {field.name}.")
+                raise ValueError(f"The codebook has NaN or infinity in its {field.name}.")
             object.__setattr__(self, field.name, array)
         if self.whitening.ndim != 3 or 0 in self.whitening.shape or self.part.ndim != 1:
             raise ValueError(
-                "a codebook needs whitening of shape (M, r, d) and part of shape (K,)."
+                "A codebook needs whitening of shape (M, r, d) and part of shape (K,)."
             )
         (n_parts, rank, length), n_words = self.whitening.shape, len(self.part)
         expected = {
@@ -57,12 +57,12 @@ class Codebook:
         }
         for name, shape in expected.items():
             if (found := getattr(self, name).shape) != shape:
-                raise ValueError(f"the codebook's {name} must have shape {shape}, not {found}.")
+                raise ValueError(f"The codebook's {name} must have shape {shape}, not {found}.")
         ascending = (np.diff(self.part) >= 0).all()
         if not ascending or not np.array_equal(np.unique(self.part), np.arange(n_parts)):
-            raise ValueError("the codebook's words must be sorted by part, with some in each.")
+            raise ValueError("The codebook's words must be sorted by part, with some in each.")
         if (self.variances <= 0).any() or (self.priors <= 0).any():
-            raise ValueError("the codebook's variances and priors must be positive.")
+            raise ValueError("The codebook's variances and priors must be positive.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_arrays, (to_arrays(self),)
@@ -131,7 +131,7 @@ class Shortlist:
             and (self.cells is None or len(self.cells.whitening) == 1)
         )
         if not fits:
-            raise ValueError("the shortlist does not fit the codebook.")
+            raise ValueError("The shortlist does not fit the codebook.")
 
 
 @lru_cache(maxsize=4)

@@ -147,7 +147,7 @@ def _units(codebook: Codebook) -> tuple[Float32Array, bool]:
     if not squares:
         spread[:] = spread.mean() or 1.0
         if spread.max() < _LEAST_SQUARE:
-            raise ValueError("the words are too small to be compared in float32. Scale them up.")
+            raise ValueError("The words are too small to be compared in float32. Scale them up.")
     return singles(0.5 / np.sqrt(spread)), squares
 
 

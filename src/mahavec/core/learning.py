@@ -45,7 +45,7 @@ def words_per_class(n_words: int, n_classes: int) -> int:
     """Under the local metric, half of the words are shared out among the classes."""
     if n_words < 2 * n_classes:
         raise ValueError(
-            f"the local metric needs 2 words a class, and {n_classes} classes need "
+            f"The local metric needs 2 words a class, and {n_classes} classes need "
             f"{2 * n_classes}; got {n_words}.\n"
             "Raise `n_words`, or use the global metric, as the method GMahaFV does."
         )
@@ -100,7 +100,7 @@ def _check_sample(sample: Array, class_rows: dict[str, Array], plan: CodebookPla
     check_finite(sample)
     if (sample == sample[0]).all():
         raise ValueError(
-            "all descriptors are alike, so there are no words to learn. "
+            "All descriptors are alike, so there are no words to learn. "
             "Check that the images are not blank."
         )
     if plan.n_components is not None and plan.n_components > min(n_rows, length):
@@ -111,7 +111,7 @@ def _check_sample(sample: Array, class_rows: dict[str, Array], plan: CodebookPla
     for name, rows in class_rows.items():
         if len(rows) < (needed := words_per_class(plan.n_words, len(class_rows))):
             raise ValueError(
-                f"the local metric fits {needed} words to each class, but class {name!r} gave "
+                f"The local metric fits {needed} words to each class, but class {name!r} gave "
                 f"{len(rows)} descriptors.\n"
                 "Lower `n_words`, add images to that class, or use the global metric."
             )

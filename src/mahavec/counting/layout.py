@@ -82,7 +82,7 @@ def _fields(sources: Sequence[Path], options: TableOptions) -> tuple[Inventory, 
         place_headings(found.table).values(),
     )
     if len({each.image.resolve() for each in fields}) < len(fields):
-        raise ValueError("an image is given twice, and would count twice. Give each once.")
+        raise ValueError("An image is given twice, and would count twice. Give each once.")
     table = {
         heading: [cells[row] for row in firsts.values()]
         for heading, cells in found.table.items()
@@ -97,6 +97,6 @@ def _heading(name: str, columns: dict[str, list[str]]) -> str:
     if heading := column_called(name.strip(), columns):
         return heading
     raise ValueError(
-        f"the fields have no column {name}. Set `by` to one of {some_of(columns, 20)}, or give a "
+        f"The fields have no column {name}. Set `by` to one of {some_of(columns, 20)}, or give a "
         "table of the wells or the images as `plate`."
     )

@@ -127,7 +127,7 @@ def _by_image(images: Sequence[Path], rows: dict[Hashable, Cells], path: Path) -
     if absent := [str(image) for image, key in zip(images, keys, strict=True) if key is None]:
         raise ValueError(f"{path} has no row for {some_of(absent)}. Add their rows.")
     if len(set(keys)) < len(keys):
-        raise ValueError(f"a row of {path} fits several images. Add their folders to the names.")
+        raise ValueError(f"A row of {path} fits several images. Add their folders to the names.")
     return keys
 
 
@@ -135,7 +135,7 @@ def _by_well(found: Inventory, rows: dict[Hashable, Cells], path: Path) -> list[
     wells = wells_of(found, are_expected=True)
     if unknown := [str(i) for i, well in zip(found.images, wells, strict=True) if not well]:
         raise ValueError(
-            f"the well of {some_of(unknown, 3)} is not known. It is found in a name such as "
+            f"The well of {some_of(unknown, 3)} is not known. It is found in a name such as "
             f"plate1_B02_s1.tif. Otherwise give {path.name} a column image."
         )
     own = list(filter(None, wells))

@@ -25,7 +25,7 @@ OVERLAYS, CLASSES = "overlays", "classes"
 COLUMNS = ("image", "object", "x", "y", "area_px", "label", "confidence", "unusual", "trained_on")
 _SHOWN = 4  # Overlays, in the report.
 _TIMES_THE_RATE = 3
-_EMPTY = "the mask is empty. If the field shows objects, segment it again."
+_EMPTY = "The mask is empty. If the field shows objects, segment it again."
 
 
 @dataclass
@@ -68,7 +68,7 @@ def write_results(
                 for text in [*found.remarks, *[_EMPTY] * (not found.objects)]:
                     remarks[text].append(str(image))
         if not any(map(np.any, counts.values())):
-            raise ValueError("\n".join(["no object could be counted.", *failures[:3], *remarks]))
+            raise ValueError("\n".join(["No object could be counted.", *failures[:3], *remarks]))
         tally = Tally(layout, classes, counts, checked.table)
         warnings = [*warnings, *checked.warnings(), *tally.warnings()]
         warnings += [

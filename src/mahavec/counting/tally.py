@@ -12,7 +12,7 @@ from mahavec.counting.layout import Layout
 from mahavec.counting.plates import Well
 from mahavec.datasets.vocabulary import spelling_key
 from mahavec.evaluation.shares import Correction, Shares
-from mahavec.runtime.text import counted, in_numerical_order, joined, some_of
+from mahavec.runtime.text import counted, in_numerical_order, joined, percent, some_of
 
 Key = TypeVar("Key")
 COLUMNS = ("label", "count", "share", "low", "high", "raw_share", "n_units", "n_checked")
@@ -68,6 +68,21 @@ class Tally:
         for field, counts in self._counts.items():
             sums[keys[field]] = sums.get(keys[field], 0) + counts
         return sums
+
+    def lead(self) -> list[str]:
+        """The class whose share differs most between the conditions; of two such, the rarer."""
+        if not (counted_in := [each for each in self.conditions if len(each.counts)]):
+            return []
+        shares = np.array([each.shares.share for each in counted_in])
+        code = np.lexsort([self.totals, -np.ptp(shares, axis=0).round(6)])[0]
+        least, most = (counted_in[n] for n in np.argsort(shares[:, code])[[0, -1]])
+        low, high = (percent(each.shares.share[code]) for each in (least, most))
+        found = (
+            f"is {low}"
+            if low == high
+            else f"runs from {low} ({least.name}) to {high} ({most.name})"
+        )
+        return [f"The share of {self.classes[code]} {found}."]
 
     def rows(self) -> Iterator[list[object]]:
         def cell(share: float) -> str:

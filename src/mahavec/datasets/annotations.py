@@ -1,12 +1,10 @@
 """Scans with annotations beside them, as labelled regions."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from mahavec.datasets.inventory import Inventory
-from mahavec.datasets.marks import read_marks
+from mahavec.datasets.marks import check_palettes, read_marks
 from mahavec.datasets.outline_files import annotations_of
 from mahavec.exceptions import warn
 from mahavec.io.regions import Region
@@ -24,22 +22,22 @@ def annotated_regions(scans: Inventory, pattern: str | None) -> Inventory:
     if not found:
         example = next(iter(files.values()), "a scan's name with .geojson")
         raise FileNotFoundError(
-            f"no scan has annotations beside it, such as {example}. Name them with `annotations`, "
+            f"No scan has annotations beside it, such as {example}. Name them with `annotations`, "
             "as in '{stem}_labels.png'."
         )
     if bare := [str(images[row]) for row in files if row not in found]:
         warn(f"{counted(len(bare), 'scan')} without annotations left out: {some_of(bare)}.")
-    regions = [(row, *each) for row, file in found.items() for each in _regions(images[row], file)]
+    marks = {row: read_marks(file, with_strokes=False) for row, file in found.items()}
+    check_palettes(list(marks.values()))
+    regions = [
+        (row, Region(images[row], number, found[row], polygon, own.frame, own.depth), label)
+        for row, own in marks.items()
+        for number, (label, polygon) in enumerate(own.outlines, 1)
+    ]
     if not regions:
         raise ValueError(
-            f"there is no area with a class in {some_of(map(str, found.values()))}. Draw some, and "
+            f"There is no area with a class in {some_of(map(str, found.values()))}. Draw some, and "
             "set their classes."
         )
     rows, outlined, labels = zip(*regions, strict=True)
     return replace(scans.take(rows), images=list(outlined), labels=list(labels))
-
-
-def _regions(scan: Path, file: Path) -> Iterator[tuple[Region, str]]:
-    found, _, frame, depth, _ = read_marks(file, with_strokes=False)
-    for number, (label, polygon) in enumerate(found, 1):
-        yield Region(scan, number, file, polygon, frame, depth), label

@@ -79,7 +79,7 @@ def with_channels_joined(found: Inventory, pattern: str | None) -> Inventory:
         is_one_label = all(len({found.labels[f.row] for f in own.values()}) == 1 for own in fields)
         if pattern is not None and not is_one_label:
             raise ValueError(
-                f"the files that {pattern} joins have different labels. Correct `channel_pattern`."
+                f"The files that {pattern} joins have different labels. Correct `channel_pattern`."
             )
         complete = [own for own in fields if tuple(own) == usual]
         if pattern is not None or (
@@ -88,7 +88,7 @@ def with_channels_joined(found: Inventory, pattern: str | None) -> Inventory:
             return _joined(found, fields, usual)
     if pattern is not None and not any(map(channel_files, found.images)):
         raise ValueError(
-            f"most images have no other that differs only in what {pattern} captures. Correct "
+            f"Most images have no other that differs only in what {pattern} captures. Correct "
             "`channel_pattern`: '_(DAPI|GFP)' joins a_DAPI.tif and a_GFP.tif."
         )
     return found

@@ -66,7 +66,7 @@ def unless_measurements(found: Inventory) -> Inventory:
     remedy = "Set `target` to number or grade"
     if len(counts) > _MOST_NUMBERED and np.median(list(counts.values())) < _FEW:
         raise ValueError(
-            f"the labels look like measurements: {some_of(counts)}.\n{remedy}, or if each is a "
+            f"The labels look like measurements: {some_of(counts)}.\n{remedy}, or if each is a "
             "class, to class."
         )
     return found.noting(
@@ -84,7 +84,7 @@ def flags_in(found: Inventory) -> Array:
     names = sorted({*found.label_names, *(name for own in lists for name in own)})
     check_spellings(names, is_chosen=False)
     if not names:
-        raise ValueError("no image has a label. Check the table, or choose with `label_column`.")
+        raise ValueError("No image has a label. Check the table, or choose with `label_column`.")
     return flags_of(np.array([[name in own for name in names] for own in lists]), names)
 
 

@@ -92,10 +92,10 @@ class Dataset:
             check_choice("target", target, (CLASS, NUMBER, LABELS))
         if target in (None, LABELS) and (flags := as_flags(labels)) is not None:
             if len(flags) != len(self):
-                raise ValueError(f"give one row of flags for each of the {len(self)} images.")
+                raise ValueError(f"Give one row of flags for each of the {len(self)} images.")
             return flags, LABELS
         if target == LABELS:
-            raise ValueError("give a flag of 0 or 1 for each image and each of two or more labels.")
+            raise ValueError("Give a flag of 0 or 1 for each image and each of two or more labels.")
         found = self._one_each(labels, "label")
         if target == NUMBER or (target is None and found.dtype.kind == "f" and (found % 1).any()):
             return as_numbers(found), NUMBER
@@ -103,7 +103,7 @@ class Dataset:
 
     def _one_each(self, values: Any, noun: str) -> Array:
         if (found := names_array(values, noun)).shape != self.images.shape:
-            raise ValueError(f"give one {noun} for each of the {len(self)} images.")
+            raise ValueError(f"Give one {noun} for each of the {len(self)} images.")
         return found
 
     def __len__(self) -> int:
@@ -166,6 +166,6 @@ def relabelled(data: Dataset, labels: Array) -> Dataset:
 def with_numbers(data: Dataset) -> Dataset:
     """The same set, with its labels read as numbers."""
     if data.target == LABELS:
-        raise ValueError("a regressor needs one number for each image, and these have labels.")
+        raise ValueError("A regressor needs one number for each image, and these have labels.")
     (other := relabelled(data, as_numbers(data.labels))).target = NUMBER
     return other

@@ -60,7 +60,7 @@ def fields_among(found: Inventory, pattern: str) -> Inventory:
     files = {image: annotations_of(image, pattern) for image in found.images}
     if not (with_masks := {image for image, file in files.items() if file.is_file()}):
         lack = (lack_of_a_mask(image, pattern) for image in files)
-        raise FileNotFoundError(next(lack, "there are only masks. Give the images."))
+        raise FileNotFoundError(next(lack, "There are only masks. Give the images."))
     masks = {os.path.realpath(file): image for image, file in files.items()}
     gone = {image for image in files if masks.get(os.path.realpath(image), image) != image}
     gone |= {image for image in files.keys() - with_masks if holds_results(image.parent.parent)}

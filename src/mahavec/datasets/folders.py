@@ -97,12 +97,12 @@ def warn_of_unused(root: Path, images: Sequence[Path]) -> None:
             empty.append(folder.name)
         elif drawn := next(filter(holds_outlines, files), None):
             warn(
-                f"the folders are taken as the classes, and annotations such as {drawn} are "
+                f"The folders are taken as the classes, and annotations such as {drawn} are "
                 f"not used. To train on those, set `annotations` to '{{stem}}{drawn.suffix}'."
             )
     if empty:
         warn(
-            f"these folders hold no image of a known format, and are no classes: {some_of(empty)}."
+            f"These folders hold no image of a known format, and are no classes: {some_of(empty)}."
         )
 
 

@@ -38,9 +38,9 @@ def good_label_among(labels: Iterable[Any], wanted: Any, remedy: str = "") -> st
         found = found or list(filter(means_good, names))
     if len(found) != 1:
         lack = (
-            "it is not clear which images are good"
+            "It is not clear which images are good"
             if wanted is None
-            else f"no image has the label {text!r}"
+            else f"No image has the label {text!r}"
         )
         raise ValueError(
             f"{lack}. Name the good images' label with `good_label`: the labels are "
@@ -82,7 +82,7 @@ def _inventory(source: Path, good_label: str | None, options: DataOptions) -> In
     if table.label_column is None and _is_the_good_folder(source, good_label):
         table = table._replace(label_column=NONE)
     if not (found := labelled_folder(source, table, options.allow_missing)).images:
-        raise ValueError(f"there are no images in {source}. Check the path.")
+        raise ValueError(f"There are no images in {source}. Check the path.")
     return found
 
 
@@ -110,7 +110,7 @@ def _refuse_hidden_labels(source: Path, found: Inventory, good_label: str | None
     ]
     if 0 < len(marked) < len(found.images):
         raise ValueError(
-            f"by their names, some images show defects: {some_of(marked, 3)}. Move them out of "
+            f"By their names, some images show defects: {some_of(marked, 3)}. Move them out of "
             f"{source}. {_IF_ALL_ARE_GOOD}"
         )
     if good_label is not None and good_label.casefold() != source.resolve().name.casefold():
@@ -137,7 +137,7 @@ def _refuse_labels_beside(source: Path, found: Inventory) -> None:
     ]
     if 0 < len(marked := [str(mask) for mask in masks if not is_blank(mask)]) < len(masks):
         raise ValueError(
-            f"some masks are blank, and others seem to mark defects: {some_of(marked, 3)}. Move "
+            f"Some masks are blank, and others seem to mark defects: {some_of(marked, 3)}. Move "
             f"their images out of {source}. {_IF_ALL_ARE_GOOD}"
         )
 
@@ -148,6 +148,6 @@ def _refuse_defects_inside(found: Inventory) -> None:
     marked = [folder.as_posix() for folder in folders if any(map(mentions_defect, folder.parts))]
     if 0 < len(marked) < len(folders):
         raise ValueError(
-            f"by their names, some folders of good images hold defects: {some_of(marked, 3)}. Move "
+            f"By their names, some folders of good images hold defects: {some_of(marked, 3)}. Move "
             "them out, or confirm the labels by setting `label_column` to folder1."
         )

@@ -84,7 +84,7 @@ def groups_in_column(wanted: str, metadata: Columns, headings: Sequence[str]) ->
         return Grouping(join_groups([metadata[name]]), source, [name])
     if wanted.casefold() == NONE:
         return Grouping()
-    raise ValueError(f"the data has no column {wanted}. {choices_of_groups(metadata)}")
+    raise ValueError(f"The data has no column {wanted}. {choices_of_groups(metadata)}")
 
 
 def is_outside_the_table(column: str) -> bool:
@@ -105,7 +105,7 @@ def groups_in_paths(paths: Sequence[Path], pattern: str) -> Grouping:
         found = search(text)
         if not (group := found and "/".join(filter(None, found.groups() or [found[0]]))):
             raise ValueError(
-                f"the group pattern {pattern} finds nothing in the {noun} of {text}.\n"
+                f"The group pattern {pattern} finds nothing in the {noun} of {text}.\n"
                 f"It must find a group in every {noun}, as ^[^_]+ finds p07 in p07_3.png."
             )
         groups.append(group)

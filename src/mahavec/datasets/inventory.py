@@ -102,7 +102,7 @@ class Inventory:
                 )
         found = f"{name} has only {joined(sorted(set(cells)))}" if cells else "the data has none"
         raise ValueError(
-            f"no image is in the split {wanted or defaults[0]}: {found}. To use every image, set "
+            f"No image is in the split {wanted or defaults[0]}: {found}. To use every image, set "
             "`split` to all."
         )
 
@@ -124,7 +124,7 @@ class Inventory:
 
     def grouping(self, column: str | None = None, pattern: str | None = None) -> Grouping:
         if column is not None and pattern is not None:
-            raise ValueError("give `group_column` or `group_pattern`, not both.")
+            raise ValueError("Give `group_column` or `group_pattern`, not both.")
         if pattern is not None:
             return groups_in_paths(self.paths, pattern)
         if column is None:

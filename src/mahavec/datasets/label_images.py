@@ -66,7 +66,7 @@ def _warn_of_the_ground(path: Path, numbers: Array) -> None:
             "give it another value."
         )
     elif np.mean(numbers == _WHITE) > _OF_STROKES:
-        warn(f"most of {path} is white, which counts as a class. Make unmarked places black.")
+        warn(f"Most of {path} is white, which counts as a class. Make unmarked places black.")
 
 
 def traced_array(

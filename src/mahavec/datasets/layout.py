@@ -109,7 +109,7 @@ def class_level(levels: Mapping[str, Sequence[str]], root: Path) -> str:
     for name in (name for name in upper if split_named(name) == TRAIN):
         if inside := sorted(below for above, below in pairs if above == name and below):
             raise ValueError(
-                f"in {root}, is {name} a class beside {some_of(n for n in upper if n != name)}, or "
+                f"In {root}, is {name} a class beside {some_of(n for n in upper if n != name)}, or "
                 f"does it hold the classes ({some_of(inside)})?\nIf it holds them, give that "
                 "folder itself. If it is a class, set `label_column` to folder1."
             )
@@ -121,7 +121,7 @@ def class_level(levels: Mapping[str, Sequence[str]], root: Path) -> str:
     if _rather_classes(lower, upper):
         return "folder2"
     raise ValueError(
-        f"the folders in {root} ({some_of(upper)}) hold the same subfolders ({some_of(lower)}). "
+        f"The folders in {root} ({some_of(upper)}) hold the same subfolders ({some_of(lower)}). "
         "Which are the classes?\nSet `label_column` to folder1 for the folders, or to folder2 for "
         "the subfolders. The others are then the groups. If one folder is for training and "
         "another for testing, give only the first."

@@ -163,7 +163,7 @@ def _loaded(
 
 def read_together(sources: Sequence[PathLike], read: Callable[[Path], Dataset]) -> Dataset:
     if not (paths := list(map(existing, sources))):
-        raise ValueError("give at least one folder or table.")
+        raise ValueError("Give at least one folder or table.")
     return without_repeats(merged(list(map(read, paths)), paths)) if paths[1:] else read(paths[0])
 
 
@@ -206,7 +206,7 @@ def labelled_inventory(
 def _labelled_objects(source: Path, options: DataOptions) -> Inventory:
     reading, allow_missing = options.for_a_table, options.allow_missing
     if options.annotations is not None:
-        raise ValueError("give `objects` or `annotations`, not both.")
+        raise ValueError("Give `objects` or `annotations`, not both.")
     if folders.is_image(file_of(source)):
         found = find_images([source], reading)
     elif table := _table_of_targets(source, options):
@@ -240,7 +240,7 @@ def of_split(found: Inventory, wanted: str | None, defaults: Sequence[str]) -> I
 def _in_class_folders(root: Path, found: Inventory) -> Inventory:
     if not any(found.labels) and SPLIT in found.folders:
         raise ValueError(
-            f"the folders in {root} are splits, not classes. Put a folder for each class in each."
+            f"The folders in {root} are splits, not classes. Put a folder for each class in each."
         )
     if not any(found.labels):
         if table := table_in(root):
@@ -262,7 +262,7 @@ def _in_class_folders(root: Path, found: Inventory) -> Inventory:
         )
     rows = range(len(found.labels))
     if loose := [found.paths[row].as_posix() for row in rows if not found.labels[row]]:
-        warn(f"these images lie in no class folder, and are left out: {some_of(loose)}.")
+        warn(f"These images lie in no class folder, and are left out: {some_of(loose)}.")
     return found.take(row for row in rows if found.labels[row])
 
 
@@ -321,7 +321,7 @@ def _listed(source: Path, options: TableOptions, keep_masks: bool, only_fields: 
             source, options, False, allow_missing=True, only_fields=only_fields
         )
     if not (found := folders.read_folder(source, keep_masks)).images:
-        raise ValueError(f"there are no images in {source}. Check the path.")
+        raise ValueError(f"There are no images in {source}. Check the path.")
     return as_fields(found, options.objects, options.channel_pattern)
 
 
@@ -346,5 +346,5 @@ def _concatenated(parts: Sequence[Inventory]) -> Inventory:
 
 def existing(source: PathLike) -> Path:
     if not has_file(path := Path(source)) and not file_of(path).exists():
-        raise FileNotFoundError(f"there is no file or folder {path}. Check the path.")
+        raise FileNotFoundError(f"There is no file or folder {path}. Check the path.")
     return path

@@ -66,7 +66,7 @@ def folder_of_predictions(table: Path, cells: Sequence[str]) -> Path:
     for other, files in found.items():
         if len(files) == len(found[best]) and files != found[best]:
             raise ValueError(
-                f"the paths in {table} lead to images from {best.resolve()}, and to others from "
+                f"The paths in {table} lead to images from {best.resolve()}, and to others from "
                 f"{other.resolve()}. Choose with `image_folder`."
             )
     return best

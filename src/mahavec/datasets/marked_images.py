@@ -11,6 +11,7 @@ from mahavec.datasets.loading import DataOptions, existing, find_images, with_gr
 from mahavec.datasets.outline_files import STROKES, annotations_of, painted_on
 from mahavec.exceptions import warn
 from mahavec.io.naming import file_of, is_folder
+from mahavec.runtime.results import is_a_result, name_as_written
 from mahavec.runtime.text import counted, some_of
 
 _OF_LABELS = re.compile(r"(.+)[ ._-]labels?", re.IGNORECASE)
@@ -25,7 +26,7 @@ def load_marked(
     if not any(files):
         example = annotations_of(found.images[0], options.annotations)
         raise FileNotFoundError(
-            f"no image of {source} has marks, such as {example}. Paint some in 'mahavec label' "
+            f"No image of {source} has marks, such as {example}. Paint some in 'mahavec label' "
             "with `paint`, or name your label images with `annotations`, as in "
             "'{stem}_strokes.png'."
         )
@@ -40,7 +41,7 @@ def load_marked(
 def images_with_marks(source: Path, options: DataOptions) -> tuple[Inventory, list[Path | None]]:
     """Without a pattern, painted strokes come first, then outlines, and then a label image."""
     if options.table.objects is not None or options.table.label_column is not None:
-        raise ValueError("pixels take their classes from marks. Drop `objects` and `label_column`.")
+        raise ValueError("Pixels take their classes from marks. Drop `objects` and `label_column`.")
     found = find_images([source], options.for_a_table, keep_masks=options.annotations is not None)
     root = source if is_folder(source) else source.parent
     beside = found.masks if is_folder(source) else sorted(root.iterdir())
@@ -66,7 +67,21 @@ def images_with_marks(source: Path, options: DataOptions) -> tuple[Inventory, li
         return painted
 
     files = list(map(marks_of, found.images))
+    if is_folder(source) and options.annotations is None:
+        _warn_of_lost_strokes(root, found.images)
     taken = {os.path.realpath(file) for file in files if file}
     is_image = [os.path.realpath(image) not in taken for image in found.images]
     found = replace(found, notes=tuple(n for n in found.notes if n not in found.omissions))
     return found.only(is_image), [f for f, kept in zip(files, is_image, strict=True) if kept]
+
+
+def _warn_of_lost_strokes(root: Path, images: list[Path]) -> None:
+    """Strokes go by their image's name."""
+    folder = root / STROKES
+    own = {painted_on(image, root, folder).name for image in images}
+    files = (file for file in folder.rglob("*.geojson") if not is_a_result(file))
+    if named := sorted(str(file) for file in files if name_as_written(file) not in own):
+        warn(
+            f"The strokes in {some_of(named, 3)} are not used, since their image is gone. If it "
+            "has another name now, give that to them too, and to its rows in points.csv."
+        )

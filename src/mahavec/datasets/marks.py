@@ -11,6 +11,7 @@ from mahavec.datasets import geojson, imagej_rois, xml_outlines
 from mahavec.datasets.drawings import Drawing, Outline, outlines_of
 from mahavec.datasets.label_images import traced, traced_array
 from mahavec.datasets.outline_files import GEOJSON, IMAGEJ, XML, form_of
+from mahavec.datasets.painted_sizes import check_painted_size
 from mahavec.exceptions import warn
 from mahavec.io.pixels import is_path
 from mahavec.io.raster import ImageSource
@@ -35,6 +36,8 @@ class Marks(NamedTuple):
     def on(self, source: ImageSource, image: str) -> list[Outline]:
         """In the pixels of their image."""
         (height, width), polygons = source.shape[:2], [each.polygon for each in self.outlines]
+        if self.file is not None and self.frame is None:
+            check_painted_size(self.file, Path(image), source.shape)
         if self.file is None and self.frame not in (None, (height, width)):
             raise ValueError(
                 f"{image} has {height} rows and {width} columns, and its marks have the shape "
@@ -71,7 +74,7 @@ def check_palettes(marks: Sequence[Marks]) -> None:
         for colour, value in each.palette.items():
             if (other := first.setdefault(colour, each)).palette[colour] != value:
                 raise ValueError(
-                    f"the colour #{colour:06x} has the value {other.palette[colour]} in "
+                    f"The colour #{colour:06x} has the value {other.palette[colour]} in "
                     f"{other.file}, and {value} in {each.file}. Save the label images as RGB, so "
                     "that their colours count, or give them one palette."
                 )
@@ -83,14 +86,14 @@ def as_marks(given: Any, name: str) -> Marks:
         return given or Marks([])
     if is_path(given):
         if not Path(given).is_file():
-            raise FileNotFoundError(f"there is no file {given}, for {name}. Check the path.")
+            raise FileNotFoundError(f"There is no file {given}, for {name}. Check the path.")
         return read_marks(Path(given), with_strokes=True)
     numbers = np.asarray(given)
     if numbers.ndim != 2 or numbers.dtype.kind not in "biuf" or (numbers % 1).any():
         raise ValueError(
-            f"the marks of {name} must be a file, or an H×W array of whole numbers with 0 where "
+            f"The marks of {name} must be a file, or an H×W array of whole numbers with 0 where "
             f"nothing is marked; got shape {numbers.shape} and type {numbers.dtype}."
         )
     if (numbers < 0).any():
-        raise ValueError(f"the marks of {name} have negative values. Give unmarked pixels 0.")
+        raise ValueError(f"The marks of {name} have negative values. Give unmarked pixels 0.")
     return Marks(traced_array(numbers, Path(f"the marks of {name}")), frame=numbers.shape)

@@ -90,7 +90,7 @@ def _of_label_image(file: Path) -> ObjectSet:
     ]
     if any(mask.shape == codes.shape and mask.mean() > 0.25 for *_, mask in pieces):
         raise ValueError(
-            f"in {file}, one object fills the image, as the background would. Invert the mask, so "
+            f"In {file}, one object fills the image, as the background would. Invert the mask, so "
             "that the background is 0."
         )
     ids = [str(int(value)) for value in values]

@@ -92,7 +92,7 @@ def of_rows(found: Inventory, table: Path, objects: str, allow_missing: bool) ->
     for each, label in zip(named, found.labels, strict=True):
         labels[str(each)].add(label)
     if torn := [name for name, own in labels.items() if len(own - {""}) > 1]:
-        raise ValueError(f"in {table}, these have two labels: {some_of(torn, 3)}. Remove one.")
+        raise ValueError(f"In {table}, these have two labels: {some_of(torn, 3)}. Remove one.")
     others = {h: cells for h, cells in found.table.items() if h not in places.headings.values()}
     return replace(found, images=named, table=others)
 
@@ -106,7 +106,7 @@ def _listed(fields: Sequence[Path], places: Places) -> Iterator[FieldObject]:
         )
     if len(centres) > 1 and np.abs(centres).max() <= 1:
         raise ValueError(
-            f"the places in {places.path} all lie within one pixel. Give them in pixels."
+            f"The places in {places.path} all lie within one pixel. Give them in pixels."
         )
     if places.boxes is None and places.has_sizes:
         raise ValueError(
@@ -166,7 +166,7 @@ def with_labels_only(found: Inventory) -> Inventory:
     """The others still count as neighbours."""
     if not any(found.labels):
         raise ValueError(
-            "no object has a label. Give a table with the columns image, object and label, or put "
+            "No object has a label. Give a table with the columns image, object and label, or put "
             "the fields in class folders. To make the labels, run 'mahavec label' with `objects`."
         )
     if n_bare := found.labels.count(""):

@@ -94,7 +94,7 @@ def annotations_of(scan: Path, pattern: str | None) -> Path:
     found = [each for each in found if each.suffix.lower() in _FORMS] or found
     if len(found) > 1:
         raise ValueError(
-            f"the outlines of {scan} may be {some_of(each.name for each in found)}. Keep one, or "
+            f"The outlines of {scan} may be {some_of(each.name for each in found)}. Keep one, or "
             "choose with `annotations`."
         )
     return found[0] if found else usual

@@ -73,7 +73,7 @@ class Places:
             cells = list(compress(self._columns[heading], is_given))
             if others := [repr(cell) for cell in dict.fromkeys(cells) if not is_number(cell)]:
                 raise ValueError(
-                    f"the column {heading} of {self.path} has {some_of(others)}. Give each row's "
+                    f"The column {heading} of {self.path} has {some_of(others)}. Give each row's "
                     "place as a plain number of pixels."
                 )
             # Fiji writes three decimals after a point, which are no thousands.

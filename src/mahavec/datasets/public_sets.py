@@ -61,7 +61,7 @@ def fetch(name: str, folder: Path, url: str | None = None, checksum: str | None 
         try:
             grouped = _lay_out(archive, re.compile(rf"(?:^|/){public.layout}$", re.I), draft)
         except (zipfile.BadZipFile, tarfile.TarError) as error:
-            raise ValueError(f"the download is no sound archive ({error}). Check `url`.") from error
+            raise ValueError(f"The download is no sound archive ({error}). Check `url`.") from error
         (draft / "CREDIT.md").write_text(public.credit + "\n", encoding="utf-8")
     return folder / "labels.csv" if grouped else folder
 
@@ -92,7 +92,7 @@ def _download(url: str, checksum: str, archive: Path) -> None:
             pooch.retrieve(url, checksum, archive.name, archive.parent, downloader=client)
     except OSError as error:
         raise OSError(
-            f"could not download {url} ({error}).\n"
+            f"Could not download {url} ({error}).\n"
             "Check the connection and try again, or give a mirror with `url`."
         ) from error
     except ValueError as error:
@@ -112,7 +112,7 @@ def _lay_out(archive: Path, layout: re.Pattern[str], folder: Path) -> bool:
                 shutil.copyfileobj(stream, file)
             rows.append((str(image), found["label"], found.groupdict().get("group") or str(image)))
     if not rows:
-        raise ValueError("the archive has no images where this set keeps them. Check `url`.")
+        raise ValueError("The archive has no images where this set keeps them. Check `url`.")
     if grouped := "group" in layout.groupindex:
         with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as table:
             csv.writer(table).writerows([("image", "label", "group"), *sorted(rows)])

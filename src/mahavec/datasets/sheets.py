@@ -79,7 +79,7 @@ class Sheets:
                 text = content.decode(encoding).removeprefix("\ufeff")
             except (LookupError, UnicodeError) as error:
                 raise ValueError(
-                    f"cannot read {self._path} as {encoding} ({error}). Correct the table's "
+                    f"Cannot read {self._path} as {encoding} ({error}). Correct the table's "
                     "`encoding`, or save the table as 'CSV UTF-8'."
                 ) from None
         if 0 < text.count("\0") < _MOST_NULS * len(text) and "\n" in text.partition("\0")[0]:

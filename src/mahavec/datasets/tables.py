@@ -144,7 +144,7 @@ def _refuse_rivals(table: TableCells, others: Columns, labels: list[str]) -> Non
             "`label_column`, or remove it from the table."
         )
     raise ValueError(
-        f"in {table.path}, the label may be the column {' or '.join([heading, *rivals])}. Choose "
+        f"In {table.path}, the label may be the column {' or '.join([heading, *rivals])}. Choose "
         "one with `label_column`."
     )
 

@@ -50,7 +50,7 @@ def read_targets(path: Path, options: TableOptions, target: str, allow_missing: 
         return _one_row_an_image(found)
     if "" in found.labels:
         image = found.images[found.labels.index("")]
-        raise ValueError(f"in {path}, {image} has no {used[0]}. Fill it in, or remove the row.")
+        raise ValueError(f"In {path}, {image} has no {used[0]}. Fill it in, or remove the row.")
     return found
 
 
@@ -76,7 +76,7 @@ def _with_flags(path: Path, found: Inventory, columns: dict[str, list[str]]) -> 
         allows_gaps = not any(cell and _NO.fullmatch(cell) for cell in cells)
         for image, cell in zip(found.images, cells, strict=True):
             if not (_is_a_flag(cell) and (cell or allows_gaps)):
-                raise ValueError(f"in {path}, {image} has {cell!r} for {name}. Write 0 or 1.")
+                raise ValueError(f"In {path}, {image} has {cell!r} for {name}. Write 0 or 1.")
     rows = (zip(columns, row, strict=True) for row in zip(*columns.values(), strict=True))
     lists = [json.dumps([name for name, cell in row if _YES.fullmatch(cell)]) for row in rows]
     return replace(found, labels=lists, label_names=tuple(columns))

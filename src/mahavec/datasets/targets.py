@@ -40,13 +40,13 @@ def as_numbers(values: Array) -> Float64Array:
         texts = [_plain(str(value)) for value in values]
         if others := [repr(text) for text in dict.fromkeys(texts) if not is_number(text)]:
             raise ValueError(
-                f"these labels are no numbers: {some_of(others)}. Give each as a plain number, "
+                f"These labels are no numbers: {some_of(others)}. Give each as a plain number, "
                 "without a unit, or leave its image out."
             )
         _check_separators(texts)
         values = np.array([text.replace(",", ".") for text in texts])
     if not np.isfinite(numbers := values.astype(np.float64)).all():
-        raise ValueError("a label is infinite. Correct it, or leave its image out.")
+        raise ValueError("A label is infinite. Correct it, or leave its image out.")
     return numbers
 
 
@@ -58,7 +58,7 @@ def _check_separators(texts: list[str]) -> None:
         (commas or (points and has_hundreds)) and all(map(_THOUSANDS.fullmatch, commas + points))
     ):
         raise ValueError(
-            f"in {(commas + points)[0]}, the mark may separate decimals or thousands. Write "
+            f"In {(commas + points)[0]}, the mark may separate decimals or thousands. Write "
             "nothing between thousands, and decimals after a point, but not just three of them."
         )
 
@@ -79,7 +79,7 @@ def as_flags(values: Any) -> Array | None:
         return None
     if not set(matrix.ravel().tolist()) <= {0, 1}:
         raise ValueError(
-            f"the labels are a table of {matrix.shape[1]} columns, with more than 0 and 1 in it. "
+            f"The labels are a table of {matrix.shape[1]} columns, with more than 0 and 1 in it. "
             "Give the one that holds them, or a flag of 0 or 1 for each label."
         )
     return flags_of(matrix.astype(bool), list(map(str, names)))
@@ -99,7 +99,7 @@ def named_as(flags: Array, known: Sequence[str]) -> Array:
         return flags_of(flag_matrix(flags), known)
     if unknown := [name for name in names if name not in known]:
         raise ValueError(
-            f"the model knows the labels {some_of(known)}, and not {some_of(unknown)}. Spell them "
+            f"The model knows the labels {some_of(known)}, and not {some_of(unknown)}. Spell them "
             "as in training, or leave them out."
         )
     return flags

@@ -14,6 +14,7 @@ from mahavec.embedding.stream import budget, stream
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box
 from mahavec.preprocessing.inspection import refusal
+from mahavec.preprocessing.looks import Looks
 from mahavec.preprocessing.preprocessor import MISREAD_FILES, Preprocessor
 from mahavec.preprocessing.requests import Request, requests_for
 from mahavec.preprocessing.tiles import NoForegroundError, TileResult
@@ -22,6 +23,7 @@ from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks, summarised
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Each, Step
 
+Facts = list[tuple[str, object]]
 _USUAL_SIDE = 2048  # The budget assumes this where nothing bounds the images' size.
 
 
@@ -32,7 +34,7 @@ class ImageResult(NamedTuple):
     boxes: Sequence[Box] = ()
     problem: Diagnostic | None = None
     remarks: Remarks = ()
-    seen: Any = None  # What tells whether its batch has drifted, if that is watched.
+    looks: Looks = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,20 @@ class Embedding:
 
     def vectorize(self, executor: Executor) -> Step:
         return vectorize(on_device(self.branches, executor.device))
+
+    def facts(self, rate: float) -> Facts:
+        """What `mahavec inspect` lists after the branches. `rate` is that of false alarms."""
+        return [self._of_the_vector(), ("classes", "none: it only encodes, for 'mahavec encode'")]
+
+    def _of_the_vector(self) -> tuple[str, str]:
+        return "vector", f"{vector_length(self.branches):,} numbers"
+
+    def promises(self, rate: float) -> list[str]:
+        return []
+
+    def summary(self, rate: float) -> dict[str, Any]:
+        """What it sets in a model's JSON."""
+        return {}
 
     @contextmanager
     def tiles(
@@ -126,4 +142,4 @@ def answer_of(request: Request, results: Sequence[TileResult], strict: bool) -> 
             return ImageResult(problem=Diagnostic(Code.NO_FOREGROUND))
         return ImageResult(problem=Diagnostic(Code.FAILED, (str(errors[0]).replace("\n", " "),)))
     tiles, values = zip(*results, strict=True)
-    return ImageResult(values, [tile.box for tile in tiles], remarks=tiles[0].remarks)
+    return ImageResult(values, [tile.box for tile in tiles], None, tiles[0].remarks, tiles[0].looks)

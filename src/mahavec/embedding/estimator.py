@@ -219,7 +219,7 @@ def state_of(estimator: ImageEstimator[State]) -> State:
         if estimator.tile is None and (estimator.mask is not None or estimator.overlap):
             size = f", which is about {side}" if (side := side_of_crops(state)) else ""
             raise ValueError(
-                f"this model was trained without tiles. Leave out `mask` and `overlap`, or set "
+                f"This model was trained without tiles. Leave out `mask` and `overlap`, or set "
                 f"`tile` to the side of its training images{size}."
             )
         reading |= {"tile": estimator.tile, "trained_on_crops": estimator.tile is not None}
@@ -277,7 +277,7 @@ def _with_nested_param(method: Any, name: str, value: Any) -> list[Branch]:
     if name not in (names := _nested_params(branches)):
         close = get_close_matches(name, list(names), cutoff=0)
         raise ValueError(
-            f"the branches have no setting {name}. The nearest are {', '.join(close)}."
+            f"The branches have no setting {name}. The nearest are {', '.join(close)}."
         )
     _, index, part, *inner = name.split("__", 3)
     branch = branches[int(index)]

@@ -87,13 +87,13 @@ class ImageEncoder(VectorsMixin, VectorEstimator[Embedding]):
         """
         if (name := name_of_method(encoder := with_method(self))) in NEED_A_HEAD:
             raise ValueError(
-                f'the method "{name}" compares classifiers, and an ImageEncoder has none. Choose '
+                f'The method "{name}" compares classifiers, and an ImageEncoder has none. Choose '
                 'another, such as "fast" or "deep".'
             )
         if y is not None:
             check_ordered(images, "image")
         if not (images := image_list(images)):
-            raise ValueError("there are no images to train on.")
+            raise ValueError("There are no images to train on.")
         labels, executor = _labels_for(encoder, y, len(images)), executor_of(self)
         branches = check_embedding(encoder, labels)
         of_one_class = without_groups(images, [0] * len(images))

@@ -24,14 +24,14 @@ def is_own(kind: type) -> bool:
 def check_step(step: Any, base: type) -> None:
     """`base` is `Extractor` or `Encoder`."""
     if isinstance(step, type):
-        raise ValueError(f"a branch holds the class {step.__name__}. Write {step.__name__}().")
+        raise ValueError(f"A branch holds the class {step.__name__}. Write {step.__name__}().")
     name = type(step).__name__
     wanted = "describe(pixels)" if base is Extractor else "encode(descriptors)"
     if not isinstance(step, base):
         remedy = f"Write a subclass of mahavec.{base.__name__} with the method {wanted}."
         if isinstance(step, Extractor | Encoder):
             remedy = "Give the extractor and then the encoder, such as (DenseSIFT(), VLAD())."
-        raise ValueError(f"a branch needs an {base.__name__} where it has {name}.\n{remedy}")
+        raise ValueError(f"A branch needs an {base.__name__} where it has {name}.\n{remedy}")
     if any(p.kind is p.VAR_KEYWORD for p in inspect.signature(type(step)).parameters.values()):
         raise ValueError(f"{name} takes **keywords, which a copy of it would lose.\n{_RULE}")
     try:
@@ -55,7 +55,7 @@ def check_copies_agree(extractor: Extractor) -> None:
     """Training, and loading, build an extractor anew from its parameters."""
     if not agrees(clone(extractor), reference_output(extractor)):
         raise ValueError(
-            f"a new {type(extractor).__name__} with the same parameters gives other descriptors, "
+            f"A new {type(extractor).__name__} with the same parameters gives other descriptors, "
             "so the model could not be repeated.\nLet the parameters decide everything: give it a "
             "seed, or the path of its weights. For a torch module, use DeepFeatures."
         )

@@ -105,7 +105,7 @@ def _fast(context: RecipeContext) -> list[Branch]:
             settings = {"normalize_words": True, "max_samples": 600 * most, "max_iter": 10}
             branches.append(Branch(extractor, encoder.set_params(**settings), weight))
     if not branches:
-        raise ValueError("the images are too small, or too few, to describe. Enlarge them.")
+        raise ValueError("The images are too small, or too few, to describe. Enlarge them.")
     return branches
 
 
@@ -118,7 +118,7 @@ def _deep(context: RecipeContext) -> list[Branch]:
     """The pooled feature, beside the covariances of three blocks."""
     if asks_for_words(context.variations):
         raise ValueError(
-            "the method deep has no words, so it takes no `n_words`, `pooling`, local `metric` or "
+            "The method deep has no words, so it takes no `n_words`, `pooling`, local `metric` or "
             "`encoding` of words. For words on a network's features, choose the method DeepFV."
         )
     precision = quickest_precision(context.backbone, context.device or CPU)
@@ -186,7 +186,7 @@ def method_name(method: str) -> str:
     for name in METHODS:
         if name.casefold() == method.casefold():
             return name
-    raise ValueError(f"there is no method {method!r}. Choose one of {', '.join(METHODS)}.")
+    raise ValueError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
 
 
 def find_method(method: Any) -> Recipe:

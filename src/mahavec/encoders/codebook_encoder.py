@@ -279,7 +279,7 @@ class CodebookEncoder(CodebookSettings):
 def _check_every_class(labels: Array, sampled: Array) -> None:
     if len(absent := np.setdiff1d(labels, sampled)):
         raise ValueError(
-            f"the local metric fits words to each class, but class {str(absent[0])!r} gave 0 "
+            f"The local metric fits words to each class, but class {str(absent[0])!r} gave 0 "
             "descriptors.\nAdd larger images to that class, or use the global metric."
         )
 

@@ -116,7 +116,7 @@ class CodebookSettings(Encoder):
             )
         if self.metric != "euclidean" or self.n_components is not None:
             raise ValueError(
-                "a given codebook brings its own metric and axes. Leave metric and n_components "
+                "A given codebook brings its own metric and axes. Leave metric and n_components "
                 "out, or set codebook=None to learn a new one."
             )
 

@@ -111,7 +111,7 @@ class CovariancePooling(Encoder):
         check_count("max_samples", self.max_samples, least=2)
         if self.metric == "local":
             raise ValueError(
-                "covariance pooling has no words, so it has no local metric. Set `metric` to "
+                "Covariance pooling has no words, so it has no local metric. Set `metric` to "
                 "global, or choose another `encoding`."
             )
         check_choice("metric", self.metric, COVARIANCE_METRICS)
@@ -124,7 +124,7 @@ class CovariancePooling(Encoder):
         check_finite(descriptors)
         if not len(descriptors) or (descriptors == descriptors[0]).all():
             raise ValueError(
-                "there are no descriptors to learn from, or all are alike. Check that the images "
+                "There are no descriptors to learn from, or all are alike. Check that the images "
                 "are not blank, or too small."
             )
         with self._executor().threads() as thread_map:
@@ -263,7 +263,7 @@ class CovariancePooling(Encoder):
         """Each cell's moment, and the mean descriptor less the centre, in descriptors' lengths."""
         if found.values.shape[1] != len(self.center_):
             raise ValueError(
-                f"these descriptors have {found.values.shape[1]} numbers each, but the encoder was "
+                f"These descriptors have {found.values.shape[1]} numbers each, but the encoder was "
                 f"fitted on {len(self.center_)}. Use the same channels and the same extractor."
             )
         rank, emphasis = len(self.axes_), self._fitted_with["emphasis"]

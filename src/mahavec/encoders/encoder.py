@@ -209,7 +209,7 @@ class Encoder(VectorsMixin, BaseEstimator, ABC):
             return self._fit_sample(sets, y)
         sets = Sets(sets, self._executor())
         if not len(sets):
-            raise ValueError("there are no descriptor sets to fit on. Give one for each image.")
+            raise ValueError("There are no descriptor sets to fit on. Give one for each image.")
         return self._fit_sets(sets, labels_among(y, len(sets)) if self._takes_labels() else None)
 
     def transform(self, sets: Any, /) -> Float32Array:
@@ -263,7 +263,7 @@ class Encoder(VectorsMixin, BaseEstimator, ABC):
     def _fit_sample(self, sample: Sample, labels: Array | None) -> Self:
         """`labels` is indexed by the sample's owners."""
         if sample.example is None:
-            raise ValueError("there are no descriptors to learn from. Use more or larger images.")
+            raise ValueError("There are no descriptors to learn from. Use more or larger images.")
         labels = None if labels is None else labels[sample.owners]
         self.learn(sample.values.copy(), labels, np.random.default_rng(sample.seed))
         self.n_features_out_ = len(self._checked_vector(sample.example))
@@ -327,7 +327,7 @@ def labels_among(y: Any, n_images: int) -> Array | None:
         return None
     target = np.asarray(y)
     if target.shape[:1] != (n_images,):
-        raise ValueError(f"give one label for each of the {n_images} images.")
+        raise ValueError(f"Give one label for each of the {n_images} images.")
     return target.ravel() if target.size == n_images else None
 
 
@@ -342,7 +342,7 @@ def check_can_fit(encoder: Encoder, labels: Array | None) -> None:
         words_per_class(n_words, len(np.unique(labels)))
     if labels is None and needs_labels(encoder):
         raise ValueError(
-            f"this {type(encoder).__name__} needs a label for each image, as the local metric "
+            f"This {type(encoder).__name__} needs a label for each image, as the local metric "
             'does. Give y to fit, or use metric="global".'
         )
 

@@ -89,14 +89,14 @@ class FisherVector(CodebookEncoder):
             or variances.shape not in shapes
         ):
             raise ValueError(
-                "expected K priors, K×d means and K×d variances (or K, or K×d×d); got shapes "
+                "Expected K priors, K×d means and K×d variances (or K, or K×d×d); got shapes "
                 f"{priors.shape}, {means.shape} and {variances.shape}.\n"
                 "Transpose MATLAB's d×K arrays, and repeat a tied covariance for each word."
             )
         center = means.mean(axis=0)
         if variances.ndim == 3:
             if not np.isfinite(variances).all() or np.linalg.eigvalsh(variances).min() <= 0:
-                raise ValueError("the covariances must be positive definite. Add a ridge to them.")
+                raise ValueError("The covariances must be positive definite. Add a ridge to them.")
             codebook = gaussian_codebook(priors, means - center, variances, means.shape[1])
             settings = {"covariance": "full", **settings}
         else:
@@ -112,7 +112,7 @@ class FisherVector(CodebookEncoder):
         check_flag("normalize_words", self.normalize_words)
         if self.covariance != "diag" and self.metric != "euclidean":
             raise ValueError(
-                f"a {self.covariance} covariance gives each word a metric of its own, so the "
+                f"A {self.covariance} covariance gives each word a metric of its own, so the "
                 f"{self.metric} metric has no meaning with it.\nThe choices are covariance diag "
                 "with the metric euclidean, global or local; and block or full with euclidean."
             )

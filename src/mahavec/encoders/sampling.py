@@ -130,7 +130,7 @@ def _concatenate(parts: Sequence[Array], rows: Rows) -> tuple[Array, Indices]:
     for row in filled:
         if (length := parts[row].shape[1]) != (expected := parts[filled[0]].shape[1]):
             raise ValueError(
-                f"the descriptors of {rows.name(row)} have {length} numbers each, but those of "
+                f"The descriptors of {rows.name(row)} have {length} numbers each, but those of "
                 f"{rows.name(filled[0])} have {expected}. Give every image the same channels and "
                 "the same extractor."
             )

@@ -24,7 +24,7 @@ class Sets:
         lone = isinstance(sets, np.ndarray) and sets.ndim < 3 and sets.dtype != object and sets.size
         if lone or is_path(sets) or isinstance(sets, Descriptors) or not np.iterable(sets):
             raise ValueError(
-                "expected a list with one T×d array of descriptors for each image. Put a single "
+                "Expected a list with one T×d array of descriptors for each image. Put a single "
                 "set in a list; to start from images, put an extractor such as DenseSIFT first."
             )
         by_position = hasattr(sets, "__len__") and hasattr(sets, "__getitem__")

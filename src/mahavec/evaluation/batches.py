@@ -48,13 +48,13 @@ def batches_in(audit: Audit, wanted: str) -> Batches:
     if not (name := column_called(str(wanted), columns)):
         varying = (name for name, cells in columns.items() if len(set(cells)) > 1)
         raise ValueError(
-            f"the data has no column {wanted}. Add it to the table, or set `batch_column` to one "
+            f"The data has no column {wanted}. Add it to the table, or set `batch_column` to one "
             f"of: {some_of(varying, 20) or 'there is none'}."
         )
     names = sorted(set(columns[name]) - {""}, key=in_numerical_order)
     if not 2 <= len(names) <= _MOST_BATCHES:
         raise ValueError(
-            f"the column {name} has {counted(len(names), 'value')}, and `batch_column` takes 2 to "
+            f"The column {name} has {counted(len(names), 'value')}, and `batch_column` takes 2 to "
             f"{_MOST_BATCHES}. Choose another, or join some of its values."
         )
     return Batches(name, np.array(columns[name], object), names)

@@ -7,7 +7,7 @@ import numpy as np
 from mahavec.core.arrays import Float64Array
 from mahavec.datasets.targets import CLASS, NUMBER, flag_matrix
 from mahavec.evaluation.records import MethodPredictions
-from mahavec.evaluation.statistics import LEVEL, gain_interval, sign_flip_test
+from mahavec.evaluation.statistics import gain_interval, sign_flip_test
 
 
 class Change(NamedTuple):
@@ -36,11 +36,6 @@ class Change(NamedTuple):
     p: float
     mended: list[str]
     broken: list[str]
-
-    @property
-    def is_beyond_luck(self) -> bool:
-        """Whether `p` is under 0.05."""
-        return self.p < 1 - LEVEL
 
 
 def change_between(old: MethodPredictions, new: MethodPredictions) -> Change:

@@ -167,7 +167,7 @@ def evaluate(
     for model in classifiers.values():
         check_unit(per, data, getattr(model, "any_positive", None))
     if per == GROUP and test_per_class:
-        raise ValueError("a group is tested on all its images. Leave out `test_per_class`.")
+        raise ValueError("A group is tested on all its images. Leave out `test_per_class`.")
     warnings = [
         f"{name} brings a codebook or a frozen step that is not refitted inside the splits. The "
         "result is honest only if that was learned without these images."
@@ -293,7 +293,7 @@ def _audits(
     }
     remarks = list(dict.fromkeys(remark for audit in found.values() for remark in audit.remarks))
     if not len(shared := reduce(np.intersect1d, (audit.rows for audit in found.values()))):
-        raise ValueError(" ".join(["no image can be used by every method.", *remarks]))
+        raise ValueError(" ".join(["No image can be used by every method.", *remarks]))
     for key, audit in found.items():
         found[key] = replace(audit.subset(np.searchsorted(audit.rows, shared)), remarks=remarks)
     return {name: found[repr(each)] for name, each in preprocessors.items()}
@@ -334,7 +334,7 @@ def _estimators(
         if target == CLASS:
             check_is_classifier(model)
         elif type(model) is not kind:
-            raise ValueError(f"for these labels, each method must be a name or an {kind.__name__}.")
+            raise ValueError(f"For these labels, each method must be a name or an {kind.__name__}.")
         model, name = clone(model), type(model).__name__
         for part in nested_in(model):
             if isinstance(part, VectorEstimator):
@@ -344,10 +344,10 @@ def _estimators(
             model.method = name if isinstance(model.method, str) else model.method
         if (name := name if given is None else str(given)) in classifiers:
             raise ValueError(
-                f"two methods are called {name}. Give each once, or name them in a dict."
+                f"Two methods are called {name}. Give each once, or name them in a dict."
             )
         set_seed_and_cores(model, seed, n_jobs)
         classifiers[name] = model
     if not classifiers:
-        raise ValueError("give at least one method to evaluate.")
+        raise ValueError("Give at least one method to evaluate.")
     return classifiers

@@ -12,7 +12,7 @@ from mahavec.datasets.vocabulary import heading_key, spelling_key
 from mahavec.io.acquisition import COMPRESSION, FILE_TYPE
 from mahavec.io.scenes import DATE, INSTRUMENT
 from mahavec.preprocessing.inspection import ImageInfo
-from mahavec.preprocessing.marks import recurring_marks
+from mahavec.preprocessing.stamps import recurring_stamps
 
 COLUMN, FILE, MARK = "column", "file", "mark"
 SIZE, DEPTH, PIXEL_SIZE = "image size", "bit depth", "pixel size"
@@ -82,7 +82,7 @@ def factors_of_files(infos: Sequence[ImageInfo]) -> Iterator[Factor]:
     else:
         sides = [f"{math.sqrt(math.prod(info.shape[:2])):.0f} pixels" for info in infos]
         yield Factor(SIZE, FILE, sides, may_be_real=True)
-    for box, is_present in recurring_marks([info.edges for info in infos]):
+    for box, is_present in recurring_stamps([info.edges for info in infos]):
         values = [MARKED if each else UNMARKED for each in is_present]
         yield Factor(_name_of_mark(*box), MARK, values, box=box)
 

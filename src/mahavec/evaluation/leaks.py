@@ -71,7 +71,7 @@ def _without_leaks(training: TrainingRecord, audit: Audit) -> tuple[Audit, list[
             if accepted.any()
             else ("Give images of other specimens, or measure the method with 'mahavec evaluate'.")
         )
-        raise ValueError("\n".join(["no image is left to test the model on.", *warnings, remedy]))
+        raise ValueError("\n".join(["No image is left to test the model on.", *warnings, remedy]))
     return audit.subset(kept), warnings
 
 
@@ -86,7 +86,7 @@ def without_accepted(splits: Sequence[Split], data: Dataset) -> list[Split]:
     fair = [Split(train, test[~accepted[test]]) for train, test in splits]
     if not (fair := [split for split in fair if len(split.test)]):
         raise ValueError(
-            f"the labels were accepted from a model, so they cannot test one.\n{_IF_CHECKED}"
+            f"The labels were accepted from a model, so they cannot test one.\n{_IF_CHECKED}"
         )
     return fair
 

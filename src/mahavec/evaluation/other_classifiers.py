@@ -26,7 +26,7 @@ _FIRST_STEP = "make_pipeline(mahavec.ImageEncoder(), SVC())"
 
 def check_is_classifier(model: Any) -> None:
     if isinstance(model, type):
-        raise ValueError(f"a method is the class {model.__name__}. Write {model.__name__}().")
+        raise ValueError(f"A method is the class {model.__name__}. Write {model.__name__}().")
     if hasattr(model, "__sklearn_tags__") and is_outlier_detector(model):
         raise ValueError("evaluate compares classifiers. Fit the detector, and give it to score.")
     if lacking := [name for name in ("get_params", "fit", "predict") if not hasattr(model, name)]:
@@ -36,7 +36,7 @@ def check_is_classifier(model: Any) -> None:
     else:
         return
     raise ValueError(
-        f"a method must be a name or a scikit-learn classifier over images, and this "
+        f"A method must be a name or a scikit-learn classifier over images, and this "
         f"{type(model).__name__} {cause}.\nGive one such as {_FIRST_STEP}."
     )
 
@@ -96,7 +96,7 @@ def answers_of_other(model: Any, data: Dataset, classes: list[str]) -> SplitPred
         inputs, model = model[:-1].transform(inputs), model[-1]
     labels = list(map(str, np.ravel(model.predict(inputs))))
     if unknown := set(labels) - set(classes):
-        raise ValueError(f"the classifier predicted {unknown.pop()!r}, which is not a label.")
+        raise ValueError(f"The classifier predicted {unknown.pop()!r}, which is not a label.")
     predicted = np.array([classes.index(label) for label in labels])
     chances = np.eye(len(classes))[predicted]
     if hasattr(model, "predict_proba"):

@@ -148,7 +148,7 @@ def evaluate_pixels(
     """
     check_count("folds", folds, least=2)
     if not isinstance(model := model or PixelClassifier(random_state=0), PixelClassifier):
-        raise TypeError(f"the model must be a PixelClassifier; got {type(model).__name__}.")
+        raise TypeError(f"The model must be a PixelClassifier; got {type(model).__name__}.")
     training = PixelTraining(with_method(model), *marked_data(images, marks, groups), False, True)
     return cross_validated(training, folds)
 
@@ -172,7 +172,7 @@ def cross_validated(training: PixelTraining, folds: int) -> PixelEvaluation:
         return int(fold_of[places[id(stroke)]])
 
     if not (tested := sorted(set(fold_of) - {-1})):
-        raise ValueError("each class has only one stroke, so none can be held out. Add strokes.")
+        raise ValueError("Each class has only one stroke, so none can be held out. Add strokes.")
     models = {n: training.model(lambda stroke, n=n: fold(stroke) == n) for n in tested}  # type: ignore[misc]
     wanted = [sorted(set(map(fold, tile.strokes)) - {-1}) for tile in marked.tiles]
     step = _Labelling([[models[n] for n in own] for own in wanted])
@@ -211,7 +211,7 @@ def score_pixels(
     known = list(map(str, fitted.head.classes))
     if unknown := sorted({each.label for own in marks for each in own.outlines} - set(known)):
         raise ValueError(
-            f"the marks have the class {some_of(unknown)}, and the model knows only "
+            f"The marks have the class {some_of(unknown)}, and the model knows only "
             f"{some_of(known, 20)}. Correct that, or train a model that has this class."
         )
     audit, warnings = audit_for_testing(fitted, data, executor, skip_broken, near_copies)
@@ -264,7 +264,7 @@ def _evaluation(
                 rows.append(np.column_stack([given, np.tile(known, (len(given), 1))]))
                 images.add(tile.image)
     if not rows:
-        raise ValueError("no marks are left to test on. Mark some more images.")
+        raise ValueError("No marks are left to test on. Mark some more images.")
     given, truths, units = np.vstack(rows).T
     confusion = np.bincount(truths * len(names) + given, minlength=len(names) ** 2).reshape(
         len(names), -1

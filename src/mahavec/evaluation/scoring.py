@@ -106,7 +106,7 @@ def score(
     if against is None:
         return _scored(tests[0], data, top_n, per)
     if not len(rows := np.intersect1d(tests[0].audit.rows, tests[1].audit.rows)):
-        raise ValueError("each image trained one model or the other. Give other specimens.")
+        raise ValueError("Each image trained one model or the other. Give other specimens.")
     leaks = [
         f"For the other model: {text}" for text in tests[1].leaks if text not in tests[0].leaks
     ]

@@ -46,7 +46,7 @@ def check_unit(per: Any, data: Dataset, deciding: Any) -> None:
     if per == IMAGE:
         return
     if data.target != CLASS:
-        raise ValueError("a verdict for each group needs one class an image. Leave out `per`.")
+        raise ValueError("A verdict for each group needs one class an image. Leave out `per`.")
     if not data.has_groups:
         raise ValueError(f"`per` is group, but the specimens are not known. {HOW_TO_GROUP}")
     labels = defaultdict(set)
@@ -56,7 +56,7 @@ def check_unit(per: Any, data: Dataset, deciding: Any) -> None:
         group for group, own in labels.items() if len(own) > 1 and str(deciding) not in own
     ]:
         raise ValueError(
-            f"the images of {counted(len(mixed), 'group')} have different labels: "
+            f"The images of {counted(len(mixed), 'group')} have different labels: "
             f"{some_of(mixed)}. If one image of a class gives its specimen that class, name it "
             "with `any_positive`. Otherwise correct the labels, or leave out `per`."
         )

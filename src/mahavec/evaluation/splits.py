@@ -49,7 +49,7 @@ class Protocol:
         if train_per_class is None and test_per_class is not None:
             raise ValueError("`test_per_class` needs `train_per_class` as well.")
         if train_per_class is not None and folds is not None:
-            raise ValueError("give `folds` or `train_per_class`, not both.")
+            raise ValueError("Give `folds` or `train_per_class`, not both.")
         if train_per_class is None and folds is None:
             folds = _FOLDS
         if repeats is None:
@@ -75,7 +75,7 @@ class Protocol:
             codes = np.zeros_like(codes)
             if (n_groups := len(set(groups))) < (self.folds or 0):
                 raise ValueError(
-                    f"the images are of {counted(n_groups, 'group')}, too few for {self.folds} "
+                    f"The images are of {counted(n_groups, 'group')}, too few for {self.folds} "
                     "folds.\nLower `folds`, or add independent images."
                 )
             classes = classes[:1]

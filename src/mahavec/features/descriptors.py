@@ -57,7 +57,7 @@ def as_descriptors(
         if made_by:
             raise ValueError(f"{made_by} must return {found}")
         raise ValueError(
-            f"each image's descriptors must be {found}\nGive a list with one such array an image; "
+            f"Each image's descriptors must be {found}\nGive a list with one such array an image; "
             "to make them from images, put an extractor such as DenseSIFT first."
         )
     exact_type = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
@@ -72,7 +72,7 @@ def relative_positions(descriptors: Descriptors) -> Array:
     """Each descriptor's (x, y) as fractions of the image's width and height."""
     if descriptors.xy is None:
         raise ValueError(
-            "a pyramid needs the descriptors' positions, and these have none. "
+            "A pyramid needs the descriptors' positions, and these have none. "
             "Pass mahavec.Descriptors(values, xy, image_shape), or set pyramid=None."
         )
     xy = np.asarray(descriptors.xy, np.float64)
@@ -88,7 +88,7 @@ def relative_positions(descriptors: Descriptors) -> Array:
     fractions = np.column_stack([(xy[:, 0] + 0.5) / width, (xy[:, 1] + 0.5) / height])
     if (xy < -0.5).any() or (xy[:, 0] > width).any() or (xy[:, 1] > height).any():
         raise ValueError(
-            f"some positions lie outside the image, {width} wide and {height} high. "
+            f"Some positions lie outside the image, {width} wide and {height} high. "
             "xy is (column, row), and image_shape is (height, width)."
         )
     return fractions

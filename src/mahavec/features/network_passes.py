@@ -63,7 +63,7 @@ def backbone_of(settings: NetworkSettings) -> Backbone:
     model = os.fspath(model) if isinstance(model, os.PathLike) else model
     if isinstance(model, AbsentModule):
         raise ValueError(
-            f"this model was trained on a module of your own ({model.name}), which a model "
+            f"This model was trained on a module of your own ({model.name}), which a model "
             "file cannot hold. Open it with mahavec.load(path, backbone=module)."
         )
     backbone = load_backbone(
@@ -72,13 +72,13 @@ def backbone_of(settings: NetworkSettings) -> Backbone:
     if settings.fingerprint is not None and not backbone.has_fingerprint(settings.fingerprint):
         name = model if isinstance(model, str) else type(model).__name__
         raise ValueError(
-            f"the weights of {name} are not those that the model was trained on: their "
+            f"The weights of {name} are not those that the model was trained on: their "
             f"fingerprint is {backbone.fingerprint}, not {settings.fingerprint}.\n"
             "Give a folder with the original weights as `backbone`, or train again."
         )
     if backbone.precision != settings.precision:
         warn(
-            "only DINOv2's blocks run in 8 bits, and only on the plain CPU. Here the network runs "
+            "Only DINOv2's blocks run in 8 bits, and only on the plain CPU. Here the network runs "
             "in float32, so a model that was trained in 8 bits gives slightly different scores."
         )
     return backbone

@@ -113,7 +113,7 @@ def group_codes(groups: Any, n_images: int) -> tuple[Array, Indices]:
     """The groups in the order in which they first appear, and the number of each image's."""
     groups = names_array(groups, "group")
     if groups.shape != (n_images,):
-        raise ValueError(f"give one group for each of the {n_images} images.")
+        raise ValueError(f"Give one group for each of the {n_images} images.")
     codes = {name: code for code, name in enumerate(dict.fromkeys(groups.tolist()))}
     owners = np.array([codes[name] for name in groups.tolist()], np.int64)
     return np.array(list(codes), groups.dtype), owners

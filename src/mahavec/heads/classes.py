@@ -9,11 +9,12 @@ from sklearn.utils.class_weight import compute_sample_weight
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS
+from mahavec.embedding.embedding import Facts
 from mahavec.heads.aggregation import TileScores, group_codes
 from mahavec.heads.any_positive import AnyPositive
 from mahavec.heads.calibration import UNCALIBRATED, Calibration, fit_temperature
 from mahavec.heads.decision import Decision, decide
-from mahavec.heads.head import Facts, Verdict
+from mahavec.heads.head import Verdict
 from mahavec.heads.learner import HeldOutImages, Learner, TrainingVectors
 from mahavec.heads.linear import LinearSVM
 from mahavec.heads.novelty import NoveltyScorer
@@ -76,7 +77,7 @@ class ClassHead(VectorHead):
         test, given = super().test_images(data, good_label), set(map(str, data.labels))
         if given.isdisjoint(test.classes):
             raise ValueError(
-                f"none of the labels ({some_of(sorted(given))}) is a class of the model "
+                f"None of the labels ({some_of(sorted(given))}) is a class of the model "
                 f"({some_of(test.classes)}).\nSpell the labels as in training."
             )
         return test

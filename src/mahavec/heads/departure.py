@@ -20,7 +20,7 @@ from mahavec.datasets.dataset import Dataset, relabelled
 from mahavec.datasets.good_images import good_label_among
 from mahavec.datasets.targets import CLASS
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.embedding import Embedding
+from mahavec.embedding.embedding import Embedding, Facts
 from mahavec.exceptions import collected_warnings, warn
 from mahavec.features.network_graph import GraphDescriptors
 from mahavec.heads.aggregation import WORST, TileScores, group_codes
@@ -28,7 +28,7 @@ from mahavec.heads.anomalies import Anomalies, TileAnomalies, threshold_of
 from mahavec.heads.defect_pixels import PixelLevels, defect_pixels, heatmap_of, misplaced_pixels
 from mahavec.heads.departure_graph import departure_of, place_distances, spread, word_distances
 from mahavec.heads.distances import Departures, Distances, anomaly_scores, novelty_of
-from mahavec.heads.head import Facts, Head, Verdict
+from mahavec.heads.head import Head, Verdict
 from mahavec.heads.template import Template
 from mahavec.heads.testing import LabelledImages, SplitPredictions
 from mahavec.heads.thresholds import ConformalScores, GroupConformalScores, false_alarm_promise
@@ -129,7 +129,7 @@ class DepartureHead(Head):
         highest, own_rate = self.groups.highest, self.groups.rate_for(rate, n_images)
         if math.isinf(self.groups.size):
             warn(
-                "this model is from an earlier version, whose rate of false alarms holds only for "
+                "This model is from an earlier version, whose rate of false alarms holds only for "
                 "single images. Train it again, and it will hold for groups too."
             )
         elif not highest.suffices_for(own_rate):

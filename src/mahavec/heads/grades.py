@@ -12,8 +12,8 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array
 from mahavec.datasets.targets import GRADE, as_numbers, is_number
+from mahavec.embedding.embedding import Facts
 from mahavec.heads.classes import ClassHead, ClassLearner
-from mahavec.heads.head import Facts
 from mahavec.heads.learner import TrainingVectors
 from mahavec.heads.linear import LinearSVM
 from mahavec.heads.novelty import NoveltyScorer

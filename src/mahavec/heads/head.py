@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from mahavec.core.arrays import Array
 from mahavec.datasets.dataset import Dataset
 from mahavec.datasets.targets import CLASS, GRADE
-from mahavec.embedding.embedding import Embedding
+from mahavec.embedding.embedding import Embedding, Facts
 from mahavec.features.network_graph import GraphDescriptors
 from mahavec.heads.aggregation import Aggregator, TileScores
 from mahavec.heads.testing import LabelledImages, SplitPredictions
@@ -15,8 +15,6 @@ from mahavec.runtime.executor import Executor
 from mahavec.runtime.graph_values import Value
 from mahavec.runtime.steps import Step
 from mahavec.runtime.text import joined
-
-Facts = list[tuple[str, object]]
 
 
 class Verdict(NamedTuple):
@@ -134,5 +132,5 @@ class Head(ABC):
     def _check_target(self, data: Dataset, expected: str) -> None:
         if data.target != expected:
             raise ValueError(
-                f"the model's `target` is {self.target}, and that of these labels is {data.target}."
+                f"The model's `target` is {self.target}, and that of these labels is {data.target}."
             )

@@ -9,10 +9,11 @@ import scipy  # It imports each of its parts on first use.
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.dataset import Dataset, relabelled
 from mahavec.datasets.targets import LABELS, flag_matrix, label_names, named_as
+from mahavec.embedding.embedding import Facts
 from mahavec.heads.aggregation import TileScores
 from mahavec.heads.calibration import UNCALIBRATED, Calibration, fit_sigmoid
 from mahavec.heads.classes import SVMLearner
-from mahavec.heads.head import Facts, Verdict
+from mahavec.heads.head import Verdict
 from mahavec.heads.learner import HeldOutImages, TrainingVectors
 from mahavec.heads.linear import Linear
 from mahavec.heads.novelty import NoveltyScorer
@@ -97,7 +98,7 @@ class LabelsHead(VectorHead):
 
     def columns(self, top: int, unsure_below: float | None) -> list[str]:
         if top > 1:
-            raise ValueError("a model of several labels gives them all. Drop `top`.")
+            raise ValueError("A model of several labels gives them all. Drop `top`.")
         flags = ["unusual"] if unsure_below is None else ["unusual", "unsure"]
         return ["labels", *flags, *(f"{c}_{name}" for name in self.classes for c in ("has", "p"))]
 

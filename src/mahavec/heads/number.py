@@ -11,8 +11,9 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Float64Array
 from mahavec.datasets.targets import NUMBER
+from mahavec.embedding.embedding import Facts
 from mahavec.heads.aggregation import TileScores
-from mahavec.heads.head import Facts, Verdict
+from mahavec.heads.head import Verdict
 from mahavec.heads.learner import HeldOutImages, Learner, TrainingVectors
 from mahavec.heads.linear import Linear
 from mahavec.heads.novelty import NoveltyScorer
@@ -68,7 +69,7 @@ class NumberHead(VectorHead):
         if self.is_calibrated:
             return []
         return [
-            f"this model gives no ranges, since it takes {groups_for(1 - COVERAGE)} independent "
+            f"This model gives no ranges, since it takes {groups_for(1 - COVERAGE)} independent "
             "images or groups to set them. Add images of other specimens."
         ]
 

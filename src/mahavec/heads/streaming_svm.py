@@ -67,7 +67,7 @@ def fit_streaming(
         intercept += penalty * imbalance
     if gap > _ALARMING_GAP:
         warn(
-            f"the SVM has not settled after {_MOST_PASSES} passes, which may cost accuracy. "
+            f"The SVM has not settled after {_MOST_PASSES} passes, which may cost accuracy. "
             "Lower C, or raise `max_memory`."
         )
     return coef, intercept - coef @ mean

@@ -89,7 +89,7 @@ def content_of(image: Any) -> bytes:
     if not hasattr(image, "read"):
         return bytes(image)
     if isinstance(image, io.TextIOBase) or getattr(image, "closed", False):
-        raise ValueError('an image file is closed, or is open as text. Open it with the mode "rb".')
+        raise ValueError('An image file is closed, or is open as text. Open it with the mode "rb".')
     if not (hasattr(image, "seekable") and image.seekable()):
         return bytes(image.read())
     place = image.tell()
@@ -139,7 +139,7 @@ def read_raster(file: Any, stack: StackRule = None, read_as: str = AUTOMATIC) ->
             if not (kind := format_of(path)):
                 stream = closing.enter_context(path.open("rb"))
         else:
-            raise FileNotFoundError(f"there is no image file {Path(file)}. Check the path.")
+            raise FileNotFoundError(f"There is no image file {Path(file)}. Check the path.")
         with decoding(name, kind, interpreter.remarks):
             if kind:
                 return finite(kind.open_scene(path, scene, closing).whole(stack))

@@ -16,7 +16,7 @@ def decoding(name: str, kind: Format | None = None, remarks: Iterable[Code] = ()
         yield
     except (UnusableImageError, LimitError) as error:
         assumed = [str(Diagnostic(code)) for code in remarks]
-        raise ValueError(" ".join([f"cannot read {name}: {error}", *assumed])) from None
+        raise ValueError(" ".join([f"Cannot read {name}: {error}", *assumed])) from None
     except MemoryError:
         raise
     except Exception as error:  # The decoders raise every kind of error on damaged files.
@@ -27,4 +27,4 @@ def decoding(name: str, kind: Format | None = None, remarks: Iterable[Code] = ()
                 f"it is damaged, or is a kind of {kind.name} that {kind.library} cannot read "
                 f"({error}).\nReplace it, or export it as TIFF from the program that made it."
             )
-        raise ValueError(f"cannot read {name}: {cause}") from error
+        raise ValueError(f"Cannot read {name}: {cause}") from error

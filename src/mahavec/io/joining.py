@@ -42,7 +42,7 @@ def join_channels(channels: Mapping[str, Raster]) -> Raster:
         else:
             continue
         raise UnusableImageError(
-            f"the file of its channel {part} {cause}. If the files are separate images, set "
+            f"The file of its channel {part} {cause}. If the files are separate images, set "
             "`channel_pattern` to none."
         )
     return replace(

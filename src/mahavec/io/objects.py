@@ -63,7 +63,7 @@ class ObjectSet:
         height, width = source.shape[:2]
         if self.shape and self.shape not in ((height, width), (height + source.bar_height, width)):
             raise ValueError(
-                f"the mask {self.file} is {self.shape[1]}×{self.shape[0]}, and {scan} is "
+                f"The mask {self.file} is {self.shape[1]}×{self.shape[0]}, and {scan} is "
                 f"{width}×{height}. Segment the image at its own size, or resize the mask without "
                 "smoothing."
             )

@@ -49,7 +49,7 @@ def image_list(images: Any) -> list[ImageLike]:
     lone = numbers and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4))
     if is_path(images) or is_encoded(images) or lone or not np.iterable(images):
         raise ValueError(
-            "expected a list of images (paths or arrays). Put a single image in a list, "
+            "Expected a list of images (paths or arrays). Put a single image in a list, "
             "and read a folder or a table with load_images."
         )
     return [content_of(each) if is_encoded(each) else each for each in one_column(images, "image")]
@@ -90,17 +90,17 @@ def load_raster(image: Any, stack: StackRule = None, read_as: str = AUTOMATIC) -
     array = np.asarray(image)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(
-            "an image must be a path, a file's bytes, or an array of H×W or H×W×C numbers; "
+            "An image must be a path, a file's bytes, or an array of H×W or H×W×C numbers; "
             f"got shape {array.shape} and type {array.dtype}."
         )
     if array.ndim == 3 and array.shape[0] <= 4 and min(array.shape[1:]) > 16:
         raise ValueError(
-            f"an image of shape {array.shape} seems to have its channels first. Move them last, "
+            f"An image of shape {array.shape} seems to have its channels first. Move them last, "
             "with numpy.moveaxis(image, 0, -1)."
         )
     if array.dtype.kind in "iu" and array.dtype.itemsize > 4:  # NumPy's default, and no camera's.
         raise ValueError(
-            f"an image of type {array.dtype} does not say which value is white. "
+            f"An image of type {array.dtype} does not say which value is white. "
             "Convert it to uint8, uint16, uint32, or floats from 0 to 1."
         )
     return finite(Raster.of(array))

@@ -231,7 +231,7 @@ class Raster(ImageSource):
 
 def finite(raster: Raster) -> Raster:
     if not raster.values.size:
-        raise UnusableImageError("the image has no pixels. Replace or remove it.")
+        raise UnusableImageError("The image has no pixels. Replace or remove it.")
     if raster.values.dtype.kind == "f" and not all(abs(x) < 3e38 for x in raster.extremes):
-        raise UnusableImageError("the image contains NaN or infinity. Replace those pixels.")
+        raise UnusableImageError("The image contains NaN or infinity. Replace those pixels.")
     return raster

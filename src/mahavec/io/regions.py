@@ -73,7 +73,7 @@ def spanned_by(
     }
     if min(errors.values()) > 1 + _SHAPE_TOLERANCE * found[1] * height / width:
         raise ValueError(
-            f"the {noun} {path} is {found[1]}×{found[0]}, which has other proportions "
+            f"The {noun} {path} is {found[1]}×{found[0]}, which has other proportions "
             f"than {image}, {width}×{height}. Give a {noun} of the whole scan."
         )
     return min(errors, key=errors.__getitem__), width

@@ -157,7 +157,7 @@ def _checked(page: Any) -> Any:
     """Refuse a page that is not whole. tifffile would fill in zeros."""
     if page is None:
         raise UnusableImageError(
-            "some of its planes are missing. Copy it again, or export the image as one file."
+            "Some of its planes are missing. Copy it again, or export the image as one file."
         )
     ends, key = list(map(operator.add, page.dataoffsets, page.databytecounts)), page.keyframe
     size = page.parent.filehandle.size

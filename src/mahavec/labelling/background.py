@@ -131,7 +131,7 @@ class BackgroundWorker:
                 session.saved_model = self.jobs.train(state)
                 session.update(measured=measured_in(session.file.results))
             elif saved_model is None:
-                fault = "there is no model yet. Train one first."
+                fault = "There is no model yet. Train one first."
             elif session.task == "predict":
                 session.saved_model = self.jobs.predict(state, saved_model)
             else:
@@ -142,4 +142,4 @@ class BackgroundWorker:
 
 
 def _cause(error: Exception) -> str:
-    return str(error) or "out of memory. Lower `max_memory` or `n_jobs`."
+    return str(error) or "Out of memory. Lower `max_memory` or `n_jobs`."

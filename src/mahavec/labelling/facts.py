@@ -22,21 +22,21 @@ class Key(NamedTuple):
     heading: str = ""
 
 
-class Change(NamedTuple):
+class FactChange(NamedTuple):
     """None stands for a fact that is absent."""
 
     key: Key
     before: Any
     after: Any
 
-    def reversed(self) -> "Change":
-        return Change(self.key, self.after, self.before)
+    def reversed(self) -> "FactChange":
+        return FactChange(self.key, self.after, self.before)
 
 
 Facts = dict[Key, Any]
 
 
-def changes_between(before: Labels, after: Labels) -> list[Change]:
+def changes_between(before: Labels, after: Labels) -> list[FactChange]:
     # With other classes, the same name may stand for another id.
     is_recast = any(after.classes.get(name, own) != own for name, own in before.classes.items())
     images = [
@@ -47,7 +47,7 @@ def changes_between(before: Labels, after: Labels) -> list[Change]:
     old, new = (_of_classes(each) | _of_images(each, images) for each in (before, after))
     if before.columns != after.columns:
         old, new = old | _of_columns(before), new | _of_columns(after)
-    found = (Change(key, old.get(key), new.get(key)) for key in old | new)
+    found = (FactChange(key, old.get(key), new.get(key)) for key in old | new)
     return [change for change in found if change.before != change.after]
 
 

@@ -11,17 +11,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mahavec.labelling.facts import CLASS, LABEL, OF_THE_TABLE, Change, Facts, Key, labels_from
+from mahavec.labelling.facts import CLASS, LABEL, OF_THE_TABLE, FactChange, Facts, Key, labels_from
 from mahavec.labelling.labels import Labels
 from mahavec.runtime.files import explained
 
 START, OUTSIDE = "start", "outside"  # Any other author is a tab of the page.
 
 
-class Step(NamedTuple):
+class HistoryStep(NamedTuple):
     author: str
     description: str
-    changes: Sequence[Change] = ()
+    changes: Sequence[FactChange] = ()
     reverts: int | None = None  # The number of the step that this one undoes or redoes.
     request: str = ""  # By this, a request that is sent twice is carried out once.
     columns: Mapping[str, str] = {}  # The headings that the user chose, by role.
@@ -32,7 +32,7 @@ class Step(NamedTuple):
 class History:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.steps: list[Step] = []
+        self.steps: list[HistoryStep] = []
         self.undone: dict[int, int] = {}  # For a step that is undone, the one that undid it.
         self.requests: set[str] = set()
         self.facts = Facts()  # As they stand now.
@@ -50,7 +50,7 @@ class History:
         return labels_from(self.facts, self.all_classes)
 
     @contextmanager
-    def recording(self, step: Step) -> Iterator[None]:
+    def recording(self, step: HistoryStep) -> Iterator[None]:
         """The step is on disk before the block runs, and is struck out if the block fails."""
         step = step._replace(time=datetime.now().astimezone().isoformat(timespec="seconds"))
         line = _line_of(step)
@@ -72,9 +72,9 @@ class History:
         self._size += len(line)
         self._take(step)
 
-    def step(self, number: int) -> Step:
+    def step(self, number: int) -> HistoryStep:
         if number >= len(self.steps):
-            raise ValueError("the history has no such step.")
+            raise ValueError("The history has no such step.")
         return self.steps[number]
 
     def to_undo(self, tab: str) -> int | None:
@@ -96,13 +96,13 @@ class History:
         Whatever has changed since then stays. The number of such labels comes second.
         """
         if (step := self.step(number)).author == START or step.reverts is not None:
-            raise ValueError("that step cannot be undone.")
+            raise ValueError("That step cannot be undone.")
         changes = step.changes if number in self.undone else [c.reversed() for c in step.changes]
         free = {key: after for key, before, after in changes if self.facts.get(key) == before}
         names = {own[0] for key, own in self.facts.items() if key.kind == CLASS and key not in free}
         for key, value in free.items():
             if key.kind == CLASS and value and key in self.facts and value[0] in names:
-                raise ValueError(f"another class is now called “{value[0]}”. Rename that first.")
+                raise ValueError(f"Another class is now called “{value[0]}”. Rename that first.")
         n_kept = sum(
             key.kind not in (CLASS, *OF_THE_TABLE) and self.facts.get(key) not in (before, after)
             for key, before, after in changes
@@ -126,8 +126,10 @@ class History:
 
     def _read(self, line: bytes) -> None:
         try:
-            step = Step(**json.loads(line))
-            changes = [Change(Key(*key), *map(_frozen, values)) for key, *values in step.changes]
+            step = HistoryStep(**json.loads(line))
+            changes = [
+                FactChange(Key(*key), *map(_frozen, values)) for key, *values in step.changes
+            ]
             self._take(step._replace(changes=changes))
         except (TypeError, ValueError):
             raise ValueError(
@@ -136,7 +138,7 @@ class History:
             ) from None
         self._size += len(line)
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: HistoryStep) -> None:
         if step.reverts is not None and self.undone.pop(step.reverts, None) is None:
             self.undone[step.reverts] = len(self.steps)
         self.steps.append(step)
@@ -152,7 +154,7 @@ class History:
                 self.all_labels[key.subject, value[0]] = value[1]
 
 
-def _line_of(step: Step) -> bytes:
+def _line_of(step: HistoryStep) -> bytes:
     return json.dumps(step._asdict()).encode() + b"\n"
 
 

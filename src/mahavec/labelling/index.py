@@ -179,7 +179,7 @@ def _survey(
     readable = [ImageInfo() if row in problems else info for row, info in enumerate(infos)]
     remarks = inspection.remarks(images, readable, reading)
     if not any(info.boxes for info in readable):
-        raise ValueError("\n".join(["no image can be used.", *[*problems.values()][:3]]))
+        raise ValueError("\n".join(["No image can be used.", *[*problems.values()][:3]]))
     data = without_groups(images, [0] * len(images))
     audit = audit_of(data, reading, readable, remarks, executor, near_copies)
     return _Survey(with_remarks_on_shrinking(audit, branches_of(encoder)), problems, unreadable)

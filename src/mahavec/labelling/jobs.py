@@ -1,6 +1,7 @@
 """What the page's requests and its background work share, whatever is being labelled."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -17,19 +18,32 @@ class Stage(NamedTuple):
     share: float
 
 
-class Jobs:
+class Jobs(ABC):
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.remarks: dict[str, Sequence[str]] = {}  # By topic. Each has one owner, who renews it.
+        self.fault: str | None = None  # Of the user's files. While there is one, none is changed.
         self.stage: Stage | None = None
         self.task: str | None = None  # It has been asked for, and is not yet done.
         self.task_fault: str | None = None
         self.has_task = threading.Event()
 
+    def look_at_files(self) -> None:
+        with self.lock:
+            try:
+                self._take_outside_edits()
+                self.fault = None
+            except (OSError, ValueError) as error:
+                self.fault = str(error)
+
+    @abstractmethod
+    def _take_outside_edits(self) -> None:
+        """Go on from whatever another program has written."""
+
     def ask_for(self, task: str) -> None:
         with self.lock:
             if self.task is not None:
-                raise OutdatedError("an earlier job is still running. Wait for it to end.")
+                raise OutdatedError("An earlier job is still running. Wait for it to end.")
             self.task, self.task_fault = task, None
             self.has_task.set()
 

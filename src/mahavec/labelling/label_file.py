@@ -7,8 +7,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mahavec.datasets.table_cells import TableOptions
-from mahavec.labelling.facts import Change, changes_between
-from mahavec.labelling.history import OUTSIDE, START, History, Step
+from mahavec.labelling.facts import FactChange, changes_between
+from mahavec.labelling.history import OUTSIDE, START, History, HistoryStep
 from mahavec.labelling.labels import Labels
 from mahavec.labelling.outside_edits import in_words, reconciled
 from mahavec.labelling.table_reading import new_table, read_label_table
@@ -32,7 +32,7 @@ class LabelFile:
     def exists(self) -> bool:
         return bool(self._content)
 
-    def change(self, labels: Labels, step: Step) -> list[Change]:
+    def change(self, labels: Labels, step: HistoryStep) -> list[FactChange]:
         changes = changes_between(self.labels, labels)
         if not changes and step.reverts is None:
             return []
@@ -43,7 +43,7 @@ class LabelFile:
         ):
             stream.write(content)
             if self._on_disk() != self._content:
-                raise ValueError(f"another program is changing {self.path.name}. Try again.")
+                raise ValueError(f"Another program is changing {self.path.name}. Try again.")
         self.labels, self._table, self._content = labels, table, content
         return changes
 
@@ -55,9 +55,9 @@ class LabelFile:
         is_first = not self.history.steps
         labels = table.labels if is_first else reconciled(table.labels, self.labels, self.history)
         if changes := changes_between(self.labels, labels):
-            step = Step(OUTSIDE, in_words(changes) or "changed the rows", changes)
+            step = HistoryStep(OUTSIDE, in_words(changes) or "changed the rows", changes)
             if is_first:
-                step = Step(START, f"took the labels of {self.path.name}", changes)
+                step = HistoryStep(START, f"took the labels of {self.path.name}", changes)
             with self.history.recording(step._replace(columns=self._options.headings)):
                 pass
         self.labels, self._table, self._content = labels, table, content
@@ -87,7 +87,7 @@ def sole_use_of(path: Path) -> Iterator[None]:
         held = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=0)
     except Timeout:
         raise ValueError(
-            f"another 'mahavec label' is writing {path}. Use its page, or stop it first."
+            f"Another 'mahavec label' is writing {path}. Use its page, or stop it first."
         ) from None
     with held:
         yield

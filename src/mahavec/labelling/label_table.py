@@ -17,12 +17,12 @@ from mahavec.runtime.text import guarded
 IMAGE, LABEL, GROUP = "image", "label", "group"
 
 
-class Row(NamedTuple):
+class StoredRow(NamedTuple):
     cells: Sequence[str]  # As they are spelled.
     image: str = ""
     lone_class: str = ""  # A class without an image has a row too.
 
-    def with_cells(self, texts: Mapping[int, str]) -> "Row":
+    def with_cells(self, texts: Mapping[int, str]) -> "StoredRow":
         cells = [*self.cells, *[""] * (max(texts, default=-1) + 1 - len(self.cells))]
         for index, text in texts.items():
             cells[index] = spelled(text)
@@ -34,9 +34,9 @@ class LabelTable:
     start: str  # The way to the images' folder, from where the table's paths count.
     dialect: Dialect = field(default_factory=Dialect)
     labels: Labels = field(default_factory=Labels)  # What the rows say.
-    above: Sequence[Row] = ()  # A title, say.
-    header: Row = Row(())  # noqa: RUF009
-    rows: Sequence[Row] = ()
+    above: Sequence[StoredRow] = ()  # A title, say.
+    header: StoredRow = StoredRow(())  # noqa: RUF009
+    rows: Sequence[StoredRow] = ()
     roles: Mapping[str, int] = field(default_factory=dict)  # The columns that the page fills in.
     others: Mapping[str, int] = field(default_factory=dict)  # The user's own, by heading.
 
@@ -55,7 +55,7 @@ class LabelTable:
         }
         empty = set(labels.classes) - {entry.label for entry in labels.entries.values()}
 
-        def of_image(row: Row) -> Row:
+        def of_image(row: StoredRow) -> StoredRow:
             old, new = said.of(name := row.image), labels.of(name)
             if old == new and row.cells and not (new_roles or revised):
                 return row
@@ -79,8 +79,8 @@ class LabelTable:
                     texts[table.others[heading]] = after.get(name, "")
             return row.with_cells(texts)
 
-        def rows() -> Iterator[Row]:
-            added = (Row((), name) for name in labels.entries if name not in said.entries)
+        def rows() -> Iterator[StoredRow]:
+            added = (StoredRow((), name) for name in labels.entries if name not in said.entries)
             for row in (*table.rows, *added):
                 if row.image in labels.entries:
                     yield of_image(row)
@@ -90,7 +90,7 @@ class LabelTable:
             blank = [""] * len(table.header.cells)
             for name in labels.classes:
                 if name in empty and name not in listed:
-                    yield Row(blank, "", name).with_cells({table.roles[LABEL]: guarded(name)})
+                    yield StoredRow(blank, "", name).with_cells({table.roles[LABEL]: guarded(name)})
 
         return replace(table, labels=labels, rows=list(rows()))
 
@@ -116,7 +116,7 @@ class LabelTable:
     def _without_column(self, heading: str) -> "LabelTable":
         gone = self.others[heading]
 
-        def narrowed(row: Row) -> Row:
+        def narrowed(row: StoredRow) -> StoredRow:
             return row._replace(cells=[cell for n, cell in enumerate(row.cells) if n != gone])
 
         def shifted(columns: Mapping[str, int]) -> dict[str, int]:

@@ -65,7 +65,7 @@ class Labels:
         for name, identity in self.classes.items():
             if identity.id == id:
                 return name
-        raise ValueError("that class has been removed, or merged into another. Choose again.")
+        raise ValueError("That class has been removed, or merged into another. Choose again.")
 
     def members(self, label: str) -> list[str]:
         return [name for name, entry in self.entries.items() if entry.label == label]
@@ -99,7 +99,7 @@ class Labels:
     def with_class(self, name: str, id: str) -> "Labels":
         self._check_is_new(name := class_name(name))
         if any(identity.id == id for identity in self.classes.values()):
-            raise ValueError("that class has been made already.")
+            raise ValueError("That class has been made already.")
         return replace(self, classes=in_slots([*self.classes.items(), (name, Identity(id))]))
 
     def renamed(self, old: str, new: str) -> "Labels":
@@ -109,7 +109,7 @@ class Labels:
 
     def merged(self, old: str, into: str) -> "Labels":
         if old == into:
-            raise ValueError("a class cannot be merged into itself. Choose another.")
+            raise ValueError("A class cannot be merged into itself. Choose another.")
         return self._moved(old, into).without_class(old)
 
     def without_class(self, label: str) -> "Labels":
@@ -122,16 +122,16 @@ class Labels:
     def _check_is_new(self, name: str, apart_from: str | None = None) -> None:
         for other in self.classes:
             if other != apart_from and spelling_key(other) == spelling_key(name):
-                raise ValueError(f"there is a class “{other}” already. Use it, or merge with it.")
+                raise ValueError(f"There is a class “{other}” already. Use it, or merge with it.")
 
 
 def class_name(text: str) -> str:
     """The text as the table will give it back."""
     name = normalize("NFC", text).strip(" \t\r\n\ufeff\u200b").strip()
     if not name or len(name) > _LONGEST_NAME:
-        raise ValueError(f"a class needs a name, of up to {_LONGEST_NAME} characters.")
+        raise ValueError(f"A class needs a name, of up to {_LONGEST_NAME} characters.")
     if printable(name) != name or is_spreadsheet_error(name) or without_guard(name) != name:
         raise ValueError(
-            f"a table cannot hold “{printable(name)}” as a label. Choose another name."
+            f"A table cannot hold “{printable(name)}” as a label. Choose another name."
         )
     return name

@@ -62,7 +62,7 @@ def open_session(
         ).names:
             reasons = [f"{name}: {text}" for name, text in listing.left_out.items()]
             remedy = " If the table's images lie elsewhere, set `image_folder`." if start else ""
-            lines = [f"there are no images to label in {folder}.{remedy}", *reasons[:3]]
+            lines = [f"There are no images to label in {folder}.{remedy}", *reasons[:3]]
             raise ValueError("\n".join(lines))
         session = Session(file, listing, reading, seed)
         _start(session, given)
@@ -80,7 +80,7 @@ def _output(given: Path | None, folder: Path, of_objects: Path | None) -> Path:
     for output in map(Path.resolve, [given] if given else defaults):
         if output.suffix.lower() != ".csv":
             raise ValueError(
-                f"the labels are CSV, which Excel opens too. Call them {output.stem}.csv."
+                f"The labels are CSV, which Excel opens too. Call them {output.stem}.csv."
             )
         if not of_objects or output != of_objects.resolve():
             return output

@@ -48,7 +48,7 @@ class TrainingJobs:
     def train(self, state: LabellingState) -> SavedModel:
         """The model is saved as it is measured: without the random sample."""
         if len(np.unique(state.codes[state.train_indices])) < 2:
-            raise ValueError("a model needs two classes with labels, outside the random sample.")
+            raise ValueError("A model needs two classes with labels, outside the random sample.")
         model = clone(self._model)
         data = _dataset(state, state.train_indices, [entry.label for entry in state.entries])
         audit = audit_training(model, data, False, self._near_copies)
@@ -91,9 +91,9 @@ class TrainingJobs:
 
     def report(self, state: LabellingState, saved_model: SavedModel) -> None:
         if saved_model.facts["digest"] != state.digest:
-            raise ValueError("the labels have changed since this model was trained. Train again.")
+            raise ValueError("The labels have changed since this model was trained. Train again.")
         if not len(state.sample.counted):
-            raise ValueError("a report needs the random sample. Label some of it, and train again.")
+            raise ValueError("A report needs the random sample. Label some of it, and train again.")
         evaluation = with_origin(self._measured(self._load(saved_model), state), _origin(state))
         # These were searched for among all the labels, of which the report knows only a few.
         evaluation.warnings[:0] = _shortcuts(state, evaluation)
@@ -178,6 +178,6 @@ def _figures(evaluation: Evaluation) -> dict[str, Any]:
         "n_images": int(result.confusion.sum()),
         "accuracy": result.accuracy,
         "interval": list(result.interval),
-        "headline": summary_of(evaluation).headline(),
+        "headline": " ".join(summary_of(evaluation).headline()),
         "classes": [header, *rows],
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mahavec.datasets.provenance import EDITED, SKIPPED, is_guided
-from mahavec.labelling.facts import CELL, CLASS, COLUMN, GROUP, LABEL, Change
+from mahavec.labelling.facts import CELL, CLASS, COLUMN, GROUP, LABEL, FactChange
 from mahavec.labelling.history import History
 from mahavec.labelling.labels import Entry, Identity, Labels, in_slots
 from mahavec.runtime.text import counted, joined, some_of
@@ -45,7 +45,7 @@ def _identities(read: Labels, before: Labels, history: History) -> Iterator[tupl
     yield from ((name, Identity.new()) for name in unplaced)
 
 
-def losses(changes: Sequence[Change]) -> list[Change]:
+def losses(changes: Sequence[FactChange]) -> list[FactChange]:
     """Those changes that replace or remove something."""
     kinds = (CLASS, LABEL, GROUP, COLUMN, CELL)
     return [
@@ -56,7 +56,7 @@ def losses(changes: Sequence[Change]) -> list[Change]:
     ]
 
 
-def in_words(changes: Sequence[Change]) -> str:
+def in_words(changes: Sequence[FactChange]) -> str:
     """As in: changed 2 labels (a.png, b.png) and removed 1 class (oak)."""
     subjects = defaultdict[tuple[str, str], list[str]](list)
     for key, before, after in changes:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from mahavec.labelling.facts import Change
-from mahavec.labelling.history import History, Step
+from mahavec.labelling.facts import FactChange
+from mahavec.labelling.history import History, HistoryStep
 from mahavec.labelling.jobs import Jobs, OutdatedError
 from mahavec.labelling.label_file import LabelFile
 from mahavec.labelling.labels import Labels
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     judged: Sequence[str] = ()  # The images that the user has answered for.
     n_spared: int = 0  # These labels were left alone, since they had changed meanwhile.
     reverts: int | None = None
-    changes: Sequence[Change] = ()  # These are known once it is saved.
+    changes: Sequence[FactChange] = ()  # These are known once it is saved.
 
 
 Action = Callable[[LabellingState, History], Outcome]
@@ -40,7 +40,6 @@ class Session(Jobs):
         self.state = LabellingState(
             listing, file.labels, FeatureIndex(), seed, measured=measured_in(file.results)
         )
-        self.table_fault: str | None = None  # While there is one, nothing can be labelled.
         self.method: str | None = None
         self.settings: str | None = None  # A digest of the method and all that varies it.
         self.saved_model = next(saved_models(file.results), None)
@@ -48,13 +47,15 @@ class Session(Jobs):
 
     def act(self, author: str, action: Action, request: str = "") -> Outcome:
         with self.lock:
-            self.look_at_table()
-            if self.table_fault:
+            self.look_at_files()
+            if self.fault:
                 raise OutdatedError(f"{self.file.path.name} must be mended first.")
             if request and request in self.file.history.requests:  # Its answer was lost.
                 return Outcome(self.file.labels, "")
             outcome, listing = action(self.state, self.file.history), self.state.listing
-            step = Step(author, outcome.description, reverts=outcome.reverts, request=request)
+            step = HistoryStep(
+                author, outcome.description, reverts=outcome.reverts, request=request
+            )
             changes = self.file.change(listing.described(outcome.labels, outcome.judged), step)
             digests = {
                 f: digest_of(listing.folder / f) for f in set(map(file_name, outcome.judged))
@@ -63,13 +64,10 @@ class Session(Jobs):
             self._renew({**self.state.pictures, **digests})
             return outcome._replace(changes=changes)
 
-    def look_at_table(self) -> None:
-        with self.lock:
-            try:
-                self.file.take_outside_edit()
-                self.table_fault = None
-            except (OSError, ValueError) as error:
-                self.table_fault = str(error)
+    def _take_outside_edits(self) -> None:
+        try:
+            self.file.take_outside_edit()
+        finally:
             if self.file.labels is not self.state.labels:
                 self._renew(self.state.pictures)
 

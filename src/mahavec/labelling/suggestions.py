@@ -65,7 +65,7 @@ def suggest(
     images, seed = image_list(images), draw_seed(random_state)
     codes = _codes([None] * len(images) if labels is None else labels, len(images))
     if UNLABELLED not in codes:
-        warn("every image has a label, so there is none to suggest. None marks one without.")
+        warn("Every image has a label, so there is none to suggest. None marks one without.")
         return np.empty(0, np.int64)
     index = index_of(images, _encoder(method))
     warn(*index.warnings())
@@ -79,7 +79,7 @@ def _codes(labels: Any, n_images: int) -> Indices:
     check_ordered(labels, "label")
     listed = np.iterable(labels) and not isinstance(labels, str | dict)
     if len(labels := list(one_column(labels, "label")) if listed else []) != n_images:
-        raise ValueError(f"give a list with a label, or None, for each of the {n_images} images.")
+        raise ValueError(f"Give a list with a label, or None, for each of the {n_images} images.")
     known = [n for n, label in enumerate(labels) if not is_missing(label) and str(label).strip()]
     codes = np.full(n_images, UNLABELLED)
     names = names_array([labels[n] for n in known], "label")

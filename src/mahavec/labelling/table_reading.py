@@ -14,7 +14,7 @@ from mahavec.datasets.provenance import ACCEPTED, EDITED, GIVEN, HOW, SKIPPED
 from mahavec.datasets.sheets import UNCOMPUTED
 from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.tables import LocatedRows, locate_rows
-from mahavec.labelling.label_table import GROUP, IMAGE, LabelTable, Row
+from mahavec.labelling.label_table import GROUP, IMAGE, LabelTable, StoredRow
 from mahavec.labelling.labels import Entry, Identity, Labels, in_slots
 from mahavec.labelling.object_names import file_name, names_in_fields
 from mahavec.labelling.verbatim import Dialect
@@ -34,9 +34,9 @@ def read_label_table(path: Path, folder: Path, options: TableOptions) -> LabelTa
         raise ValueError(f"{path} is a workbook, and not CSV. Call it {path.stem}.xlsx.")
     dialect = Dialect.of(table.sheets.content, table.sheets.text, table.separator)
     rows = [
-        Row(cells, names[number])
+        StoredRow(cells, names[number])
         if number in names
-        else Row(cells, "", located.rows[number].label if number in located.rows else "")
+        else StoredRow(cells, "", located.rows[number].label if number in located.rows else "")
         for number, cells in enumerate(dialect.rows(table.sheets.text), 1)
     ]
     labels, columns = _labels(table, located, names), {h: n for n, h in enumerate(table.headings)}

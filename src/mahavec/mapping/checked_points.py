@@ -27,6 +27,7 @@ class Point(NamedTuple):
     x: int
     y: int
     label: str
+    file: Path | None = None  # The table that it was read from.
 
 
 def read_points(path: Path) -> dict[Path, list[Point]]:
@@ -36,11 +37,11 @@ def read_points(path: Path) -> dict[Path, list[Point]]:
     for each, label in zip(found.images, found.labels, strict=True):
         if label:
             x, y = map(round, each.centre)
-            points[each.scan.resolve()].append(Point(x, y, without_guard(label)))
+            points[each.scan.resolve()].append(Point(x, y, without_guard(label), path))
     return dict(points)
 
 
-class Tally(NamedTuple):
+class AreaTally(NamedTuple):
     """What the shares of one or more maps rest on. The last class is `OUTSIDE`."""
 
     labels: list[str]
@@ -54,7 +55,7 @@ class Tally(NamedTuple):
         names = [*labels, OUTSIDE]
         if unknown := sorted(set(given) - set(names)):
             raise ValueError(
-                f"the checked points have the label {some_of(unknown)}, and the map has only "
+                f"The checked points have the label {some_of(unknown)}, and the map has only "
                 f"{some_of(labels, 20)}. Correct that, or train a model that has this class."
             )
         checked = np.zeros((len(names),) * 2, np.int64)
@@ -63,7 +64,7 @@ class Tally(NamedTuple):
         return cls(names, areas := np.append(areas, 0), checked, areas)
 
     @classmethod
-    def together(cls, tallies: Sequence["Tally"], pixel_areas: Array) -> Self:
+    def together(cls, tallies: Sequence["AreaTally"], pixel_areas: Array) -> Self:
         """The points count only if they lie on all the maps alike, by their areas."""
         areas, checked = (np.array([each[field] for each in tallies]) for field in (1, 2))
         counts, sizes = checked.sum(axis=(1, 2)), areas.sum(axis=1).clip(1) * pixel_areas

@@ -10,7 +10,7 @@ import numpy as np
 from mahavec.datasets.layout import paths_from_common_folder
 from mahavec.exceptions import collected_warnings, warn
 from mahavec.io.naming import split_scene
-from mahavec.mapping.checked_points import Tally, relative_pixel_areas
+from mahavec.mapping.checked_points import AreaTally, relative_pixel_areas
 from mahavec.mapping.scan_map import FILES, OVERALL, ScanMap, area_rows, tables_of, tally_of
 from mahavec.preprocessing.inspection import explained
 from mahavec.preprocessing.tiles import IMAGE_ERRORS
@@ -23,9 +23,9 @@ def map_each(
     map_one: Callable[[Path], ScanMap],
     folder: Path,
     report: Callable[[Path, ScanMap], None],
-) -> tuple[Tally, list[str]]:
+) -> tuple[AreaTally, list[str]]:
     """Each scan gets a folder of its own. One that fails stops no other; its error is returned."""
-    tallies, scaled, pixel_sizes = list[Tally](), list[Any](), list[float | None]()
+    tallies, scaled, pixel_sizes = list[AreaTally](), list[Any](), list[float | None]()
     tables, errors = dict[str, list[Sequence[object]]](), list[str]()
     with results_folder(folder, FILES) as draft:
         for scan, name in zip(scans, result_names(scans), strict=True):
@@ -45,12 +45,12 @@ def map_each(
                 tables.setdefault(file, [("image", *header)]).extend((scan, *row) for row in rows)
         if not tables:
             raise ValueError(errors[0])
-        overall = Tally.together(tallies, relative_pixel_areas(pixel_sizes))
+        overall = AreaTally.together(tallies, relative_pixel_areas(pixel_sizes))
         if any(pixel_sizes) and not all(pixel_sizes):
-            warn("only some scans record a pixel size, so together they are weighed by pixels.")
+            warn("Only some scans record a pixel size, so together they are weighed by pixels.")
         if not overall.checked.any() and any(each.checked.any() for each in tallies):
             warn(
-                "the checked points do not lie on all these scans alike, so the shares of them "
+                "The checked points do not lie on all these scans alike, so the shares of them "
                 "together are unchecked. Check more points, or map only the scans that have some."
             )
         areas_um2 = None if any(each is None for each in scaled) else np.sum(scaled, axis=0)

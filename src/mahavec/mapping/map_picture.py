@@ -32,9 +32,7 @@ _MOST_SIDE = 1024
 _STRIPE = 6  # In pixels of a map that has `_MOST_SIDE`.
 
 
-class Key(NamedTuple):
-    """An entry of the legend."""
-
+class LegendEntry(NamedTuple):
     name: str
     amount: str
     colour: Sequence[int]
@@ -60,7 +58,7 @@ def write_picture(
     overview: Float32Array,
     cells: CellGrid,
     codes: Array,
-    keys: Sequence[Key],
+    keys: Sequence[LegendEntry],
     spacing: Spacing,
     novelty: Array | None,
 ) -> None:
@@ -105,7 +103,7 @@ def write_picture(
             figure.savefig(stream, format="png", dpi=130)
 
 
-def _tinted(drawn: Array, keys: Sequence[Key]) -> Float32Array:
+def _tinted(drawn: Array, keys: Sequence[LegendEntry]) -> Float32Array:
     """What is left out is drawn in stripes."""
     tints = np.array([(0, 0, 0, 0), *((*np.divide(key.colour, 255), _OPACITY) for key in keys)])
     rgba = tints.astype(np.float32)[drawn]
@@ -115,14 +113,14 @@ def _tinted(drawn: Array, keys: Sequence[Key]) -> Float32Array:
     return np.asarray(rgba)
 
 
-def _swatch(key: Key) -> Patch:
+def _swatch(key: LegendEntry) -> Patch:
     colour = tuple(np.divide(key.colour, 255))
     if key.is_left_out:
         return Patch(facecolor="white", edgecolor=colour, hatch="////")
     return Patch(color=colour)
 
 
-def _text_of(key: Key, number: int, undrawable: dict[int, str]) -> str:
+def _text_of(key: LegendEntry, number: int, undrawable: dict[int, str]) -> str:
     """A name that cannot be drawn gives way to its number, which is its row in the table."""
     name = printable(key.name)
     name = name if name.translate(undrawable) == name else f"class {number}"

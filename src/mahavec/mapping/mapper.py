@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from mahavec.core.checks import check_flag, check_number
+from mahavec.datasets.painted_sizes import check_painted_size
 from mahavec.embedding.estimator import fit_of, idle_warnings, side_of_crops, state_of
 from mahavec.exceptions import warn
 from mahavec.io.pixels import ImageLike, image_list, is_path, name_of
 from mahavec.io.raster import ImageSource
-from mahavec.mapping.checked_points import Point, Tally, read_points
+from mahavec.mapping.checked_points import AreaTally, Point, read_points
 from mahavec.mapping.fine_map import ReadTiles
 from mahavec.mapping.map_layer import Layer
 from mahavec.mapping.pixel_maps import of_defects, of_pixel_classes
@@ -103,12 +104,12 @@ def map_with_points(
         check_number("unsure_below", unsure_below, most=1)
     if points and (unsure_below is not None or mark_unusual):
         raise ValueError(
-            "checked points correct the true classes. Drop `unsure_below` and `mark_unusual`."
+            "Checked points correct the true classes. Drop `unsure_below` and `mark_unusual`."
         )
     own, tiles = points.get(Path(str(scan)).resolve(), []) if is_path(scan) else [], ReadTiles(scan)
     if isinstance(model, PixelClassifier):
         if mark_unusual:
-            raise ValueError("a pixel classifier marks nothing as unusual. Use `unsure_below`.")
+            raise ValueError("A pixel classifier marks nothing as unusual. Use `unsure_below`.")
         warn(*idle_warnings(model))
         source = state_of(model).preprocessor.open(scan)
         layer = of_pixel_classes(model, source, tiles, unsure_below, trim, whole)
@@ -137,15 +138,17 @@ def _scan_map(
     name, (height, width) = name_of(tiles.scan, 0), source.shape[:2]
     problems = [f"A part is not mapped: {text}" for text in dict.fromkeys(map(str, tiles.errors))]
     warn(*summarised([(name, tiles.remarks)]), *problems)
-    if not all(0 <= x < width and 0 <= y < height for x, y, _ in points):
+    for file in {point.file for point in points if point.file}:
+        check_painted_size(file, Path(name), source.shape)
+    if not all(0 <= x < width and 0 <= y < height for x, y, *_ in points):
         raise ValueError(
-            f"a checked point lies outside {name}, which is {width}×{height}. Check the points of "
+            f"A checked point lies outside {name}, which is {width}×{height}. Check the points of "
             "this very image."
         )
-    codes = np.array([layer.cells.at(layer.codes, [x], [y]).item() for x, y, _ in points], int)
+    codes = np.array([layer.cells.at(layer.codes, [x], [y]).item() for x, y, *_ in points], int)
     areas, given = layer.totals[: len(layer.labels)], [each.label for each in points]
     overview = DisplayedImage(source.overview, state_of(model).preprocessor, _OVERVIEW_SIDE).whole()
-    tally = Tally.of(layer.labels, areas, codes, given)
+    tally = AreaTally.of(layer.labels, areas, codes, given)
     return ScanMap(source.pixel_size, problems, name, layer, source.aspect, overview, tally)
 
 
@@ -153,15 +156,15 @@ def _check_can_map(model: Any, unsure_below: float | None) -> None:
     check_has_head(model)
     if not (fitted := fit_of(model).state).head.can_map:
         raise ValueError(
-            "a map gives each place one class, and this model gives a number or several labels. "
+            "A map gives each place one class, and this model gives a number or several labels. "
             "For those of each tile, use 'mahavec predict' or `assess`."
         )
     if fitted.preprocessor.conditions.object_side:
-        raise ValueError("this model classifies objects, and makes no map. Use 'mahavec count'.")
+        raise ValueError("This model classifies objects, and makes no map. Use 'mahavec count'.")
     if unsure_below is not None:
         fitted.head.check_has_classes("unsure_below")
         if not fitted.head.is_calibrated:
-            warn("this model is not calibrated, so `unsure_below` is no true probability.")
+            warn("This model is not calibrated, so `unsure_below` is no true probability.")
 
 
 def _is_one_part(model: Any, source: ImageSource) -> bool:
@@ -182,7 +185,7 @@ def _with_tiles(model: Any) -> Any:
         return model
     if (side := side_of_crops(fitted)) is None:
         raise ValueError(
-            "this model does not record the size of its training images. Set `tile` to their "
+            "This model does not record the size of its training images. Set `tile` to their "
             "side, in pixels."
         )
     return copy(model).set_params(tile=side)

@@ -14,7 +14,7 @@ from mahavec.exceptions import warn
 from mahavec.io.outlines import coded_outlines, count_corners
 from mahavec.io.units import Spacing
 from mahavec.mapping.cells import CellGrid
-from mahavec.mapping.checked_points import Tally, in_words
+from mahavec.mapping.checked_points import AreaTally, in_words
 from mahavec.mapping.defects import (
     DEFECT_COLUMNS,
     DEFECT_OUTLINES,
@@ -26,7 +26,7 @@ from mahavec.mapping.defects import (
 )
 from mahavec.mapping.map_images import classes_tiff, novelty_tiff
 from mahavec.mapping.map_layer import UNUSUAL, Layer, step_for
-from mahavec.mapping.map_picture import GREY, Key, write_picture
+from mahavec.mapping.map_picture import GREY, LegendEntry, write_picture
 from mahavec.mapping.specimen import BACKGROUND, DAMAGED, PEN, REASONS, UNSCANNED, is_ignored
 from mahavec.runtime.files import PathLike, atomic_write
 from mahavec.runtime.results import results_folder
@@ -82,7 +82,7 @@ class ScanMap:
     _layer: Layer
     _aspect: float
     _overview: Float32Array
-    _tally: Tally
+    _tally: AreaTally
 
     def __repr__(self) -> str:
         shares = map("{} {}".format, self.labels, shares_in_words(self._tally))
@@ -186,7 +186,7 @@ class ScanMap:
 
 
 # These reach a map's private parts, which are kept out of the names that are promised for good.
-def tally_of(found: ScanMap) -> Tally:
+def tally_of(found: ScanMap) -> AreaTally:
     return found._tally  # noqa: SLF001
 
 
@@ -207,13 +207,13 @@ def write_map_picture(found: ScanMap, path: Path) -> None:
     name, layer, spacing, overview = _parts_of(found)
     codes = layer.codes.astype(np.min_scalar_type(len(layer.totals)))
 
-    def left_out(name: str, colour: Sequence[int]) -> Key:
+    def left_out(name: str, colour: Sequence[int]) -> LegendEntry:
         share = found.left_out.get(name, 0) / scan_area(found)
-        return Key(name, f"{share:.1%} of the scan", colour, True)
+        return LegendEntry(name, f"{share:.1%} of the scan", colour, True)
 
     entries = zip(found.labels, shares_in_words(tally_of(found)), layer.colours, strict=True)
     keys = [
-        left_out(label, colour) if is_ignored(label) else Key(label, share, colour, False)
+        left_out(label, colour) if is_ignored(label) else LegendEntry(label, share, colour, False)
         for label, share, colour in entries
     ]
     for kind, reason in REASONS.items():
@@ -223,14 +223,14 @@ def write_map_picture(found: ScanMap, path: Path) -> None:
     write_picture(path, name, overview, layer.cells, codes, keys, spacing, layer.novelty)
 
 
-def shares_in_words(tally: Tally) -> list[str]:
+def shares_in_words(tally: AreaTally) -> list[str]:
     return [
         "–" if is_ignored(label) else in_words(*each)
         for label, *each in zip(tally.labels, *tally.shares(), strict=False)
     ]
 
 
-def area_rows(tally: Tally, areas_um2: Float64Array | None) -> list[Sequence[object]]:
+def area_rows(tally: AreaTally, areas_um2: Float64Array | None) -> list[Sequence[object]]:
     """From the header on."""
     check = counted(tally.n_points, "point") if tally.n_points else "unchecked"
     rows: list[Sequence[object]] = [AREA_COLUMNS]

@@ -115,6 +115,6 @@ def _warn_of_unusual(cells: CellGrid, codes: Array, unusual: Array, tile: int, r
     share = int(np.sum(unusual & within_a_class)) / max(1, int(np.sum(codes > 0)))
     if share > rate + _UNUSUAL_BY_CHANCE:
         warn(
-            f"at least {share:.0%} of the mapped area is unlike every class, and is counted with "
+            f"At least {share:.0%} of the mapped area is unlike every class, and is counted with "
             "the nearest. To set it apart, use `mark_unusual`."
         )

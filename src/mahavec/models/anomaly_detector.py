@@ -110,11 +110,11 @@ class AnomalyDetector(ImageEstimator[FittedModel[DepartureHead]]):
         if groups is not None:
             check_ordered(images, "image")
         if not (images := image_list(images)):
-            raise ValueError("there are no images to train on.")
+            raise ValueError("There are no images to train on.")
         data = Dataset(images, [GOOD] * len(images), groups)
         if groups is not None and GOOD in (str(group).casefold() for group in data.groups):
             raise ValueError(
-                "the second argument is the groups, but these look like labels. Give only the good "
+                "The second argument is the groups, but these look like labels. Give only the good "
                 "images, and each one's part or batch as its group."
             )
         fit_detector(model := with_method(self), data, skip_broken, near_copies)

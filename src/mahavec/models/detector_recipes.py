@@ -57,7 +57,7 @@ def _fast(context: RecipeContext) -> list[Branch]:
     enough = _LEAST_AN_IMAGE * len(context.shapes)
     branches = [_words(e, 256, n) for e, n in zip(candidates, counts, strict=True) if n >= enough]
     if not branches:
-        raise ValueError("the images are too small to describe. Enlarge them.")
+        raise ValueError("The images are too small to describe. Enlarge them.")
     return branches
 
 
@@ -70,6 +70,6 @@ def find_recipe(method: object) -> Callable[[RecipeContext], list[Branch]]:
     recipes = {"deep": _deep, "fast": _fast}
     if not isinstance(method, str) or method.casefold() not in recipes:
         raise ValueError(
-            f"a detector has no method {method!r}. Choose deep, or fast, which needs no network."
+            f"A detector has no method {method!r}. Choose deep, or fast, which needs no network."
         )
     return recipes[method.casefold()]

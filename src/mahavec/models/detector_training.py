@@ -140,13 +140,13 @@ def _check_enough(data: TrainingSet) -> None:
     n_images, n_rows = len(data.labels), len(data.owners)
     if n_images < _LEAST_SCANS or n_rows < _LEAST_IMAGES:
         raise ValueError(
-            f"a detector needs at least {_LEAST_IMAGES} good images, or {_LEAST_SCANS} scans with "
+            f"A detector needs at least {_LEAST_IMAGES} good images, or {_LEAST_SCANS} scans with "
             f"so many tiles, and has {counted(n_images, 'image')}. Add good images."
         )
     if len(np.unique(data.groups)) == 1:
         with data.audit.explaining_groups():
             raise ValueError(
-                "the good images are all of one group, or copies of one image, so none can be held "
+                "The good images are all of one group, or copies of one image, so none can be held "
                 "out to set the threshold. Add images of other parts."
             )
 
@@ -167,5 +167,5 @@ def _refuse_undescribed(rows: TrainingRows, held: Indices, found: Float64Array) 
     if len(empty := held[np.isnan(found).all(axis=1)]):
         names = dict.fromkeys(map(rows.name, empty.tolist()))
         raise ValueError(
-            f"these images are too small to describe: {some_of(names)}. Enlarge or remove them."
+            f"These images are too small to describe: {some_of(names)}. Enlarge or remove them."
         )

@@ -181,7 +181,7 @@ def _code_of(label: Any, model: FittedModel[Any], image: ImageLike, executor: Ex
         return int((model.score([image], executor)[0].means() + model.head.offsets).argmax())
     if str(label) not in (names := list(map(str, model.head.classes))):
         raise ValueError(
-            f"the model has no class {str(label)!r}. Choose one of {', '.join(names)}."
+            f"The model has no class {str(label)!r}. Choose one of {', '.join(names)}."
         )
     return names.index(str(label))
 

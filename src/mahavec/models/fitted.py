@@ -10,7 +10,7 @@ import numpy as np
 
 from mahavec.core.arrays import Array, Indices
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.embedding import Embedding, ImageResult, remarks_on
+from mahavec.embedding.embedding import Embedding, Facts, ImageResult, remarks_on
 from mahavec.embedding.estimator import ImageEstimator, executor_of, fit_of, idle_warnings, state_of
 from mahavec.embedding.training_set import TrainingSet
 from mahavec.exceptions import warn
@@ -24,6 +24,7 @@ from mahavec.preprocessing.requests import requests_for
 from mahavec.runtime.diagnostics import Code, Diagnostic
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.steps import Step
+from mahavec.runtime.text import counted
 
 AnyHead = TypeVar("AnyHead", bound=Head)
 
@@ -88,6 +89,26 @@ class FittedModel(Embedding, Generic[AnyHead]):
         members = [branch for member in self.cross_fitted for branch in member]
         return Embedding(self.preprocessor, members or self.branches)
 
+    def facts(self, rate: float) -> Facts:
+        learned = f"none: it learned from {counted(self.training.n_images, 'good image')}"
+        facts: Facts = [self._of_the_vector() if len(self.head.classes) else ("classes", learned)]
+        if self.cross_fitted:
+            facts.append(("", f"cross-fitted, in {len(self.cross_fitted)} members"))
+        if self.choice:
+            facts += [("chose", self.choice.method), ("", self.choice.reason)]
+        return facts + self.head.facts(rate)
+
+    def promises(self, rate: float) -> list[str]:
+        return self.head.promises(rate)
+
+    def summary(self, rate: float) -> dict[str, Any]:
+        return {
+            "target": self.head.target,
+            "choice": self.choice and self.choice.method,
+            "n_images": self.training.n_images,
+            **self.head.summary(rate),
+        }
+
     def scoring_steps(self, executor: Executor) -> list[Step]:
         """From the descriptors of `for_head` to a tile's scores and novelty."""
         return self.head.scoring_steps(self.for_head, executor)
@@ -146,13 +167,13 @@ class FittedModel(Embedding, Generic[AnyHead]):
         found = [] if rate == FALSE_ALARMS else self.head.shortfall(rate)
         if self.head.aggregator.takes_worst and self.preprocessor.trained_on_crops:
             found.append(
-                "this model learned from whole images, so its rate of false alarms holds for each "
+                "This model learned from whole images, so its rate of false alarms holds for each "
                 "tile. A good scan of many will be flagged: look at the tiles, or train with "
                 "`tile`."
             )
         if self.head.judges_places and self.preprocessor.trained_on_crops:
             found.append(
-                "in tiles, no missing or turned component is flagged. Give each part whole."
+                "In tiles, no missing or turned component is flagged. Give each part whole."
             )
         return found
 
@@ -160,7 +181,7 @@ class FittedModel(Embedding, Generic[AnyHead]):
 def check_has_head(model: Any) -> None:
     if not isinstance(model, ImageEstimator) or not isinstance(fit_of(model).state, FittedModel):
         raise TypeError(
-            "this needs a fitted ImageClassifier, ImageRegressor or AnomalyDetector; got "
+            "This needs a fitted ImageClassifier, ImageRegressor or AnomalyDetector; got "
             f"{type(model).__name__}."
         )
 

@@ -27,7 +27,7 @@ CROSS_FOLDS = 3
 _LONGEST_DESCRIPTOR = 256  # A word learns longer ones by heart.
 # With fewer, a codebook's own images look so unlike new ones that a fold must show by how much.
 _MANY_IMAGES, _MANY_GROUPS = 150, 40
-_TOO_FEW = "there are too few images or groups to hold any out. Give every class at least three."
+_TOO_FEW = "There are too few images or groups to hold any out. Give every class at least three."
 
 
 class Member(NamedTuple):
@@ -69,7 +69,7 @@ def fit_members(
         try:
             by_model = [members(everything[:0], refit=False)]
         except ValueError as error:
-            warn(f"the codebooks are not cross-fitted, which may cost accuracy: {error}")
+            warn(f"The codebooks are not cross-fitted, which may cost accuracy: {error}")
             cross_fit = False
             by_model = [members(everything[:0], refit=False)]
         for number, held in enumerate(folds):

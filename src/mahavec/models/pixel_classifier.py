@@ -157,7 +157,7 @@ def marked_data(images: Any, marks: Any, groups: Any) -> tuple[Dataset, list[Mar
     images = image_list(images)
     is_one = is_path(marks) or (isinstance(marks, np.ndarray) and marks.ndim == 2)
     if is_one or not np.iterable(marks) or len(marks := list(marks)) != len(images):
-        raise ValueError(f"give a list of marks, with one entry for each of {len(images)} images.")
+        raise ValueError(f"Give a list of marks, with one entry for each of {len(images)} images.")
     found = [as_marks(own, name_of(images[n], n)) for n, own in enumerate(marks)]
     return Dataset(images, ["marked"] * len(images), groups), found
 

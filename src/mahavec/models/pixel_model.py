@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from mahavec.core.arrays import Float32Array
 from mahavec.embedding.branches import Branch
-from mahavec.embedding.embedding import Embedding
+from mahavec.embedding.embedding import Embedding, Facts
 from mahavec.embedding.stream import stream
 from mahavec.features.pixel_features import PixelFeatures, TileFeatures
-from mahavec.heads.pixels import PixelHead
+from mahavec.heads.pixels import PIXELS, PixelHead
 from mahavec.models.fitted import TrainingRecord
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.requests import Request
@@ -31,9 +32,12 @@ class PixelModel(Embedding):
     marks_per_class: list[int]  # The pixels that were marked.
     knows_ground: bool  # Whether some class was marked on what looks like bare ground.
 
-    @property
-    def class_counts(self) -> dict[str, int]:
-        return dict(zip(map(str, self.head.classes), self.marks_per_class, strict=True))
+    def facts(self, rate: float) -> Facts:
+        return [("classes", f"of pixels, from {counted(self.training.n_images, 'image')}")]
+
+    def summary(self, rate: float) -> dict[str, Any]:
+        counts = dict(zip(map(str, self.head.classes), self.marks_per_class, strict=True))
+        return {"target": PIXELS, "n_images": self.training.n_images, "class_counts": counts}
 
     def probabilities(self, tile: TileFeatures) -> Float32Array:
         if (found := len(tile.pixels)) != (wanted := self.head.guide.shape[1]):

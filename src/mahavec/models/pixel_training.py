@@ -104,7 +104,7 @@ def check_settings(model: ImageEstimator[Any]) -> tuple[Preprocessor, list[Branc
     given = preprocessor_of(clone(model).set_params(tile=model.tile or _TILE))
     if min(filter(None, (given.tile, given.max_side))) > _LARGEST_TILE:
         raise ValueError(
-            f"for pixels, `tile` can be {_LARGEST_TILE} at most. Leave it out, since it does not "
+            f"For pixels, `tile` can be {_LARGEST_TILE} at most. Leave it out, since it does not "
             "limit the images' size."
         )
     check_machine(model, branches := _branches(model, 1))
@@ -114,7 +114,7 @@ def check_settings(model: ImageEstimator[Any]) -> tuple[Preprocessor, list[Branc
 def _branches(model: ImageEstimator[Any], zoom: float) -> list[Branch]:
     if not isinstance(model.method, str) or model.method.casefold() not in METHODS:
         raise ValueError(
-            f"pixels have no method {model.method!r}. Choose deep, or fast, which needs no network."
+            f"Pixels have no method {model.method!r}. Choose deep, or fast, which needs no network."
         )
     if model.method.casefold() == "fast":
         if model.backbone is not None:
@@ -134,13 +134,13 @@ def classes_of(labels: set[str]) -> Array:
     """Whole numbers, as label images have them, stay numbers."""
     if len(labels) < 2:
         raise ValueError(
-            f"the marks have {f'only the class {min(labels)}' if labels else 'no class'}. Mark at "
+            f"The marks have {f'only the class {min(labels)}' if labels else 'no class'}. Mark at "
             "least two, such as the ground too. In a label image, 0 stands for no mark."
         )
     names = sorted(labels, key=in_numerical_order)
     if len(names) > MOST_CLASSES:
         raise ValueError(
-            f"the marks have {len(names)} classes, such as {some_of(names)}, and the limit is "
+            f"The marks have {len(names)} classes, such as {some_of(names)}, and the limit is "
             f"{MOST_CLASSES}. If they are a label image, paint and save it without smoothing."
         )
     are_numbers = all(name.isascii() and name.isdecimal() and name[0] != "0" for name in names)
@@ -152,7 +152,7 @@ def strokes_on(
 ) -> list[Outline]:
     if isinstance(reading.stack, int) and marks.depth not in (0, reading.stack):
         raise ValueError(
-            f"the marks in {marks.file} were drawn on plane {marks.depth}, counting from 0, and "
+            f"The marks in {marks.file} were drawn on plane {marks.depth}, counting from 0, and "
             f"`stack` takes plane {reading.stack}. Set it to {marks.depth}, or to a projection."
         )
     return marks.on(source, name)

@@ -1,7 +1,6 @@
 """Reading new images while watching for those that trained the model, and for drift."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from mahavec.io.pixels import fingerprint
 from mahavec.io.raster import ImageSource
 from mahavec.models.drift import Seen, UsualLooks, drift_in
 from mahavec.models.fitted import FittedModel, fitted_of
-from mahavec.preprocessing.looks import looks_of
+from mahavec.preprocessing.looks import Looks, looks_of
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.sketches import hashes_of, resembles, sketch_of
 from mahavec.runtime.diagnostics import Code, Diagnostic, Remarks
@@ -29,45 +28,31 @@ class _RecognisingPreprocessor(Preprocessor):
 
     def remarks(self, source: ImageSource) -> Remarks:
         found = super().remarks(source)
-        if self.with_looks:
-            found = (*found, Diagnostic(Code.LOOKS, looks_of(source, self.channels)))
         if fingerprint(source) in self.fingerprints:
             return (*found, Diagnostic(Code.TRAINED_ON))
         if len(self.hashes) and resembles(hashes_of(sketch_of(source, self.channels)), self.hashes):
             return (*found, Diagnostic(Code.COPY_OF_TRAINING))
         return found
 
+    def looks(self, source: ImageSource) -> Looks:
+        return looks_of(source, self.channels) if self.with_looks else ()
 
-def recognising_scorer(
-    model: Any, near_copies: bool
-) -> Callable[..., AbstractContextManager[Iterator[ImageResult]]]:
-    """The model's `scoring`, which also remarks on the images that trained it, and sets `seen`."""
-    fitted = recognising(model, near_copies, with_looks=True)
 
-    def with_seen(answer: ImageResult) -> ImageResult:
-        looks = [each.parameters for each in answer.remarks if each.code is Code.LOOKS]
-        answer = answer._replace(
-            remarks=tuple(r for r in answer.remarks if r.code is not Code.LOOKS)
-        )
-        if answer.problem or not looks:
-            return answer
-        # To a detector, a batch of defective parts is only another mix of classes.
-        is_unusual = (
-            fitted.head.target != DEPARTURE
-            and (fitted.head.assess(fitted.tile_scores([answer]), FALSE_ALARMS).unusual[0])
-        )
-        return answer._replace(seen=Seen(looks[0], bool(is_unusual)))
-
-    @contextmanager
-    def scoring(*arguments: Any, **named: Any) -> Iterator[Iterator[ImageResult]]:
-        with fitted.scoring(*arguments, **named) as answers:
-            yield map(with_seen, answers)
-
-    return scoring
+def seen_in(model: Any, answer: ImageResult) -> Seen | None:
+    """`answer` comes from a model that is `recognising` with looks."""
+    if not answer.looks:
+        return None
+    fitted = fitted_of(model)
+    # To a detector, a batch of defective parts is only another mix of classes.
+    is_unusual = (
+        fitted.head.target != DEPARTURE
+        and fitted.head.assess(fitted.tile_scores([answer]), FALSE_ALARMS).unusual[0]
+    )
+    return Seen(answer.looks, bool(is_unusual))
 
 
 def drift_of(model: Any) -> Callable[[Iterable[Seen | None]], list[str]]:
-    """A function from the answers' `seen` to a warning, if their batch has drifted."""
+    """A function from what was seen in some answers to a warning, if their batch has drifted."""
     usual = UsualLooks.of(looks) if len(looks := fitted_of(model).training.looks) else None
     return lambda seen: drift_in(list(filter(None, seen)), usual)
 

@@ -58,7 +58,7 @@ def check_model(settings: SupervisedSettings, data: Dataset) -> list[Branch]:
     check_rate("false_alarms", settings.false_alarms, FALSE_ALARMS)
     if name_of_method(settings) == "auto":
         if data.target != CLASS:
-            raise ValueError("the method auto compares by classes. Choose another, such as deep.")
+            raise ValueError("The method auto compares by classes. Choose another, such as deep.")
         if settings.backbone is not None:
             pinned(DeepFeatures(settings.backbone))  # One that was asked for is not passed over.
     branches = check_embedding(settings, strata_of(data.labels, data.target, np.arange(len(data))))
@@ -73,7 +73,7 @@ def _check_tuning(settings: SupervisedSettings, branches: Sequence[Branch]) -> N
     if name_of_method(settings) == "tuned":
         check_can_tune(networks_of(branches)[0])
         if cross_fits(settings, branches):
-            raise ValueError("the method tuned is not cross-fitted. Leave out `cross_fit`.")
+            raise ValueError("The method tuned is not cross-fitted. Leave out `cross_fit`.")
 
 
 def learner_of(settings: SupervisedSettings, data: Dataset) -> Learner:
@@ -81,7 +81,7 @@ def learner_of(settings: SupervisedSettings, data: Dataset) -> Learner:
     if not isinstance(settings, ClassifierSettings):
         return NumberLearner()
     if data.target == NUMBER:
-        raise ValueError("these labels are measurements, and no classes. Use an ImageRegressor.")
+        raise ValueError("These labels are measurements, and no classes. Use an ImageRegressor.")
     check_number("C", cost_of(settings), positive=True)
     check_number("time_budget, in seconds,", settings.time_budget)
     check_flag("calibrate", settings.calibrate)
@@ -109,7 +109,7 @@ def _checked_order(order: Any, labels: Array) -> list[str]:
         raise ValueError(f"order must list each grade once, from the lowest on; got {order!r}.")
     if others := sorted(set(map(str, labels)) - set(grades)):
         raise ValueError(
-            f"these labels are not among the grades {some_of(grades, 20)}: {some_of(others)}. Add "
+            f"These labels are not among the grades {some_of(grades, 20)}: {some_of(others)}. Add "
             "them to `order`, or correct them."
         )
     return grades
@@ -185,10 +185,10 @@ def checked_weights(sample_weight: Any, data: Dataset) -> Float64Array:
             f"sample_weight must have a number, 0 or more, for each of the {len(labels)} images."
         )
     if data.target != CLASS and not weights.any():
-        raise ValueError("every image has a sample_weight of zero. Raise some.")
+        raise ValueError("Every image has a sample_weight of zero. Raise some.")
     if data.target == CLASS and len(lost := np.setdiff1d(labels, labels[weights > 0])):
         raise ValueError(
-            f"every image of the class {str(lost[0])!r} has a sample_weight of zero. Raise some, "
+            f"Every image of the class {str(lost[0])!r} has a sample_weight of zero. Raise some, "
             "or leave the class out."
         )
     return weights.astype(np.float64)
@@ -199,10 +199,10 @@ def check_labels(data: Dataset) -> None:
     if data.target == CLASS or not len(data):
         checked_labels(data.labels, len(data))
     elif data.target == NUMBER and not np.ptp(data.labels):
-        raise ValueError(f"every image has the value {data.labels[0]:g}. Add images with others.")
+        raise ValueError(f"Every image has the value {data.labels[0]:g}. Add images with others.")
     elif fixed := [n for n in label_names(data.labels) if len(set(data.labels[n])) < 2]:
         raise ValueError(
-            f"either every image has the label {fixed[0]!r}, or none has. Add images, or leave "
+            f"Either every image has the label {fixed[0]!r}, or none has. Add images, or leave "
             "that label out."
         )
 
@@ -211,9 +211,9 @@ def checked_labels(y: Any, n_images: int) -> Array:
     """One class label an image, of at least two classes."""
     y = None if y is None else names_array(y, "label")
     if y is None or y.shape[:1] != (n_images,):
-        raise ValueError(f"give one label for each of the {n_images} images.")
+        raise ValueError(f"Give one label for each of the {n_images} images.")
     if not n_images:
-        raise ValueError("there are no images to train on.")
+        raise ValueError("There are no images to train on.")
     labels: Array = column_or_1d(y, warn=True)
     textual = labels.dtype.kind == "U" or all(isinstance(label, str) for label in labels)
     if not textual and (labels.dtype == object or type_of_target(labels) == "continuous"):
@@ -222,7 +222,7 @@ def checked_labels(y: Any, n_images: int) -> Array:
         )
     if len(np.unique(labels)) < 2:
         raise ValueError(
-            f"every image has the label {str(labels[0])!r}, and a classifier needs at least two "
+            f"Every image has the label {str(labels[0])!r}, and a classifier needs at least two "
             "classes. Add the images of another class. To learn from good images alone, use "
             "`AnomalyDetector`."
         )

@@ -108,7 +108,7 @@ class Trainer:
                 may_share = learner.may_share_codebooks
                 members = fit_members(rows, held, cross_fit, may_share, self._seed)
             if learner.calibrates and learner.gives_confidences and len(members.by_model) == 1:
-                warn(f"the confidences are not calibrated: {members.obstacle}")
+                warn(f"The confidences are not calibrated: {members.obstacle}")
             plan = plan_memory(rows, members.whole)
             if self.tuned:  # Its members share no descriptors.
                 plan = plan._replace(members_a_pass=1)
@@ -223,7 +223,7 @@ class Trainer:
     def _warn_of_tiny_images(self) -> None:
         if tiny := list(map(self._rows.name, np.flatnonzero(self._empty).tolist())):
             warn(
-                "these images are too small for a single descriptor, or the extractor finds none, "
+                "These images are too small for a single descriptor, or the extractor finds none, "
                 f"and they teach nothing: {some_of(tiny)}. Enlarge or remove them."
             )
 

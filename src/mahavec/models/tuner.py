@@ -28,14 +28,14 @@ _MOST_THUMBNAILS = 256
 def check_can_tune(features: DeepFeatures) -> None:
     if not runs_on_onnx(features.model, CPU, []):
         raise ValueError(
-            "the method tuned is for the small and base DINOv2. Leave out `backbone`, or choose "
+            "The method tuned is for the small and base DINOv2. Leave out `backbone`, or choose "
             "the method deep."
         )
     try:
         import torch  # noqa: F401
     except ImportError as error:
         raise ImportError(
-            f"training the method tuned needs torch ({error}), though predicting does not.\n"
+            f"Training the method tuned needs torch ({error}), though predicting does not.\n"
             "Install mahavec's extra 'deep': in its folder, run pip install '.[deep]'\n"
             "On Linux that brings several GB for CUDA. For a build without, first install torch as "
             "pytorch.org/get-started says under CPU."

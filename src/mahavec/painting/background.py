@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from mahavec.datasets.dataset import Dataset, without_groups
 from mahavec.datasets.marks import Marks, check_palettes, read_marks
+from mahavec.datasets.painted_sizes import record_sizes
 from mahavec.embedding.estimator import executor_of
 from mahavec.encoders.sampling import draw_seed
 from mahavec.exceptions import collected_warnings
@@ -21,6 +22,7 @@ from mahavec.models.pixel_training import set_up, strokes_on
 from mahavec.painting.preview import Preview
 from mahavec.painting.session import Outcome, PaintSession
 from mahavec.persistence.model_file import save
+from mahavec.preprocessing.audit import Audit
 from mahavec.runtime.executor import Executor
 from mahavec.runtime.text import printable, some_of
 
@@ -47,10 +49,7 @@ class PaintWorker:
                 setup = set_up(self.model, data, skip_broken=True, near_copies=False)
                 audit = setup.images.audit
                 warnings += audit.remarks
-                session.places = {names[row]: place for place, row in enumerate(audit.rows)}
-                areas = relative_pixel_areas([info.pixel_size for info in audit.infos])
-                session.pixel_areas = dict(zip(session.places, areas.tolist(), strict=True))
-                session.shapes = {name: audit.infos[n].shape for name, n in session.places.items()}
+                self._take_in(audit, names, warnings)
                 seed = draw_seed(self.model.random_state)
                 session.preview = Preview(setup, seed, executor_of(self.model))
             except _FAULTS as error:
@@ -62,6 +61,22 @@ class PaintWorker:
                 except _FAULTS as error:
                     warnings.append(f"The marks of {name} are not taken over: {error}")
         session.remarks["study"], session.is_studied = warnings, True
+
+    def _take_in(self, audit: Audit, names: list[str], warnings: list[str]) -> None:
+        """An image whose marks no longer fit it is left out, as a broken one is."""
+        session, places = self.session, {}
+        for place, (row, info) in enumerate(zip(audit.rows, audit.infos, strict=True)):
+            try:
+                session.files.check_size(names[row], info.shape)
+                places[names[row]] = place
+            except ValueError as error:
+                warnings.append(f"An image is left out: {error}")
+        infos = {name: audit.infos[place] for name, place in places.items()}
+        areas = relative_pixel_areas([info.pixel_size for info in infos.values()])
+        record_sizes(session.files.folder, {session.images[n]: i.shape for n, i in infos.items()})
+        session.places = places
+        session.pixel_areas = dict(zip(places, areas.tolist(), strict=True))
+        session.shapes = {name: info.shape for name, info in infos.items()}
 
     def _taken(self, name: str, taken: list[Marks], session: PaintSession) -> Outcome:
         """An image that has never been painted starts from its marks of another program."""
@@ -81,7 +96,7 @@ class PaintWorker:
             try:
                 self._measure()
             except _FAULTS as error:
-                fault = str(error) or "out of memory. Lower `max_memory` or `n_jobs`."
+                fault = str(error) or "Out of memory. Lower `max_memory` or `n_jobs`."
         self.session.end_task(fault)
 
     def _measure(self) -> None:

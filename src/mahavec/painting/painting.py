@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import shapely
 
 from mahavec.datasets.drawings import Outline
-from mahavec.labelling.facts import CLASS, Change, Facts, Key
+from mahavec.labelling.facts import CLASS, FactChange, Facts, Key
 from mahavec.labelling.labels import Identity, Labels, in_slots
 from mahavec.mapping.checked_points import OUTSIDE, Point
 
@@ -100,8 +100,10 @@ class Painting:
         ]
         return self.with_classes(Labels(classes=in_slots([*self.classes.classes.items(), *new])))
 
-    def changes_to(self, other: "Painting") -> list[Change]:
-        found = (Change(k, self.facts.get(k), other.facts.get(k)) for k in self.facts | other.facts)
+    def changes_to(self, other: "Painting") -> list[FactChange]:
+        found = (
+            FactChange(k, self.facts.get(k), other.facts.get(k)) for k in self.facts | other.facts
+        )
         return [change for change in found if change.before != change.after]
 
 

@@ -87,7 +87,7 @@ class Preview:
             if all(box[n] < piece[n] + side and piece[n] < box[n] + box[n + 2] for n in (0, 1))
         ]
         if not boxes:
-            raise ValueError("the image has no such piece.")
+            raise ValueError("The image has no such piece.")
         return piece, boxes
 
     def _fit(self, strokes: Strokes, run: Map) -> Fitted:

@@ -11,7 +11,7 @@ from mahavec.datasets.loading import DataOptions, existing
 from mahavec.datasets.marked_images import images_with_marks
 from mahavec.datasets.outline_files import STROKE_HISTORY, STROKES
 from mahavec.io.naming import is_folder
-from mahavec.labelling.history import Step
+from mahavec.labelling.history import HistoryStep
 from mahavec.labelling.jobs import Jobs, OutdatedError
 from mahavec.labelling.label_file import sole_use_of
 from mahavec.painting.painting import Painting
@@ -46,7 +46,6 @@ class PaintSession(Jobs):
         self.root, self.images, self.reading = root, images, reading
         self.marks = marks  # Files from other programs, from which the painting starts.
         self.files = StrokeFiles(folder, root, list(images))
-        self.fault: str | None = None  # While there is one, nothing can be painted.
         # These come once the images have been read. A broken one has no place and no shape.
         self.preview: Preview | None = None
         self.places: dict[str, int] = {}
@@ -61,21 +60,18 @@ class PaintSession(Jobs):
         with self.lock:
             self.look_at_files()
             if self.fault:
-                raise OutdatedError("the strokes' files must be mended first.")
+                raise OutdatedError("The strokes' files must be mended first.")
             if request and request in self.files.history.requests:  # Its answer was lost.
                 return Outcome(self.files.painting, "")
             outcome = action(self)
-            step = Step(author, outcome.description, reverts=outcome.reverts, request=request)
+            step = HistoryStep(
+                author, outcome.description, reverts=outcome.reverts, request=request
+            )
             self.files.change(outcome.painting, step)
             return outcome
 
-    def look_at_files(self) -> None:
-        with self.lock:
-            try:
-                self.files.take_outside_edits()
-                self.fault = None
-            except (OSError, ValueError) as error:
-                self.fault = str(error)
+    def _take_outside_edits(self) -> None:
+        self.files.take_outside_edits()
 
 
 @contextmanager

@@ -15,9 +15,10 @@ from mahavec.datasets.drawings import Outline
 from mahavec.datasets.geojson import feature, geojson_bytes
 from mahavec.datasets.marks import read_marks
 from mahavec.datasets.outline_files import STROKE_HISTORY, painted_on
+from mahavec.datasets.painted_sizes import check_painted_size
 from mahavec.exceptions import collected_warnings
 from mahavec.labelling.history import OUTSIDE as ANOTHER_PROGRAM
-from mahavec.labelling.history import History, Step
+from mahavec.labelling.history import History, HistoryStep
 from mahavec.mapping.checked_points import OUTSIDE, POINTS, read_points
 from mahavec.mapping.map_picture import colours_for
 from mahavec.painting.painting import POINT, STROKE, Painting, Stroke, point_key
@@ -44,7 +45,13 @@ class StrokeFiles:
     def is_untouched(self, name: str) -> bool:
         return name not in self._digests
 
-    def change(self, painting: Painting, step: Step) -> None:
+    def check_size(self, name: str, shape: tuple[int, ...]) -> None:
+        """Refuse an image that is no longer as large as when it got its strokes or points."""
+        for file, marks in ((name, self.painting.outlines), (POINTS, self.painting.points)):
+            if marks.get(name):
+                check_painted_size(self._path(file), self._root / name, shape)
+
+    def change(self, painting: Painting, step: HistoryStep) -> None:
         before = self.painting
         contents = {
             name: self._content(painting, name)
@@ -71,7 +78,7 @@ class StrokeFiles:
                 verb = "changed" if content else "removed"
                 self._record(
                     painting,
-                    Step(ANOTHER_PROGRAM, f"{verb} {path.name}", digests={name: digest}),
+                    HistoryStep(ANOTHER_PROGRAM, f"{verb} {path.name}", digests={name: digest}),
                     {},
                 )
             self._versions[name] = version
@@ -85,7 +92,7 @@ class StrokeFiles:
         ]
         return painting.with_strokes(name, strokes, self.next_number)
 
-    def _record(self, painting: Painting, step: Step, contents: Mapping[str, bytes]) -> None:
+    def _record(self, painting: Painting, step: HistoryStep, contents: Mapping[str, bytes]) -> None:
         if (
             not (changes := self.painting.changes_to(painting))
             and step.reverts is None
@@ -125,9 +132,9 @@ class StrokeFiles:
                 feature(o, colours[o.label]) for o in painting.outlines.get(name, ())
             )
         rows = [
-            (Path(os.path.relpath(self._root / image, self.folder)).as_posix(), *point)
+            (Path(os.path.relpath(self._root / image, self.folder)).as_posix(), x, y, label)
             for image, own in painting.points.items()
-            for point in own
+            for x, y, label, _ in own
         ]
         return csv_bytes([("image", "x", "y", "label"), *rows], self._path(POINTS)) if rows else b""
 
@@ -152,7 +159,7 @@ class StrokeFiles:
                     label if label == OUTSIDE else painting.classes.id_of(label),
                 )
                 for image, own in found.items()
-                for x, y, label in own
+                for x, y, label, _ in own
             }
         )
 

@@ -163,7 +163,7 @@ def _check_names_differ(branches: Sequence[Branch]) -> None:
     """A file knows a user's class by its name alone, so that it may move to another module."""
     kinds = {type(step) for branch in branches for step in branch[:2]} - {*BUILT_IN.values()}
     if len(names := sorted(kind.__name__ for kind in kinds)) > len(set(names)):
-        raise TypeError(f"two of the classes {', '.join(names)} have one name. Rename one.")
+        raise TypeError(f"Two of the classes {', '.join(names)} have one name. Rename one.")
 
 
 def _pack_branch(branch: Branch, name: str, tensors: Tensors) -> dict[str, Any]:
@@ -199,7 +199,7 @@ def _unpack_branch(packed: dict[str, Any], unpack: Unpacker) -> Branch:
     encoder.check_settings()
     if not agrees(extractor, packed.get("reference_output")):
         warn(
-            f"this {type(extractor).__name__} does not give the descriptors that it gave in "
+            f"This {type(extractor).__name__} does not give the descriptors that it gave in "
             "training, so the answers may be wrong. Use the class as it was, or train again."
         )
     check_number("a branch's weight", packed["weight"], positive=True)

@@ -30,6 +30,7 @@ def _conditions_of(description: dict[str, Any]) -> TrainingConditions:
         usual_area=description.get("usual_area"),
         channel_names=tuple(description.get("channel_names", ())),
         n_signals=description.get("n_signals"),
+        of_pictures=bool(description.get("of_pictures")),
         object_side=description.get("object_side"),
         stored=(stored[0], stored[1]) if (stored := description.get("stored")) else None,
     )
@@ -52,7 +53,7 @@ class NearestSignature(NamedTuple):
     def thresholds(self, rate: float) -> Thresholds:
         if rate != FALSE_ALARMS:
             raise ValueError(
-                "this model is from an earlier version, whose flag cannot be moved. "
+                "This model is from an earlier version, whose flag cannot be moved. "
                 "Leave out `false_alarms`, or train the model again."
             )
         return Thresholds(*[1 - self.least_product] * 3)

@@ -110,7 +110,7 @@ def load_with_description(
             )
         return build_estimator(description, unpack), description
     except (LimitError, TrustError) as error:
-        raise ValueError(f"cannot load {path}: {error}") from None
+        raise ValueError(f"Cannot load {path}: {error}") from None
     except (
         ArithmeticError,
         AttributeError,
@@ -128,7 +128,7 @@ def load_with_description(
 def _point_to(backbone: Any, model: ImageEstimator[Any]) -> None:
     networks = networks_of(model.branches_)
     if not networks:
-        raise ValueError("this model uses no network. Leave out `backbone`.")
+        raise ValueError("This model uses no network. Leave out `backbone`.")
     in_8_bits = networks[0].precision == "int8"  # It is then loaded once, in the form that is used.
     precision = quickest_precision(backbone, CPU) if in_8_bits else "float32"
     given = backbone_of(DeepFeatures(backbone, precision=precision))
@@ -141,7 +141,7 @@ def _point_to(backbone: Any, model: ImageEstimator[Any]) -> None:
 def _read(path: Path) -> tuple[dict[str, Any], Tensors]:
     if not path.is_file():
         raise FileNotFoundError(
-            f"there is no model file {path}. Check the path, or make one with 'mahavec train'."
+            f"There is no model file {path}. Check the path, or make one with 'mahavec train'."
         )
     MODEL_BYTES.check(path.stat().st_size, path)
     try:

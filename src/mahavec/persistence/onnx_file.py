@@ -69,7 +69,7 @@ def export(model: Any, path: PathLike) -> list[Path]:
         graph, outputs = graph_of(fitted := fitted_of(model), model.false_alarms)
     except ExportError as error:
         raise ValueError(
-            f"this model cannot be exported, since {error}.\nRun it with 'mahavec "
+            f"This model cannot be exported, since {error}.\nRun it with 'mahavec "
             f"{error.command}', or train on whole images with the method deep."
         ) from None
     warn(*warnings_for(model), *fitted.head.caveats)
@@ -174,7 +174,7 @@ def _checked(content: bytes, model: Any, image: Array) -> dict[str, Array]:
             unit = min(found["high"] - found["low"], abs(expected) + 1) if name == "value" else 1
             if not np.allclose(found[name], expected, _TOLERANCE, _TOLERANCE * unit):
                 raise ValueError(
-                    f"the exported file gives the {name} {found[name]} for a test image, and the "
+                    f"The exported file gives the {name} {found[name]} for a test image, and the "
                     f"model {expected}, so nothing was written. Run it with 'mahavec serve'."
                 )
     return found

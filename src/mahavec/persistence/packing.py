@@ -118,7 +118,7 @@ def _comes_back_the_same(value: Any) -> bool:
 
 def _cannot_hold(value: Any, name: str) -> TypeError:
     return TypeError(
-        f"a model file cannot hold a value of type {type(value).__name__} (in {name}), because "
+        f"A model file cannot hold a value of type {type(value).__name__} (in {name}), because "
         "loading runs no code from it.\nSettings, labels and what an encoder learns must be "
         "numbers, text, arrays, or lists and dicts of those. Give a function by a name and weights "
         "by a path, and convert an encoder's other state in get_state and set_state."
@@ -191,7 +191,7 @@ class Unpacker:
             return kind(**settings)
         except TypeError as error:
             raise TrustError(
-                f"the {kind.__name__} that was given does not take the saved settings ({error}). "
+                f"The {kind.__name__} that was given does not take the saved settings ({error}). "
                 "Give the class that the model was trained with."
             ) from error
 

@@ -211,7 +211,7 @@ class Audit:
             with self.explaining_groups():
                 which = f" of the class {str(classes[is_lone][0])!r}" * (self.data.target == CLASS)
                 raise ValueError(
-                    f"all images{which} are of one group, so none can be held out to measure a "
+                    f"All images{which} are of one group, so none can be held out to measure a "
                     "model. Add images of other specimens."
                 )
 
@@ -282,7 +282,7 @@ def audit_images(
     every_class &= data.target == CLASS
     if every_class and len(lost := inspection.lost_classes(data.labels, infos)):
         refusal = (
-            f"no image is left of the class {some_of(map(str, lost))}: each is broken or has no "
+            f"No image is left of the class {some_of(map(str, lost))}: each is broken or has no "
             "foreground. Add images to it, remove it, or drop `mask`."
         )
         raise ValueError("\n".join([refusal, *remarks]))
@@ -299,7 +299,7 @@ def audit_of(
 ) -> Audit:
     """From images that have been inspected. Those without a tile are left out."""
     if not len(usable := np.flatnonzero([bool(info.boxes) for info in infos])):
-        raise ValueError(" ".join(["no image can be used.", *remarks]))
+        raise ValueError(" ".join(["No image can be used.", *remarks]))
     infos = [infos[row] for row in usable]
     fingerprints = [info.fingerprint for info in infos]
     if near_copies:

@@ -18,12 +18,12 @@ from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
 from mahavec.preprocessing import training_conditions
 from mahavec.preprocessing.looks import Looks, looks_of
-from mahavec.preprocessing.marks import NO_EDGES, edges_of
 from mahavec.preprocessing.masks import masks_among
 from mahavec.preprocessing.opener import SourceOpener
 from mahavec.preprocessing.preprocessor import Contrast, Preprocessor
 from mahavec.preprocessing.requests import Request, image_tasks, requests_for
 from mahavec.preprocessing.sketches import sketch_of
+from mahavec.preprocessing.stamps import NO_EDGES, edges_of
 from mahavec.preprocessing.tiles import IMAGE_ERRORS, ImageChangedError, NoForegroundError
 from mahavec.preprocessing.zoom import zoomed
 from mahavec.runtime.cache import cache_key
@@ -158,12 +158,15 @@ def inspect_for_training(
     if is_mixed:
         infos = inspect(images, preprocessor, executor, sketching)
     signals = {None if info.is_rgb else (*info.shape, None)[2] for info in infos if info.shape}
+    of_pictures = signals == {None}
     n_signals = signals.pop() if len(signals) == 1 else None
     if side and all(len(info.shape) < 3 for info in infos):  # A field's other files may join it.
         n_signals = 1
     types = Counter((i.dtype, float(i.contrast.declared)) for i in infos if i.contrast)
     stored = next((each for each, _ in types.most_common()), None)
-    conditions = replace(preprocessor.conditions, n_signals=n_signals, stored=stored)
+    conditions = replace(
+        preprocessor.conditions, n_signals=n_signals, of_pictures=of_pictures, stored=stored
+    )
     return replace(preprocessor, conditions=conditions), infos
 
 

@@ -21,7 +21,7 @@ from mahavec.preprocessing.foreground import AUTOMATIC
 def mask_path(pattern: str, image: Any) -> Path:
     if not is_path(image):
         raise ValueError(
-            'a mask file goes with an image file, not with an array. Use mask="auto", or paths.'
+            'A mask file goes with an image file, not with an array. Use mask="auto", or paths.'
         )
     return beside(pattern, image)
 

@@ -34,6 +34,7 @@ from mahavec.io.raster import FORMAT_1, Box, ImageSource, Raster
 from mahavec.io.regions import Cutout, Region
 from mahavec.io.slides import large_slide, open_file
 from mahavec.preprocessing import foreground, masks
+from mahavec.preprocessing.looks import Looks
 from mahavec.preprocessing.settings import ReadingSettings
 from mahavec.preprocessing.tiling import USUAL_TILE, grid, within
 from mahavec.preprocessing.windows import ObjectWindow, side_for, window_of
@@ -102,7 +103,7 @@ class Preprocessor(ReadingSettings):
     def window_side(self) -> int:
         if side := self.conditions.object_side or round(math.sqrt(self.conditions.usual_area or 0)):
             return side
-        raise ValueError("this model does not record its images' size. Train it on `objects`.")
+        raise ValueError("This model does not record its images' size. Train it on `objects`.")
 
     def for_objects(
         self, images: Sequence[ImageLike], pixel_sizes: Sequence[float | None] = ()
@@ -125,20 +126,20 @@ class Preprocessor(ReadingSettings):
     def check_can_read(self, images: Sequence[ImageLike]) -> None:
         kinds = {isinstance(image, FieldObject | ObjectWindow) for image in images}
         if True in kinds and self.tile is not None:
-            raise ValueError("each object is seen whole. Leave out `tile`, or `objects`.")
+            raise ValueError("Each object is seen whole. Leave out `tile`, or `objects`.")
         if False in kinds and self.conditions.object_side:
             raise ValueError(
-                "this model classifies objects, and not whole images. Name their masks or their "
+                "This model classifies objects, and not whole images. Name their masks or their "
                 "table with `objects`."
             )
         if self.tile is None and any(isinstance(image, Region) for image in images):
             raise ValueError(
-                f"annotated regions are read in tiles. Set `tile`, for example to {USUAL_TILE}."
+                f"Annotated regions are read in tiles. Set `tile`, for example to {USUAL_TILE}."
             )
         for image in images if isinstance(self.stack, int) else ():
             if isinstance(image, Region) and image.depth not in (0, self.stack):
                 raise ValueError(
-                    f"the outlines in {image.annotations} were drawn on plane {image.depth}, "
+                    f"The outlines in {image.annotations} were drawn on plane {image.depth}, "
                     f"counting from 0, and `stack` takes plane {self.stack}. Set it to "
                     f"{image.depth}, or to a projection."
                 )
@@ -181,6 +182,10 @@ class Preprocessor(ReadingSettings):
     def remarks(self, source: ImageSource) -> Remarks:
         on_levels = self.remarks_on_levels(self.contrast_of(source))  # It may find damage.
         return self.remarks_on_file(source) + self._remarks_on_scale(source) + on_levels
+
+    def looks(self, source: ImageSource) -> Looks:
+        """They are measured only where drift is watched for."""
+        return ()
 
     def boxes(self, image: ImageLike, source: ImageSource) -> list[Box]:
         """The tiles with enough foreground, row by row; without tiling, the whole image."""

@@ -9,6 +9,7 @@ from mahavec.io.objects import FieldObject
 from mahavec.io.pixels import ImageLike, is_path
 from mahavec.io.raster import Box
 from mahavec.io.regions import Region
+from mahavec.preprocessing.looks import Looks
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.runtime.cluster import Task
 from mahavec.runtime.diagnostics import Remarks
@@ -26,9 +27,10 @@ class Request(NamedTuple):
     tiles: Sequence[tuple[int, Box | None]] | None = None
     checksum: int | None = None  # What its source must have, if it has been read before.
     content: str | None = None  # It is then known by this.
-    # Where an image's tiles are shared out, each share has their number, and the remarks on it.
+    # Where an image's tiles are shared out, each share has their number, and what was seen of it.
     total: int | None = None
     remarks: Remarks = ()
+    looks: Looks = ()
 
 
 def requests_for(images: Sequence[ImageLike]) -> list[Request]:

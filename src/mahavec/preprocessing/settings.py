@@ -88,7 +88,7 @@ class ReadingSettings:
         check_count("tile, in pixels,", self.tile, _LEAST_TILE)
         if self.overlap > _MOST_OVERLAP * self.tile:
             raise ValueError(
-                f"tiles of {self.tile} pixels can overlap by {int(_MOST_OVERLAP * self.tile)} at "
+                f"Tiles of {self.tile} pixels can overlap by {int(_MOST_OVERLAP * self.tile)} at "
                 f"most; got {self.overlap}. Lower `overlap`."
             )
 

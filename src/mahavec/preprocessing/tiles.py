@@ -10,6 +10,7 @@ import numpy as np
 from mahavec.core.arrays import Float32Array, Map
 from mahavec.io.raster import Box, ImageSource
 from mahavec.io.regions import Region
+from mahavec.preprocessing.looks import Looks
 from mahavec.preprocessing.opener import SourceOpener
 from mahavec.preprocessing.preprocessor import Preprocessor
 from mahavec.preprocessing.requests import Request, image_tasks
@@ -41,6 +42,7 @@ class Tile(NamedTuple):
     pixel_size: float | None = None  # As its file records it.
     remarks: Remarks = ()  # On its image.
     image_shape: tuple[int, ...] = ()
+    looks: Looks = ()
 
 
 class TileResult(NamedTuple):
@@ -135,9 +137,8 @@ class TileStream:
         total = request.total or len(request.tiles or ())
         for number, given in request.tiles or ():
             box = given or source.box
-            tile = Tile(
-                request.number, number, total, box, source.pixel_size, request.remarks, source.shape
-            )
+            of_the_image = (source.pixel_size, request.remarks, source.shape, request.looks)
+            tile = Tile(request.number, number, total, box, *of_the_image)
             yield partial(_read, tile, source.crop(box), read)
 
     def _with_tiles(self, request: Request, source: ImageSource) -> Request:
@@ -149,6 +150,7 @@ class TileStream:
                 raise NoForegroundError
         if request.checksum is None:  # Otherwise the remarks were made at the first reading.
             remarks = self.preprocessor.remarks(source) + remarks
+            request = request._replace(looks=self.preprocessor.looks(source))
         return request._replace(tiles=tiles, remarks=remarks)
 
 
@@ -168,7 +170,7 @@ def _open_unchanged(request: Request, opener: SourceOpener) -> ImageSource:
     try:
         source = opener.open(request.image)
     except IMAGE_ERRORS as error:
-        raise ImageChangedError(f"an image changed during the run: {error}\n{remedy}") from None
+        raise ImageChangedError(f"An image changed during the run: {error}\n{remedy}") from None
     if source.checksum() != request.checksum:
         raise ImageChangedError(f"it changed during the run.\n{remedy}")
     return source

@@ -29,6 +29,7 @@ class TrainingConditions:
     usual_area: int | None = None  # Their median.
     channel_names: tuple[str, ...] = ()
     n_signals: int | None = None  # The channels, if every image had as many, and not as colours.
+    of_pictures: bool = False  # Whether every image was grey or in colour.
     object_side: int | None = None  # Of each object's window, if the training was on objects.
     stored: tuple[str, float] | None = None  # The usual type of the values, and its declared white.
 
@@ -41,7 +42,7 @@ class TrainingConditions:
             check_choice("the kind of the stored type", np.dtype(self.stored[0]).kind, "biuf")
             check_number("a white", self.stored[1], positive=True)
         if not all(isinstance(name, str) for name in self.channel_names):
-            raise ValueError("the channels' names must be text.")
+            raise ValueError("The channels' names must be text.")
 
     def field_factor(self, area: int) -> float:
         """What the sides of a field must be multiplied by, to lie among the training's."""
@@ -51,10 +52,14 @@ class TrainingConditions:
 
     def check_signals(self, source: ImageSource, image: str) -> None:
         """A network would take any number of channels, and give a wrong answer."""
-        if self.n_signals not in (None, source.n_channels, 1 if source.rgb else None):
+        usual = "were grey or in colour" if self.of_pictures else f"had {self.n_signals}"
+        if self.n_signals not in (None, source.n_channels, 1 if source.rgb else None) or (
+            self.of_pictures and source.n_channels not in (1, 3)
+        ):
             raise ValueError(
                 f"{image} has {counted(source.n_channels, 'channel')}, and the training's images "
-                f"had {self.n_signals}. If each channel is a file, set `channel_pattern`."
+                f"{usual}. Give images like those. If each channel is a file, set "
+                "`channel_pattern`."
             )
 
     def channel_order(
@@ -91,7 +96,7 @@ def common_pixel_size(sizes: Sequence[float]) -> float:
     common = float(np.quantile(sizes, 1 - _OUTLIERS, method="higher"))
     if max(max(sizes) / common, common / min(sizes)) > SAME_SIZE * MOST_ZOOM:
         raise ValueError(
-            f"the images' pixel sizes are too far apart to share one scale: {listed(sizes)}.\n"
+            f"The images' pixel sizes are too far apart to share one scale: {listed(sizes)}.\n"
             "Keep those of one magnification, choose a size with `pixel_size`, or set that to 0 "
             "to take every image as it is."
         )

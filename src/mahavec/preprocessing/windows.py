@@ -40,7 +40,7 @@ def window_of(found: FieldObject, scan: ImageSource, side: int, is_alone: bool) 
     check_inside(found, scan)
     if found.among.usual_side > _MOST_BEYOND * side:
         raise ValueError(
-            f"the objects of {found.scan} are about {found.among.usual_side:.0f} pixels wide, and "
+            f"The objects of {found.scan} are about {found.among.usual_side:.0f} pixels wide, and "
             f"the model sees {side} of each. If {found.among.file.name} has regions in place of "
             "cells, segment it again. If the scale is another, record the pixel size."
         )

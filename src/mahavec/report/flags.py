@@ -5,7 +5,7 @@ import re
 _SPELLED_ALIKE = (
     "annotations backbone channel_pattern channels checksum device encoding false_alarms folds "
     "good_label group_column group_pattern image_column image_folder label_column mask "
-    "max_memory max_side match_channels metric mark_unusual min_foreground min_recall overlap "
+    "max_memory max_side metric mark_unusual min_foreground min_recall overlap "
     "pixel_size pooling pyramid read_as skip_broken split stack stretch "
     "host label port test_per_class tile time_budget top train_per_class trim unsure_below url "
     "learning_curve order target whole symmetry cross_fit any_positive batch_column per "

@@ -21,7 +21,7 @@ def fonts_for(*texts: str) -> Iterator[dict[int, str]]:
     families = {letter: _family_with(letter) for letter in printable("".join(texts))}
     if missing := [letter for letter, family in families.items() if family is None]:
         warn(
-            f"no font on this machine has {''.join(missing[:10])}, so the picture cannot show "
+            f"No font on this machine has {''.join(missing[:10])}, so the picture cannot show "
             "that. Install one that has, such as Noto Sans CJK."
         )
     with rc_context(

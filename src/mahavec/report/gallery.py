@@ -19,7 +19,7 @@ _MOST_IMAGES, _LEAST_OF_A_CLASS = 1000, 6
 _SIDE, _OF_A_GROUP = 160, 4
 
 
-class Entry(NamedTuple):
+class GalleryEntry(NamedTuple):
     """An image, or a group."""
 
     name: str
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 def write_gallery(
     path: PathLike,
-    entries: Sequence[Entry],
+    entries: Sequence[GalleryEntry],
     problems: Sequence[tuple[Path, Diagnostic]],
     preprocessor: Preprocessor,
     executor: Executor,

@@ -105,7 +105,7 @@ class Cache:
                 return
             except OSError:
                 warn(
-                    f"cannot write the cache {self.folder}, so this run could not resume. "
+                    f"Cannot write the cache {self.folder}, so this run could not resume. "
                     "Set MAHAVEC_CACHE to another folder."
                 )
         self.folder = Path(tempfile.mkdtemp(prefix="mahavec-"))
@@ -151,7 +151,7 @@ class Cache:
         except OSError as error:
             if not self._full:
                 self._full = True
-                warn(f"some results are not kept for reuse: {error}")
+                warn(f"Some results are not kept for reuse: {error}")
             return
         with self._lock:
             self._untrimmed += size

@@ -55,7 +55,7 @@ def connected(address: str | None) -> Iterator["Cluster | None"]:
         client = Client(address, timeout=_SECONDS_TO_CONNECT)
     except Exception as error:  # A malformed address raises nearly anything.
         raise ConnectionError(
-            f"no Dask scheduler answers at {address} ({error}).\n"
+            f"No Dask scheduler answers at {address} ({error}).\n"
             "Start one with 'dask scheduler', and give the address that it prints."
         ) from error
     with client:
@@ -118,11 +118,11 @@ class Cluster:
                 reply = future.result(_SECONDS_WITHOUT_WORKERS)
             with self._explained():
                 if reply is None and not self._client.nthreads():
-                    warn("the cluster has no workers. Waiting for one.")
+                    warn("The cluster has no workers. Waiting for one.")
         # A file that is missing here too is an image's problem, not the cluster's.
         if unseen := [file for file in reply.unseen if os.access(file, os.R_OK)]:
             raise FileNotFoundError(
-                f"the worker {reply.worker} cannot read {unseen[0]}, though this machine can.\n"
+                f"The worker {reply.worker} cannot read {unseen[0]}, though this machine can.\n"
                 "Workers read the images themselves: mount the folder at the same path on all."
             )
         for message, category in reply.warnings:
@@ -142,14 +142,14 @@ class Cluster:
             yield
         except KilledWorker as error:
             raise OSError(
-                "one task has ended several workers in turn, most likely for lack of memory.\n"
+                "One task has ended several workers in turn, most likely for lack of memory.\n"
                 "Give each worker a higher memory limit, or fewer threads."
             ) from error
         except (CancelledError, OSError, RuntimeError, ImportError) as error:
             if isinstance(error, ImportError) or "deserializ" in str(error):
-                raise ImportError(f"the cluster cannot run mahavec.\n{_SAME_CODE}") from error
+                raise ImportError(f"The cluster cannot run mahavec.\n{_SAME_CODE}") from error
             raise ConnectionError(
-                "the Dask scheduler is gone, or has cancelled the work.\n"
+                "The Dask scheduler is gone, or has cancelled the work.\n"
                 "Start the cluster again, and repeat the command."
             ) from error
 
@@ -176,7 +176,7 @@ class _Shared:
         import cloudpickle
 
         if self._digest != source_digest():
-            raise ImportError(f"the worker {worker} has another version of mahavec.\n{_SAME_CODE}")
+            raise ImportError(f"The worker {worker} has another version of mahavec.\n{_SAME_CODE}")
         with self._lock:
             try:
                 if self._job is None:
@@ -184,7 +184,7 @@ class _Shared:
                     self._job = job
             except (ImportError, OSError, ValueError) as error:
                 remedy = "\nInstall it there." if isinstance(error, ModuleNotFoundError) else ""
-                raise ValueError(f"on the worker {worker}: {error}{remedy}") from error
+                raise ValueError(f"On the worker {worker}: {error}{remedy}") from error
             return self._job
 
 

@@ -107,7 +107,7 @@ def within_memory() -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise DeviceMemoryError(
-            "the device has too little memory, even for the smallest batch. Close other programs "
+            "The device has too little memory, even for the smallest batch. Close other programs "
             "that use it, or lower `max_side`."
         ) from None
 

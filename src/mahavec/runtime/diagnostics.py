@@ -91,7 +91,6 @@ class Code(Enum):
     )
     NO_DESCRIPTORS = "no descriptor was found, so the answer means nothing. Leave such images out."
     NOT_IN_THE_MAP = "the map leaves out the branch of {}, which has no {}."
-    LOOKS = "{} {} {} {}"  # It carries numbers from the reading, and is never shown.
     TRAINED_ON = (
         "the picture is one that trained the model, so the answer says nothing of how well the "
         "model does on new images."

@@ -19,13 +19,13 @@ def check_writable(path: PathLike, inputs: Iterable[Path] = ()) -> None:
     if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
         raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
     if path.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder. Give a file name.")
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give a file name.")
     if not path.resolve().parent.is_dir():
         raise FileNotFoundError(
-            f"cannot write {path}: there is no folder {path.parent}. Create it first."
+            f"Cannot write {path}: there is no folder {path.parent}. Create it first."
         )
     if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(f"cannot write {path}: it is read-only. Choose another name.")
+        raise PermissionError(f"Cannot write {path}: it is read-only. Choose another name.")
     if not is_stream(path):
         with explained(path):
             probe = _beside(path)
@@ -100,7 +100,7 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise type(error)(
-            f"cannot write {path}: {error.strerror or error}. Choose another place, or make room."
+            f"Cannot write {path}: {error.strerror or error}. Choose another place, or make room."
         ) from error
 
 

@@ -137,7 +137,7 @@ def _locked(output: Path) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         raise BlockingIOError(
-            f"another run is writing {output}. Wait for it, or choose another name."
+            f"Another run is writing {output}. Wait for it, or choose another name."
         ) from None
     except (NotImplementedError, OSError):
         pass  # Some network file systems have no locks.

@@ -22,7 +22,7 @@ from mahavec.runtime.executor import Executor
 from mahavec.tuning.augmentation import Augmentation
 from mahavec.tuning.examples import Examples
 from mahavec.tuning.network import Parameters, TunableNetwork
-from mahavec.tuning.symmetry import SYMMETRIES, Change, find_symmetry
+from mahavec.tuning.symmetry import SYMMETRIES, Motion, find_symmetry
 
 _BATCH, _SHARD = 16, 8
 _RATE, _RATE_OF_THE_HEAD, _WARM_UP = 2e-3, 3e-4, 0.1
@@ -53,7 +53,7 @@ class Tuning:
         """Blank adapters, a head on the frozen features, and the symmetry unless it is given."""
         rng, examples = np.random.default_rng(self._seed), self._examples
         some = np.sort(rng.permutation(len(examples.pixels))[:_MOST_TO_START])
-        features = self._frozen_features(some, Change())
+        features = self._frozen_features(some, Motion())
         if symmetry is None:
             symmetry = find_symmetry(
                 features,
@@ -129,7 +129,7 @@ class Tuning:
         examples, patch = self._examples, self._network.patch
         return [each.applied(examples.pixels[row], examples.seen, patch) for row, each in shard]
 
-    def _frozen_features(self, rows: Indices, change: Change) -> Float32Array:
+    def _frozen_features(self, rows: Indices, change: Motion) -> Float32Array:
         def of_shard(first: int) -> Array:
             shard = [(row, Augmentation(*change)) for row in rows[first : first + self._shard]]
             with within_memory(), full_precision(self._network.device), torch.no_grad():

@@ -12,14 +12,14 @@ _MOST_LOST = 0.25  # Any change costs a little of what the features explain, suc
 _STANDARD_ERRORS = 2
 
 
-class Change(NamedTuple):
+class Motion(NamedTuple):
     pose: int = 0
     angle: float = 0.0  # In radians.
 
 
 class Symmetry(NamedTuple):
     in_words: str
-    added: Change  # What it allows beyond the one before.
+    added: Motion  # What it allows beyond the one before.
     poses: tuple[int, ...]  # Tuning draws from these.
     views: tuple[int, ...]  # A prediction averages over these.
     most_angle: float = 0.0
@@ -28,12 +28,12 @@ class Symmetry(NamedTuple):
 _TURNS = (0, 3, 5, 6)
 # Each includes those before it.
 SYMMETRIES = {
-    "none": Symmetry("neither mirrored nor turned", Change(), (0,), (0,)),
-    "mirror": Symmetry("mirrored left and right", Change(1), (0, 1), (0, 1)),
-    "flips": Symmetry("mirrored both ways", Change(2), (0, 1, 2, 3), (0, 1, 2, 3)),
-    "quarters": Symmetry("mirrored and turned by quarters", Change(4), (*range(8),), _TURNS),
+    "none": Symmetry("neither mirrored nor turned", Motion(), (0,), (0,)),
+    "mirror": Symmetry("mirrored left and right", Motion(1), (0, 1), (0, 1)),
+    "flips": Symmetry("mirrored both ways", Motion(2), (0, 1, 2, 3), (0, 1, 2, 3)),
+    "quarters": Symmetry("mirrored and turned by quarters", Motion(4), (*range(8),), _TURNS),
     "any": Symmetry(
-        "mirrored and turned by any angle", Change(0, np.pi / 4), (*range(8),), _TURNS, np.pi / 4
+        "mirrored and turned by any angle", Motion(0, np.pi / 4), (*range(8),), _TURNS, np.pi / 4
     ),
 }
 
@@ -42,7 +42,7 @@ def find_symmetry(
     features: Float32Array,
     targets: Float64Array,
     groups: Indices,
-    features_after: Callable[[Indices, Change], Float32Array],
+    features_after: Callable[[Indices, Motion], Float32Array],
 ) -> str:
     """The widest under which a ridge regression on the images as they are still holds.
 

@@ -16,7 +16,7 @@ from mahavec.runtime.text import counted
 from mahavec.web.views import Name, answer_of
 
 _CHANGED = (
-    "another tab or program had changed {}. The page now shows that. Do it again if you want."
+    "Another tab or program had changed {}. The page now shows that. Do it again if you want."
 )
 
 
@@ -36,7 +36,7 @@ def _as_seen(state: LabellingState, images: Sequence[SeenImage]) -> dict[int, in
     present = {n: row for n, row in rows.items() if row is not None}
     unchanged = {n: row for n, row in present.items() if answer_of(state, row) == images[n].seen}
     if not present:
-        raise OutdatedError("the image is no longer in the folder.")
+        raise OutdatedError("The image is no longer in the folder.")
     if not unchanged:
         raise OutdatedError(_CHANGED.format("that label" if len(images) == 1 else "those labels"))
     return unchanged
@@ -139,7 +139,7 @@ class Reverting(BaseModel):
     def applied_to(self, history: History) -> tuple[Facts, str, int]:
         description = history.step(self.step).description
         if (self.step in history.undone) != (self.do == "redo"):
-            raise OutdatedError(f"that step is {self.do[:2]}done already.")
+            raise OutdatedError(f"That step is {self.do[:2]}done already.")
         facts, n_spared = history.reverted(self.step)
         return facts, f"{self.do[:2]}did: {description}", n_spared
 

@@ -30,7 +30,7 @@ class Refusal(BaseModel):
 def refusal(error: HTTPException, request: Request) -> Response:
     """A person who has opened the address in a browser gets a sentence, and a program JSON."""
     if request.headers.get("accept", "").startswith("text/html"):
-        text = f"mahavec cannot show this, since {error.detail}"
+        text = f"mahavec cannot show this. {error.detail}"
         return PlainTextResponse(printable(text), error.status_code, error.headers)
     return Json({"detail": error.detail}, error.status_code, error.headers)
 
@@ -47,7 +47,7 @@ def new_app(openapi_url: str | None) -> FastAPI:
     @app.exception_handler(RequestValidationError)
     async def refuse_malformed(request: Request, error: RequestValidationError) -> Response:
         faults = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
-        text = f"the request cannot be used ({some_of(faults)})."
+        text = f"The request cannot be used ({some_of(faults)})."
         return refusal(HTTPException(422, text), request)
 
     return app

@@ -15,7 +15,7 @@ from mahavec.web.application import refusal
 
 MOST_AT_ONCE = 64
 _LARGEST_AT_ONCE = 8  # The bodies under way may hold as much as so many of the largest.
-SECONDS_OF_SILENCE, STALLED = 10, "the request stopped halfway. Send it again."
+SECONDS_OF_SILENCE, STALLED = 10, "The request stopped halfway. Send it again."
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -88,9 +88,9 @@ class Guard:
         """Any site that the user visits can send requests here, even under a name of its own."""
         host = request.headers.get("host", "")
         if is_loopback(self.host) and not is_loopback(_name_in(host)):
-            raise HTTPException(403, "this server answers only to localhost. Use its own address.")
+            raise HTTPException(403, "This server answers only to localhost. Use its own address.")
         if request.headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
-            raise HTTPException(403, "this server does not answer the pages of other sites.")
+            raise HTTPException(403, "This server does not answer the pages of other sites.")
         if self.token is None or request.scope["path"].startswith(self.open_paths):
             return
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
@@ -98,7 +98,7 @@ class Guard:
         if not secrets.compare_digest(given.encode(), self.token.encode()):
             raise HTTPException(
                 401,
-                "the token is missing or wrong. Open the whole address that mahavec printed last, "
+                "The token is missing or wrong. Open the whole address that mahavec printed last, "
                 "or send the header 'Authorization: Bearer TOKEN'.",
                 {"WWW-Authenticate": "Bearer"},
             )
@@ -107,7 +107,7 @@ class Guard:
         if n_bytes > self.most_bytes:
             raise HTTPException(
                 413,
-                f"the request has over {self.most_bytes:,} bytes. Send less at a time, or start "
+                f"The request has over {self.most_bytes:,} bytes. Send less at a time, or start "
                 f"the server with a higher {REQUEST_BYTES.variable}.",
             )
         if n_bytes and self._n_bytes > (most := _LARGEST_AT_ONCE * self.most_bytes):

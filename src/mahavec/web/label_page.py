@@ -24,7 +24,7 @@ def label_app(session: Session, host: str, token: str) -> FastAPI:
 
     def picture(key: str) -> Picture:
         if (row := (listing := session.state.listing).rows.get(key)) is None:
-            raise HTTPException(404, "the image is no longer in the folder.")
+            raise HTTPException(404, "The image is no longer in the folder.")
         return Picture(listing.image(row), stamp(listing.files_of(row)), listing.window)
 
     add_pictures(app, picture, lambda: session.reading)
@@ -32,7 +32,7 @@ def label_app(session: Session, host: str, token: str) -> FastAPI:
     @app.get("/api/summary")
     def look(tab: Tab = "", shown: str = "") -> Json:
         with session.lock:
-            session.look_at_table()
+            session.look_at_files()
             return Json(summary(session, tab, shown.split(",")))
 
     @app.post("/api/views/{name}")
@@ -69,7 +69,7 @@ def _add_results(app: FastAPI, session: Session) -> None:
     def result(number: str, kind: str, download: bool = False) -> FileResponse:
         own = (each for each in saved_models(session.file.results) if each.folder.name == number)
         if not (saved_model := next(own, None)) or not (path := saved_model.files().get(kind)):
-            raise HTTPException(404, f"there is no such result in {session.file.results}.")
+            raise HTTPException(404, f"There is no such result in {session.file.results}.")
         if kind == "report" and not download:
             headers = {"Content-Security-Policy": _OF_THE_REPORT}
             return FileResponse(path, headers=headers, media_type="text/html")

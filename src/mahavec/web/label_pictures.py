@@ -103,7 +103,7 @@ def _large(image: Displayed) -> bytes:
 def _tile(image: Displayed, row: int, column: int) -> bytes:
     (_, _, width, height), top, left = image.box, row * _TILE, column * _TILE
     if not (0 <= top < height and 0 <= left < width):
-        raise HTTPException(404, "the image has no such tile.")
+        raise HTTPException(404, "The image has no such tile.")
     box = Box(left, top, min(_TILE, width - left), min(_TILE, height - top))
     return picture_bytes(image.region(box), _TILE, "png")
 

@@ -20,7 +20,7 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise OSError(
-            f"cannot listen on {host}, port {port}: {error.strerror}. Choose another `port` or "
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another `port` or "
             "`host`."
         ) from None
     # Its connections inherit this. Without it, each answer would wait 40 ms for an acknowledgement.

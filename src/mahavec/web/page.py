@@ -36,7 +36,7 @@ def page_app(jobs: Jobs, history: History, host: str, token: str) -> FastAPI:
     @app.get("/static/{name}")
     def part(name: str) -> FileResponse:
         if name not in static:
-            raise HTTPException(404, "there is no such file.")
+            raise HTTPException(404, "There is no such file.")
         return FileResponse(static[name], media_type=_TYPES[static[name].suffix])
 
     @app.get("/api/history")

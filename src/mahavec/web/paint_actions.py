@@ -22,7 +22,7 @@ def name_with(session: PaintSession, key: str) -> str:
     for name in session.images:
         if key_of(name) == key:
             return name
-    raise OutdatedError("there is no such image.")
+    raise OutdatedError("There is no such image.")
 
 
 def question_of(session: PaintSession) -> Question | None:
@@ -59,7 +59,7 @@ class Answer(BaseModel):
             Question(name_with(session, self.image), self.x, self.y),
         )
         if asked != question_of(session):
-            raise OutdatedError("another tab has answered that point. The page shows the next.")
+            raise OutdatedError("Another tab has answered that point. The page shows the next.")
         name = self.label if self.label == OUTSIDE else painting.classes.class_with(self.label)
         description = f"gave a point of {asked.image} to {name}"
         return Outcome(painting.with_facts({point_key(*asked): (self.label,)}), description)
@@ -70,7 +70,7 @@ class NameClass(ClassNaming):
         painting = session.files.painting
         labels, description = self.applied_to(painting.classes)
         if len(labels.classes) > MOST_CLASSES or OUTSIDE in labels.classes:
-            raise ValueError(f"there can be {MOST_CLASSES} classes, and none called {OUTSIDE}.")
+            raise ValueError(f"There can be {MOST_CLASSES} classes, and none called {OUTSIDE}.")
         return Outcome(painting.with_classes(labels), description)
 
 

@@ -84,7 +84,7 @@ def _piece(session: PaintSession, name: str, row: int, column: int) -> bytes:
     """Two bytes a pixel: its class's slot, from 1, and its probability. Before a model, none."""
     painting, preview = session.files.painting, session.preview
     if preview is None or name not in session.places:
-        raise ValueError("this image has no map.")
+        raise ValueError("This image has no map.")
     if not _can_map(session):
         preview.warm(session.places[name], row, column)
         return b""

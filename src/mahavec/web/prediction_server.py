@@ -18,7 +18,7 @@ from mahavec.embedding.estimator import executor_of, state_of
 from mahavec.embedding.resolving import name_of_method
 from mahavec.exceptions import collected_warnings
 from mahavec.features.describing import pinned
-from mahavec.models.recognising import drift_of, recognising_scorer
+from mahavec.models.recognising import drift_of, recognising, seen_in
 from mahavec.preprocessing.foreground import AUTOMATIC
 from mahavec.report.flags import with_flags
 from mahavec.report.prediction_table import PredictionTable, limits_of, warnings_of
@@ -83,18 +83,18 @@ class WarmModel:
 
     def __init__(self, model: Any, near_copies: bool) -> None:
         self.model, self.limits = model, limits_of(model)
-        self._scoring = recognising_scorer(model, near_copies)
+        self._scoring = recognising(model, near_copies, with_looks=True).scoring
         self._drift_in, self._recent = drift_of(model), deque[Any](maxlen=_WATCHED)
         self._executor = replace(executor_of(model), cache=NoCache())
         state = state_of(model)
         if state.preprocessor.mask not in (None, AUTOMATIC):
             raise ValueError(
-                "this model reads a mask file beside each image, and a request brings none. Set "
+                "This model reads a mask file beside each image, and a request brings none. Set "
                 "`mask` to auto or none."
             )
         if state.preprocessor.conditions.object_side:
             raise ValueError(
-                "this model classifies objects, and a request brings no mask. Use 'mahavec count'."
+                "This model classifies objects, and a request brings no mask. Use 'mahavec count'."
             )
         self._is_tiled = state.preprocessor.tile is not None
         for branch in state.branches:
@@ -117,7 +117,8 @@ class WarmModel:
             executor = replace(executor, n_jobs=1)  # Threads would only take time to start.
         with collected_warnings() as warnings, self._scoring(images, executor, False) as found:
             named = list(zip(names, found, strict=True))
-        self._recent.extend(seen := [answer.seen for _, answer in named if answer.seen])
+        seen = [each for _, answer in named if (each := seen_in(self.model, answer))]
+        self._recent.extend(seen)
         batch = max(seen, list(self._recent.copy()), key=len)
         warnings += warnings_of(named) + (self._drift_in(batch) if len(batch) >= _WATCHED else [])
         rows = [row for name, answer in named for row in table.rows(self.model, [answer], [name])]
@@ -159,7 +160,7 @@ def prediction_app(warm: WarmModel, host: str, token: str | None) -> FastAPI:
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
         except MemoryError:
-            raise HTTPException(413, "out of memory. Send fewer or smaller images.") from None
+            raise HTTPException(413, "Out of memory. Send fewer or smaller images.") from None
         return Json(reply, 422 if "detail" in reply else 200)
 
     return app
@@ -171,17 +172,17 @@ async def _images_of(request: Request) -> tuple[list[bytes], list[str]]:
         if not request.headers.get("content-type", "").lower().startswith("multipart/"):
             if content := await request.body():
                 return [content], ["0"]
-            raise HTTPException(400, f"the request is empty. {remedy}")
+            raise HTTPException(400, f"The request is empty. {remedy}")
         parser = MultiPartParser(request.headers, request.stream(), max_files=MOST_IMAGES)
         parser.spool_max_size = 0  # This means no limit: an upload never goes to disk.
         form = await parser.parse()
     except (ClientDisconnect, MultiPartException, ValueError) as error:
-        raise HTTPException(400, f"the request cannot be used: {error} {remedy}") from None
+        raise HTTPException(400, f"The request cannot be used: {error} {remedy}") from None
     try:
         parts = [part for _, part in form.multi_items()]
         files = [part for part in parts if isinstance(part, UploadFile)]
         if not files or len(files) < len(parts):
-            raise HTTPException(400, f"every part of the form must be a file. {remedy}")
+            raise HTTPException(400, f"Every part of the form must be a file. {remedy}")
         names = [file.filename or str(number) for number, file in enumerate(files)]
         return [await file.read() for file in files], names
     finally:

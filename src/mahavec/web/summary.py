@@ -49,7 +49,7 @@ def summary(session: Session, tab: str, shown: Iterable[str]) -> Json:
         "studied": state.features.stamp,
         "is_studying": state.features.stamp != state.listing.stamp,
         "can_suggest": bool(len(state.scorable)),
-        "table_fault": session.table_fault and with_flags(session.table_fault),
+        "table_fault": session.fault and with_flags(session.fault),
         "model": _model(session),
     }
 

@@ -37,7 +37,7 @@ class Adapters:
         changed = {}
         for name, (up, down) in self.factors.items():
             if name not in weights or weights[name].shape != (len(up), down.shape[1]):
-                raise ValueError(f"the adapters are for another network: {name} does not fit.")
+                raise ValueError(f"The adapters are for another network: {name} does not fit.")
             changed[name] = (weights[name] + up.astype(np.float64) @ down).astype(np.float32)
         return changed
 

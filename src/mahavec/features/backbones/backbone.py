@@ -89,12 +89,12 @@ class Backbone(ABC):
         if found is None:
             found = IMAGENET
             warn(
-                "the backbone does not say how to normalise its input, so ImageNet's values are "
+                "The backbone does not say how to normalise its input, so ImageNet's values are "
                 "used. Put its preprocessor_config.json in its folder, or set normalization."
             )
         if len(found[0]) != self.n_channels and given is None:
             raise ValueError(
-                f"the network takes {self.n_channels} channel(s), not RGB. Set normalization "
+                f"The network takes {self.n_channels} channel(s), not RGB. Set normalization "
                 "to the (means, deviations) that it was trained with."
             )
         return tuple(tuple(map(float, row)) for row in found)

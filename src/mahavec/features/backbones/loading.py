@@ -56,7 +56,7 @@ def load_backbone(
     """They are kept by what they are made of, so changed weights are loaded anew."""
     on_onnx = runs_on_onnx(model, device, layers)
     if adapters and not _has_onnx_graph(model):
-        raise ValueError("this model's adapters are for DINOv2. Give its folder as `backbone`.")
+        raise ValueError("This model's adapters are for DINOv2. Give its folder as `backbone`.")
     try:
         key = (_identity(model), precision if on_onnx else device, adapters and adapters.digest)
         with _loading:
@@ -84,7 +84,7 @@ def _identity(model: Any) -> Any:
         return model, *((f, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.exists())
     if not (torch := sys.modules.get("torch")) or not isinstance(model, torch.nn.Module):
         raise ValueError(
-            "the backbone must be a Hugging Face or timm name, a folder, or a torch.nn.Module; "
+            "The backbone must be a Hugging Face or timm name, a folder, or a torch.nn.Module; "
             f"got {model!r}."
         )
     from mahavec.features.backbones import torch_identity
@@ -126,10 +126,10 @@ def _check_folder_exists(model: str) -> None:
     """A folder that has moved must not be answered with advice to install torch."""
     path = Path(model).expanduser()
     if path.is_file():
-        raise ValueError(f"the backbone {model} is a file. Give the folder with its config.json.")
+        raise ValueError(f"The backbone {model} is a file. Give the folder with its config.json.")
     is_name = not model.startswith(("/", ".", "~")) and model.count("/") < 2 and "\\" not in model
     if not is_name and not path.is_dir():
         raise FileNotFoundError(
-            f"cannot load the backbone {model}: there is no such folder.\n"
+            f"Cannot load the backbone {model}: there is no such folder.\n"
             "Give the folder where its files are now, or its name, as `backbone`."
         )

@@ -166,7 +166,7 @@ class FeatureMaps:
             maps = self._backbone.run(pixels, self.needed, optional)
             if absent := [name for name in self.needed if name not in maps]:
                 raise ValueError(
-                    f"the layer {absent[0]} gives no map or patch tokens, or never runs. "
+                    f"The layer {absent[0]} gives no map or patch tokens, or never runs. "
                     "Choose another with layers."
                 )
             return {n: {name: m[row] for name, m in maps.items()} for row, n in enumerate(batch)}

@@ -98,7 +98,7 @@ def check_digest(official: Official, folder: Path) -> None:
         found = hashlib.file_digest(file, "sha256").hexdigest()
     if found != official.sha256:
         raise ValueError(
-            f"these are not the published weights of {official.repository}: their SHA-256 is "
+            f"These are not the published weights of {official.repository}: their SHA-256 is "
             f"{found}, not {official.sha256}.\nDelete {path.resolve()}, and try again."
         )
 
@@ -130,10 +130,10 @@ def _download(official: Official) -> Path:
             path = client.hf_hub_download(official.repository, name, **anonymous)
     except Exception as error:  # The client and its transports each have their own.
         if on_disk := lack_of_room(error):
-            raise OSError(f"cannot keep the network {official.repository}: {on_disk}") from error
+            raise OSError(f"Cannot keep the network {official.repository}: {on_disk}") from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise OSError(
-            f"cannot load the backbone {official.repository}, which is not on this machine and "
+            f"Cannot load the backbone {official.repository}, which is not on this machine and "
             f"could not be downloaded: {cause}\nOn a machine with a network, run 'mahavec fetch "
             f"{official.name} -o FOLDER'. Bring that folder here, and give it as `backbone`.\n"
             "The method fast needs no download."

@@ -58,7 +58,7 @@ class TorchBackbone(Backbone):
             if (new := by_value.pop(fingerprint_of([on_host(weight)]), None)) is not None:
                 weight.data.copy_(torch.from_numpy(new))
         if by_value:
-            raise ValueError("the adapters do not fit this transformers. Leave out `device`.")
+            raise ValueError("The adapters do not fit this transformers. Leave out `device`.")
         self.key.append(adapters.digest)
 
     def _final_norm(self) -> LayerNorm | None:
@@ -96,9 +96,9 @@ class TorchBackbone(Backbone):
         resized = nn.functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
         others, error = self._forward(resized, wanted)
         if error is not None and not needed <= others.keys():
-            raise ValueError(f"the network fails on this image: {error}") from error
+            raise ValueError(f"The network fails on this image: {error}") from error
         warn(
-            f"the network does not take some images at their size, so they are resized to "
+            f"The network does not take some images at their size, so they are resized to "
             f"{side}×{side} pixels."
         )
         return others | maps

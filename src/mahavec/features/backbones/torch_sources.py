@@ -68,16 +68,16 @@ def from_name(name: str) -> Network:
         raise
     except Exception as error:  # The hub's client, timm and transformers each have their own.
         if not folder.is_dir() and (on_disk := lack_of_room(error)):
-            raise OSError(f"cannot keep the backbone {name}: {on_disk}") from error
+            raise OSError(f"Cannot keep the backbone {name}: {on_disk}") from error
         if needs_login(error):
             raise OSError(
-                f"cannot load the backbone {name}: {' '.join(str(error).split())}\n"
+                f"Cannot load the backbone {name}: {' '.join(str(error).split())}\n"
                 "Check the name. If the model is gated or private, ask for access on its page at "
                 "Hugging Face, and log in with 'hf auth login' or set HF_TOKEN."
             ) from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise OSError(
-            f"cannot load the backbone {name}: {cause}\n"
+            f"Cannot load the backbone {name}: {cause}\n"
             "Check the name and the network. To work offline, copy the model's files from "
             "Hugging Face into a folder, and give that as `backbone`."
         ) from error

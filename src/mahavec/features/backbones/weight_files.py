@@ -32,7 +32,7 @@ def find_file(source: str, *names: str) -> Path:
         for name in names:
             if (path := Path(source) / name).is_file():
                 return path
-        raise FileNotFoundError(f"the folder has no {names[0]}.")
+        raise FileNotFoundError(f"The folder has no {names[0]}.")
 
     def fetch(**options: Any) -> str:
         errors = []
@@ -96,7 +96,7 @@ def check_whole(folder: Path) -> None:
                 json.loads(path.read_bytes())
         except (ValueError, safetensors.SafetensorError):
             raise ValueError(
-                f"the network's file {path} is cut short, or damaged. Copy it again; or if it was "
+                f"The network's file {path} is cut short, or damaged. Copy it again; or if it was "
                 f"downloaded, delete {path.resolve()}, and it will be fetched anew."
             ) from None
 

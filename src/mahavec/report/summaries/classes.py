@@ -22,18 +22,19 @@ class ClassSummary(Summary):
     def title(self) -> str:
         return percent(self.result.accuracy)
 
-    def headline(self) -> str:
+    def headline(self) -> list[str]:
         model = self.predictions.estimator
         settings = variations(model) if isinstance(model, VectorEstimator) else {}
         varied = ", ".join(f"{key}={value}" for key, value in settings.items())
         is_spelled_out = ":" in self.name  # The command line names a variation by its settings.
         subject = f"{self.name} ({varied})" if varied and not is_spelled_out else self.name
         unit = self.record.unit
-        return (
+        return [
             f"The method {subject} labelled {self.title()} of the test {unit}s correctly. On new "
             f"{unit}s of the same kind, expect {interval_text(self.result.interval)} (95% "
-            f"interval). {self._balance()}{self._on_other_batches()}"
-        )
+            "interval).",
+            self._balance() + self._on_other_batches(),
+        ]
 
     def context(self) -> list[str]:
         sizes = self.result.confusion.sum(axis=1)
@@ -94,8 +95,8 @@ class ClassSummary(Summary):
             return balanced
         counts = self.result.confusion[code := self.evaluation.classes.index(label)]
         return (
-            f"{balanced} The weakest class is {label}, with {percent(recall)} found "
-            f"({counts[code]:,} of {counts.sum():,})."
+            f"The weakest class is {label}, with {percent(recall)} found "
+            f"({counts[code]:,} of {counts.sum():,}). {balanced}"
         )
 
     def _on_other_batches(self) -> str:

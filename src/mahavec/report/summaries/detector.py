@@ -7,7 +7,7 @@ from mahavec.embedding.estimator import state_of
 from mahavec.evaluation.statistics import accuracy_interval
 from mahavec.report.summaries.summary import Details, Summary
 from mahavec.report.summaries.tables import SummaryTable, interval_text
-from mahavec.runtime.text import counted, duration, percent, some_of
+from mahavec.runtime.text import counted, duration, joined, percent, some_of
 
 
 class DetectorSummary(Summary):
@@ -18,19 +18,19 @@ class DetectorSummary(Summary):
             return f"false alarms {percent(self.result.false_alarms)}"
         return f"AUROC {self.result.auc:.3f}"
 
-    def headline(self) -> str:
-        auc, is_wrong = self.result.auc, ~self.predictions.right
-        sentences = [] if auc is None else [f"The AUROC is {auc:.3f}."]
-        for mistakes, noun, rows in (
-            ("Misses", f"defective {self.record.unit}", self._is_defective),
-            ("False alarms", f"good {self.record.unit}", ~self._is_defective),
+    def headline(self) -> list[str]:
+        is_wrong, clauses, rates = ~self.predictions.right, [], []
+        for verb, kind, mistakes, rows in (
+            ("missed", "defective", "misses", self._is_defective),
+            ("flagged", "good", "false alarms", ~self._is_defective),
         ):
             if len(wrong := is_wrong[rows]):
-                sentences.append(
-                    f"{mistakes}: {wrong.sum():,} of {counted(len(wrong), noun)}, or "
-                    f"{percent(wrong.mean())} (95% interval {self._interval(is_wrong, rows)})."
-                )
-        return " ".join(sentences)
+                tested = counted(len(wrong), f"{kind} {self.record.unit}")
+                clauses.append(f"{verb} {wrong.sum():,} of {tested}")
+                interval = self._interval(is_wrong, rows)
+                rates.append(f"{percent(wrong.mean())} {mistakes} (95% interval {interval})")
+        auc = "" if self.result.auc is None else f" The AUROC is {self.result.auc:.3f}."
+        return [f"The detector {', and '.join(clauses)}.", f"That is {joined(rates)}.{auc}"]
 
     def context(self) -> list[str]:
         model = self.predictions.estimator

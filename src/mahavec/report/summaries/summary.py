@@ -29,8 +29,8 @@ class Summary(ABC):
         """The main figure."""
 
     @abstractmethod
-    def headline(self) -> str:
-        """The result, in a few sentences."""
+    def headline(self) -> list[str]:
+        """The result in one line of plain words, and a line that must be read with it."""
 
     @abstractmethod
     def context(self) -> list[str]:

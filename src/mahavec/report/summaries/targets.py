@@ -8,7 +8,7 @@ import numpy as np
 from mahavec.evaluation.metrics import Metric
 from mahavec.report.summaries.summary import Details, Summary
 from mahavec.report.summaries.tables import SummaryTable
-from mahavec.runtime.text import p_value, percent, significant
+from mahavec.runtime.text import p_value, percent, significant, some_of
 
 _BRACKETS = "The brackets are 95% intervals."
 
@@ -63,13 +63,14 @@ class NumberSummary(_MetricSummary):
         "coverage": _Column("within the 90% range", percent),
     }
 
-    def headline(self) -> str:
-        sentences = [f"The method {self.name} was off by {self._figure('mean_error')} on average."]
+    def headline(self) -> list[str]:
+        lead = f"The method {self.name} was off by {self._figure('mean_error')} on average."
+        sentences = []
         if "r2" in self.result.metrics:
             sentences.append(f"R² is {self._figure('r2')}.")
         if "coverage" in self.result.metrics:
             sentences.append(f"Its 90% ranges held {self._figure('coverage')} of the values.")
-        return " ".join([*sentences, _BRACKETS])
+        return [lead, " ".join([*sentences, _BRACKETS])]
 
     def context(self) -> list[str]:
         metrics, truth = self.result.metrics, self.record.audit.data.labels[self.predictions.images]
@@ -95,9 +96,14 @@ class LabelsSummary(_MetricSummary):
         "auc": _Column("AUC", "{:.3f}".format),
     }
 
-    def headline(self) -> str:
-        auc = self._figure("mean_auc")
-        return f"The method {self.name} has a mean AUC of {auc} over the labels. {_BRACKETS}"
+    def headline(self) -> list[str]:
+        recalls = {name: self.result.metrics.get(f"recall:{name}") for name in self.record.classes}
+        worst_first = sorted((recall.value, name) for name, recall in recalls.items() if recall)
+        found = some_of(f"{percent(share)} of those with {name}" for share, name in worst_first)
+        return [
+            f"Of the test {self.record.unit}s, the method {self.name} found {found or 'none'}.",
+            f"Its mean AUC over the labels is {self._figure('mean_auc')}. {_BRACKETS}",
+        ]
 
     def context(self) -> list[str]:
         auc = self.result.metrics.get("mean_auc")

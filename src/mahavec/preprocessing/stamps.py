@@ -44,7 +44,7 @@ def _steps(grey: Float32Array) -> Array:
     return np.maximum.reduceat(np.abs(np.diff(means, axis=0)), tops, axis=0)
 
 
-def recurring_marks(edges: Sequence[bytes]) -> Iterator[Mark]:
+def recurring_stamps(edges: Sequence[bytes]) -> Iterator[Mark]:
     bits = np.frombuffer(b"".join(edges), np.uint8)
     has_edge = np.unpackbits(bits).reshape(len(edges), 2, CELLS, CELLS).view(bool)
     counts = has_edge.sum(axis=0)
