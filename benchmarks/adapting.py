@@ -1,6 +1,6 @@
 """The default, with no option, on unlike data: python -m benchmarks.adapting
 
-Every case uses the half of the groups that was left out of tuning. It writes into docs/results.md.
+Every case uses the half of the groups that was left out of tuning. It writes into docs/methods.md.
 """
 
 import numpy as np

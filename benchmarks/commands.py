@@ -1,7 +1,7 @@
-"""Whole commands beside the first release: python -m benchmarks.commands [STAGE ...]
+"""Whole commands: python -m benchmarks.commands [STAGE ...]
 
 On all cores, and on 200 images of FMD at 224 × 224 pixels unless a row says otherwise. It needs
-the extra `deep`, since that release ran its network on torch.
+the extra `deep`, for the script that it compares with.
 """
 
 import sys
@@ -14,13 +14,12 @@ from PIL import Image, ImageOps
 
 import mahavec as mv
 from benchmarks.data_sets import caltech, subset
-from benchmarks.release import NOW, command, python, unpack_release
+from benchmarks.processes import command, python
 from benchmarks.timing import Results, best_times
 from mahavec.core.simd.products import IN_USE
 from tests.shared_data import DATA
 
 FAST = ("--method", "fast")
-PEER = "the first release"
 # What a user could write in place of `evaluate --method deep`.
 SCRIPT = """
 import sys
@@ -43,26 +42,6 @@ for first in range(0, len(files), 16):
         tokens.append(network(batch.permute(0, 3, 1, 2)).pooler_output)
 print(cross_val_score(LinearSVC(), torch.cat(tokens), [file.parent.name for file in files]))
 """
-# It prints the seconds in which one core encodes an image of 512 × 384 pixels, in each case.
-ENCODING = """
-import sys, time
-import mahavec as mv
-
-fmd, caltech = (mv.load_images(f"{sys.argv[1]}/{name}") for name in ("fmd", "caltech50"))
-image = [mv.DenseSIFT().transform(fmd.images[5:6])[0]]
-fitting = {"max_samples": 50_000, "max_iter": 5, "random_state": 0}
-local = mv.FisherVector(256, metric="local", **fitting)
-for encoder, data in ((local, fmd), (local, caltech), (mv.BagOfWords(1024, **fitting), fmd)):
-    encoder.set_params(n_jobs=None)
-    encoder.fit(mv.DenseSIFT().transform(data.images[::10]), data.labels[::10])
-    for exact in (True, False):
-        times = []
-        for _ in range(9):
-            start = time.perf_counter()
-            encoder.set_params(exact=exact, n_jobs=1).transform(image)
-            times.append(time.perf_counter() - start)
-        print(min(times))
-"""
 
 
 def write_squares(data, per_class, folder):
@@ -75,57 +54,37 @@ def write_squares(data, per_class, folder):
     return folder
 
 
-def both(root, *arguments):
-    """A function that runs the command, for this checkout and then for the release."""
-    return [partial(command, *arguments, source=source) for source in (NOW, root / "src")]
-
-
-def compile_kernels(root, *options):
-    for run in both(root, "train", root / "few", "-o", root / "m", "--no-calibrate", *options):
-        run()
-
-
 def evaluate(results, root):
-    compile_kernels(root, *FAST)
-    ours, theirs = best_times(1, *both(root, "evaluate", root / "fmd", *FAST))
-    results.faster("`evaluate`", ours, PEER, theirs, 2.3)
-
-
-def deep(results, root):
-    compile_kernels(root, "--method", "deep")
-    runs = both(root, "evaluate", root / "fmd", "--method", "deep")
-    ours, theirs, script = best_times(1, *runs, partial(python, "-c", SCRIPT, root / "fmd"))
-    results.faster("`evaluate --method deep`", ours, PEER, theirs, 1.7)
-    results.faster("the same", ours, "a script on transformers", script, 2)
+    run = partial(command, "evaluate", root / "fmd")
     with tempfile.TemporaryDirectory() as cache:
-        again = partial(command, "evaluate", root / "fmd", cache=cache)
-        again()
-        (ours,) = best_times(1, partial(again, "--seed", 1))
-    results.faster("a second run, on other splits", ours, "that script", script, 5)
+        fast, deep, again, script = best_times(
+            1,
+            partial(run, *FAST),
+            partial(run, cache=cache),
+            partial(run, "--seed", 1, cache=cache),
+            partial(python, "-c", SCRIPT, root / "fmd"),
+        )
+    peer = "a script on transformers"
+    results.costs("`evaluate --method fast`", fast, peer, script, 1.6)
+    results.costs("`evaluate`", deep, peer, script, 1.3)
+    results.costs("a second run, on other splits", again, peer, script, 0.7)
 
 
 def calibration(results, root):
     for method in ("fast", "deep"):
         train = partial(command, "train", root / "fmd", "-o", root / "m", "--method", method)
-        ours, plain = best_times(2, train, partial(train, "--no-calibrate"))
+        ours, plain = best_times(1, train, partial(train, "--no-calibrate"))
         results.costs(f"`train --method {method}`", ours, "`--no-calibrate`", plain, 1.3)
 
 
 def predict(results, root):
-    runs = []
-    for model, source in ((root / "now", NOW), (root / "then", root / "src")):
-        command("train", root / "fmd", "-o", model, "--no-calibrate", *FAST, source=source)
-        runs.append(partial(command, "predict", model, root / "new.jpg", source=source))
-    ours, theirs = best_times(9, *runs)
-    results.faster("`predict`, one image", ours, PEER, theirs, 1.5)
-
-
-def encoding(results, root):
-    times = [python("-c", ENCODING, DATA, source=each).split() for each in (NOW, root / "src")]
-    names = ("LMahaFV, 10 classes", "LMahaFV, 50 classes", "nearest of 1,024 words")
-    works = [work for name in names for work in (name, "… `exact=False`")]
-    for work, ours, theirs in zip(works, *np.array(times, float), strict=True):
-        results.faster(work, ours, PEER, theirs, 0.8)
+    imports = partial(python, "-c", "import numba, sklearn.svm")
+    for method in ("fast", "deep"):
+        command("train", root / "few", "-o", root / "m", "--method", method)
+        ours, least = best_times(
+            3, partial(command, "predict", root / "m", root / "new.jpg"), imports
+        )
+        results.costs(f"`predict` with `{method}`", ours, "importing its libraries", least, 3)
 
 
 def growth(results, root):
@@ -143,7 +102,7 @@ def growth(results, root):
         results.costs(work, large, peer, small, 12)
 
 
-STAGES = {each.__name__: each for each in (evaluate, deep, calibration, predict, encoding, growth)}
+STAGES = {each.__name__: each for each in (predict, evaluate, calibration, growth)}
 
 
 def main(names):
@@ -152,11 +111,12 @@ def main(names):
     print(f"The 16-bit product uses {IN_USE.name}.")
     results, fmd = Results(), mv.load_images(DATA / "fmd")
     with tempfile.TemporaryDirectory() as folder:
-        unpack_release(root := Path(folder))
+        root = Path(folder)
         write_squares(fmd, 20, root / "fmd")
         write_squares(fmd, 2, root / "few")
         with Image.open(fmd.images[50]) as image:
             ImageOps.fit(image, (224, 224)).save(root / "new.jpg")
+        command("train", root / "few", "-o", root / "m", *FAST)  # It compiles the kernels.
         for name in names or STAGES:
             STAGES[name](results, root)
     sys.exit(bool(results.missed))

@@ -1,6 +1,6 @@
-"""`deep` beside torch and the first release, on one core: python -m benchmarks.deep_speed
+"""`deep` beside torch, on one core: python -m benchmarks.deep_speed
 
-No features are cached. It needs the extra `deep`, and a clone with its history. Linux only.
+No features are cached. It needs the extra `deep`. Linux only.
 """
 
 import os
@@ -14,7 +14,6 @@ import transformers
 from sklearn.base import clone
 
 import mahavec as mv
-from benchmarks.release import NOW, command, unpack_release
 from benchmarks.timing import Results, best_times
 from tests.shared_data import DATA
 
@@ -61,29 +60,12 @@ def an_image(results, data):
     results.faster("… in float32", times[1], peer, times[2], 0.85)
 
 
-def whole_process(results, root, data):
-    rows = zip(data.images[::25], data.labels[::25], strict=True)
-    (root / "few.csv").write_text(
-        "image,label\n" + "".join(f"{Path(a).resolve()},{b}\n" for a, b in rows)
-    )
-    sources = {root / "now": NOW, root / "then": unpack_release(root)}
-    for model, source in sources.items():
-        command("train", root / "few.csv", "-o", model, "--method", "deep", source=source)
-
-    def predict(model):
-        return lambda: command("predict", model, data.images[7], source=sources[model])
-
-    ours, theirs = best_times(5, *map(predict, sources))
-    results.faster("`mahavec predict`, one image", ours, "the first release", theirs, 3)
-
-
 def main():
     results, data = Results(), mv.load_images(DATA / "fmd")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MAHAVEC_CACHE"] = folder
         memory(results, Path(folder))
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        whole_process(results, Path(folder), data)
         an_image(results, data)
     sys.exit(bool(results.missed))
 

@@ -1,6 +1,6 @@
 """Matsuzawa et al.'s experiment: python -m benchmarks.paper
 
-It resumes from results/scores.csv, and writes Table 1 and Figure 2 into docs/results.md.
+It resumes from results/scores.csv, and writes Table 1 and Figure 2 into docs/methods.md.
 """
 
 import argparse

@@ -21,7 +21,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import mahavec as mv
 from benchmarks.timing import Results, best_times
-from mahavec.mapping.checked_points import Tally
+from mahavec.mapping.checked_points import AreaTally
 from tests import easel
 from tests.browsing import opened
 from tests.running import running
@@ -175,7 +175,9 @@ def coverage(found, truth, n_points, rng):
     mapped, true = (np.bincount(each, minlength=len(labels) + 1)[1:] for each in (found, truth))
     holds, reaches, true = [], [], true / truth.size
     for points in rng.integers(truth.size, size=(50, n_points)):
-        _, low, high = Tally.of(labels, mapped, found[points], truth[points].astype(str)).shares()
+        _, low, high = AreaTally.of(
+            labels, mapped, found[points], truth[points].astype(str)
+        ).shares()
         holds.append((low <= true) & (true <= high))
         reaches.append((high - low) / 2)
     return np.abs(mapped / truth.size - true).max(), np.mean(holds), np.mean(reaches)

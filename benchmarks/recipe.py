@@ -1,6 +1,6 @@
 """The default against the paper's best method: python -m benchmarks.recipe [accuracy] [time]
 
-It resumes from results/scores.csv, and writes into docs/results.md.
+It resumes from results/scores.csv, and writes into docs/methods.md.
 """
 
 import time

@@ -1,4 +1,4 @@
-"""Each draw's score in one small file, from which runs resume and docs/results.md is filled in.
+"""Each draw's score in one small file, from which runs resume and docs/methods.md is filled in.
 
 Delete a method's rows to have it measured again.
 """
@@ -16,7 +16,7 @@ from mahavec.evaluation.statistics import paired_test
 from mahavec.runtime.text import p_value
 
 SCORES = Path(__file__).parent / "results" / "scores.csv"
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+PAGE = Path(__file__).parents[1] / "docs" / "methods.md"
 _COLUMNS = ("set", "method", "draw", "right", "tested", "trained")
 
 

@@ -18,8 +18,8 @@ from mahavec.datasets.origins import path_of
 from mahavec.evaluation.shortcuts import shortcuts_in
 from mahavec.io.acquisition import acquisition_of
 from mahavec.preprocessing.audit import audit_images
-from mahavec.preprocessing.marks import edges_of
 from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.preprocessing.stamps import edges_of
 from mahavec.runtime.executor import Executor
 from tests.confounded import FACTORS, write_set
 from tests.shared_data import DATA

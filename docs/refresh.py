@@ -28,7 +28,7 @@ COLUMNS = 100
 PICTURES = {
     "tutorial": drawing.confusion,
     "labelling": drawing.labelling,
-    "reviewers": drawing.review,
+    "evaluation": drawing.review,
     "inspection": drawing.defect,
     "line": drawing.exported,
     "objects": drawing.counts,
@@ -45,7 +45,7 @@ def printed_by_commands(block, scheduler):
     output = ""
     for line in block.splitlines():
         program, *words = shlex.split(line, comments=True)
-        if program != "mahavec" or words[0] == "label":  # The page runs until it is stopped.
+        if program != "mahavec" or words[0] in ("label", "serve"):  # They never end.
             continue
         if "--scheduler" in words:
             words[words.index("--scheduler") + 1] = scheduler

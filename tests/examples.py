@@ -16,9 +16,11 @@ def run_examples(page):
 
 
 def commands(page):
-    """The arguments of each `mahavec` line in a page's blocks. A synopsis is not an example."""
-    blocks = re.findall(r"^```\w*\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
-    lines = [line for block in blocks if "DATA" not in block for line in block.splitlines()]
+    """The arguments of each `mahavec` line in a page's blocks or table of jobs."""
+    text = (ROOT / page).read_text("utf-8")
+    blocks = re.findall(r"^```sh\n(.*?)^```", text, re.S | re.M)
+    blocks += re.findall(r"\| `(mahavec .*?)` \|", text)
+    lines = [line for block in blocks for line in block.splitlines()]
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("mahavec ")]
 
 

@@ -29,11 +29,11 @@ def photos(folder, tmp_path, monkeypatch):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("python", "own-steps", "deep", "cluster", "serving")),
+        *(f"docs/{name}.md" for name in ("python", "own-steps", "cluster")),
     ],
 )
 def test_the_examples_run(page, photos):
-    if "deep" in page:
+    if "python" in page:
         pytest.importorskip("timm")
     assert run_examples(page)["model"].predict(["new.jpg"]) == ["down"]
 
@@ -92,7 +92,7 @@ def test_the_readmes_table_is_that_of_its_page():
         return [[cell.strip() for cell in line.split("|")] for line in lines]
 
     header, _, *shown = rows(section(README, "accuracy"))
-    names, _, *measured = rows(section(ROOT / "docs/deep.md", "accuracy"))
+    names, _, *measured = rows(section(ROOT / "docs/methods.md", "accuracy"))
     assert shown
     for count, method, *figures in shown:
         (source,) = (row for row in measured if row[:3] == [count, "all", method])

@@ -29,14 +29,10 @@ pytestmark = pytest.mark.usefixtures("one_core", "shared_cache", "few_tokens")
 
 def lay_out(page, folder, model):
     shutil.copy(next(folder.rglob("*.png")), "new.jpg")
-    side = 52 if page == "docs/reviewers.md" else 28  # Its local metric needs more words.
+    side = 52 if page == "docs/evaluation.md" else 28  # Its local metric needs more words.
     for name in ("photos", "new_photos", "unsorted"):
         write_folders(Path(name), per_class=5, shape=(side, side))
-    if page == "docs/scans.md":
-        write_table("scans", "slide_{}.tif".format, 2, (448, 460))
-        shutil.copytree("scans", "new")
-        shutil.copy("scans/slide_0.tif", "new/slide_12.tif")
-    elif page == "docs/tutorial.md":
+    if page == "docs/tutorial.md":
         write_table("defungi", lambda n: f"H1_{100 + n // 2}a_{7 + n % 2}.jpg", 5, (28, 28))
         shutil.copytree("defungi", "new_fungi", ignore=shutil.ignore_patterns("*.csv"))
     elif page == "docs/maps.md":
@@ -53,8 +49,6 @@ def lay_out(page, folder, model):
     elif page == "docs/targets.md":
         write_surfaces(Path("surfaces"), count=24, shape=(28, 28))
         write_surfaces(Path("new_surfaces"), 1, 2, (28, 28))
-    elif page == "docs/serving.md":
-        shutil.copy(model, "model.safetensors")
     elif page == "docs/labelling.md":  # The tests of the page press its button.
         (results := Path("unsorted/labels-results/1")).mkdir(parents=True)
         shutil.copy(model, results / "model.safetensors")
