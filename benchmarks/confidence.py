@@ -22,7 +22,7 @@ def calibration(sets):
     sets = {"15 Scenes at 64 pixels": mv.Dataset(tiles, scenes.labels), **sets}
     print("| set | method | tested | accuracy | calibration error | Brier | constant's Brier |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    for method in ("fast", "LMahaFV"):
+    for method in ("deep", "fast"):
         for name, data in sets.items():
             tested = 500 // len(set(data.labels))
             found = mv.evaluate(data, method, train_per_class=30, test_per_class=tested, repeats=1)

@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage, stats
 
 import mahavec as mv
+from mahavec.datasets.merging import merged
 from mahavec.evaluation.statistics import sign_flip_test
 from mahavec.models.drift import Seen, UsualLooks, drift_in
 from mahavec.web.prediction_server import WarmModel
@@ -158,3 +159,12 @@ def test_neither_another_mix_of_classes_nor_a_new_specimen_is_drift():
 
     assert np.mean([bool(is_drift()) for _ in range(400)]) < 0.05
     assert "otherwise different" in is_drift(is_unusual=True)[0]
+
+
+def test_a_tables_own_column_called_set_does_not_hide_the_sets():
+    parts = [mv.Dataset([np.zeros((8, 8))] * 2, ["a", "b"]) for _ in range(2)]
+    for part in parts:
+        part.metadata = {"set": np.array(["x", "y"], object)}
+    found = merged(parts, ["old", "new"]).metadata
+    assert found["set"].tolist() == ["old", "old", "new", "new"]
+    assert found["own_set"].tolist() == ["x", "y", "x", "y"]

@@ -241,12 +241,14 @@ def test_marks_are_not_used_on_an_image_that_has_another_size_by_now(steel, run)
             image.resize((600, 400)).save(steel / f"{name}.png")
     for line in (
         ("train", steel, "--pixels", "--method", "fast", "-o", steel.parent / "other"),
+        ("inspect", steel, "--annotations", "strokes/{name}.geojson"),
         ("map", model, steel / "b.png", "-o", steel.parent / "map"),
     ):
         assert "is 600×400, and was 300×200" in run(*line, status=1).stderr
     with serving(steel) as server:
         assert not server.worker.session.shapes
         assert json.dumps(server.summary()).count("An image is left out") == 2
+        assert server.act(do="paint", image=A, label="", path=[(9, 9)], radius=9).status_code == 409
     assert (steel / "strokes/a.png.geojson").read_bytes() == strokes
     points.unlink()
     with serving(steel) as server:

@@ -180,15 +180,14 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
 def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output: Path) -> None:
     from mahavec.mapping.many_scans import map_each
     from mahavec.mapping.map_layer import UNUSUAL
-    from mahavec.mapping.scan_map import AREAS, PICTURE, scan_area, shares_in_words, tally_of
+    from mahavec.mapping.scan_map import AREAS, PICTURE, share_left_out, shares_in_words, tally_of
 
     labels, rows, damaged = list[str](), list[list[object]](), list[str]()
     with_background = list[Path]()
 
     def report(scan: Path, found: "ScanMap") -> None:
         labels[:] = found.labels
-        left_out = sum(found.left_out.values()) / scan_area(found)
-        rows.append([scan, *shares_in_words(tally_of(found)), f"{left_out:.1%}"])
+        rows.append([scan, *shares_in_words(tally_of(found)), f"{share_left_out(found):.1%}"])
         if "background" in found.left_out:
             with_background.append(scan)
         if found.problems:
@@ -196,8 +195,7 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
 
     overall, errors = map_each(scans, map_one, output, report)
     rows += [["together", *shares_in_words(overall), ""]] * (len(rows) > 1)
-    if rows:
-        say(_in_a_line(counted(len(scans) - len(errors), "scan"), overall), "")
+    say(_in_a_line(counted(len(scans) - len(errors), "scan"), overall), "")
     show_table(["scan", *labels, "left out"], rows)
     if UNUSUAL not in labels:
         say(_of_the_check(overall.n_points))

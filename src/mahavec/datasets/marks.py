@@ -15,7 +15,7 @@ from mahavec.datasets.painted_sizes import check_painted_size
 from mahavec.exceptions import warn
 from mahavec.io.pixels import is_path
 from mahavec.io.raster import ImageSource
-from mahavec.io.regions import IN_FULL, OFF_THE_SCAN, spanned_by
+from mahavec.io.regions import IN_FULL, OFF_THE_SCAN, in_scan
 from mahavec.runtime.limits import TABLE_BYTES
 
 _READERS: dict[str, Callable[[Path], Sequence[Drawing]]] = {
@@ -44,9 +44,7 @@ class Marks(NamedTuple):
                 f"{self.frame}. Give marks of the image's own shape, in the images' order."
             )
         if self.file is not None and self.frame is not None:
-            spanned = spanned_by("label image", self.file, self.frame, image, source)
-            factors = np.divide(spanned, self.frame)[::-1]
-            polygons = list(shapely.transform(polygons, lambda points: points * factors))
+            polygons = list(in_scan(polygons, self.file, self.frame, image, source))
         within = shapely.intersects(polygons, shapely.box(0, 0, width, height + source.bar_height))
         if polygons and within.mean() < 1 - OFF_THE_SCAN:
             text = f"{np.sum(~within):,} of the {len(within):,} marks in {self.file} lie outside "

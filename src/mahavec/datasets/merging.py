@@ -11,7 +11,7 @@ from mahavec.datasets.grouping import Grouping, join_groups
 from mahavec.datasets.targets import CLASS, as_texts, label_names
 from mahavec.runtime.text import counted, joined
 
-SET = "set"
+SET, _OWN_SET = "set", "own_set"
 
 
 def merged(parts: Sequence[Dataset], names: Sequence[object]) -> Dataset:
@@ -40,12 +40,16 @@ def merged(parts: Sequence[Dataset], names: Sequence[object]) -> Dataset:
     columns = dict.fromkeys(column for part in parts for column in part.metadata)
     data.metadata = {SET: np.repeat(np.array(list(map(str, names)), object), list(map(len, parts)))}
     data.metadata |= {
-        column: np.concatenate([p.metadata.get(column, np.full(len(p), "", object)) for p in parts])
+        _OWN_SET if column == SET else column: np.concatenate(
+            [p.metadata.get(column, np.full(len(p), "", object)) for p in parts]
+        )
         for column in columns
     }
     data.notes = [
         f"{n}: {note}" for n, part in zip(names, parts, strict=True) for note in part.notes
     ]
+    if SET in columns:
+        data.notes.append(f"The column {SET} names the sets, so the tables' own is {_OWN_SET}.")
     data.id_columns = list(dict.fromkeys(column for part in parts for column in part.id_columns))
     return data
 

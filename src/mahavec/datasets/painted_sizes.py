@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mahavec.runtime.files import atomic_write
 
-_RECORD = "image-sizes.json"  # It has each height and width, by the image's path from its folder.
+_RECORD = "painted-sizes.json"  # It has each height and width, by the image's path from its folder.
 
 
 def record_sizes(strokes: Path, shapes: Mapping[Path, Sequence[int]]) -> None:
@@ -20,13 +20,15 @@ def record_sizes(strokes: Path, shapes: Mapping[Path, Sequence[int]]) -> None:
 
 def check_painted_size(file: Path, image: Path, shape: Sequence[int]) -> None:
     """`file` has strokes or points of the image, and may lie in a folder of the page's."""
-    for strokes in file.resolve().parents:
-        height, width = _sizes_in(strokes).get(_key(image, strokes), shape[:2])
-        if (height, width) != tuple(shape[:2]):
-            raise ValueError(
-                f"{image} is {shape[1]}×{shape[0]}, and was {width}×{height} when its marks in "
-                f"{file} were made. Bring back that image, or delete those marks and paint it anew."
-            )
+    strokes = next((each for each in file.resolve().parents if (each / _RECORD).is_file()), None)
+    if strokes is None:
+        return
+    height, width = _sizes_in(strokes).get(_key(image, strokes), shape[:2])
+    if (height, width) != tuple(shape[:2]):
+        raise ValueError(
+            f"{image} is {shape[1]}×{shape[0]}, and was {width}×{height} when its marks in {file} "
+            "were made. Bring back that image, or delete those marks and start the page again."
+        )
 
 
 def _key(image: Path, strokes: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from mahavec.core.arrays import Float32Array
 from mahavec.embedding.branches import Branch, on_device, vector_length, vectorize
 from mahavec.embedding.sizes import remark_on_size
-from mahavec.embedding.stream import budget, stream
+from mahavec.embedding.stream import budget, stream, with_progress
 from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box
 from mahavec.preprocessing.inspection import refusal
@@ -71,18 +71,9 @@ class Embedding:
         """Apply `steps` to each tile's descriptors, and remark on sizes unlike the training's."""
         reading = self.preprocessor
         area = min(filter(None, (reading.max_side, reading.tile)), default=_USUAL_SIDE) ** 2
-
-        def noted(result: TileResult) -> TileResult:
-            advance(1 / result.tile.total)
-            return (
-                result if result.tile.number or result.failed else self._with_remark_on_size(result)
-            )
-
-        with (
-            stream(requests, reading, self.branches, steps, executor, area, average) as results,
-            executor.stage(description, len(requests)) as advance,
-        ):
-            yield map(noted, results)
+        opened = stream(requests, reading, self.branches, steps, executor, area, average)
+        with with_progress(opened, executor, description, len(requests)) as results:
+            yield map(self._with_remark_on_size, results)
 
     @contextmanager
     def answers(
@@ -121,6 +112,8 @@ class Embedding:
 
     def _with_remark_on_size(self, result: TileResult) -> TileResult:
         tile, reading = result.tile, self.preprocessor
+        if tile.number or result.failed:
+            return result
         sides, areas = reading.sides_of(tile.box, tile.pixel_size), reading.conditions.areas
         if not (remark := remark_on_size(sides, self.branches, reading.max_side, areas)):
             return result

@@ -1,7 +1,7 @@
 """The stream from images to the descriptors of some branches, within the memory budget."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -96,3 +96,19 @@ def devices(branches: Sequence[Branch], executor: Executor) -> list[str]:
 
 def _uses_device(branches: Sequence[Branch], executor: Executor) -> bool:
     return any(map(uses_torch, devices(branches, executor)))
+
+
+@contextmanager
+def with_progress(
+    opened: AbstractContextManager[Iterator[TileResult]],
+    executor: Executor,
+    description: str,
+    n_images: int,
+) -> Iterator[Iterator[TileResult]]:
+    with opened as results, executor.stage(description, n_images) as advance:
+
+        def counted(result: TileResult) -> TileResult:
+            advance(1 / result.tile.total)
+            return result
+
+        yield map(counted, results)

@@ -39,9 +39,7 @@ class Region:
 
         outline, (height, width) = self.outline, scan.shape[:2]
         if self.frame is not None:
-            spanned = spanned_by("label image", self.annotations, self.frame, self.scan, scan)
-            factors = np.divide(spanned, self.frame)[::-1]
-            outline = shapely.transform(outline, lambda points: points * factors)
+            outline = in_scan(outline, self.annotations, self.frame, self.scan, scan)
         share = outline.intersection(shapely.box(0, 0, width, height + scan.bar_height)).area
         share /= outline.area
         if not (outline := outline.intersection(shapely.box(0, 0, width, height))).area:
@@ -77,6 +75,16 @@ def spanned_by(
             f"than {image}, {width}×{height}. Give a {noun} of the whole scan."
         )
     return min(errors, key=errors.__getitem__), width
+
+
+def in_scan(
+    traced: Any, file: Path, frame: tuple[int, int], image: object, source: ImageSource
+) -> Any:
+    """From the pixels of a label image of the shape `frame`, for one polygon or several."""
+    import shapely
+
+    factors = np.divide(spanned_by("label image", file, frame, image, source), frame)[::-1]
+    return shapely.transform(traced, lambda points: points * factors)
 
 
 class PartOfScan(ImageSource):

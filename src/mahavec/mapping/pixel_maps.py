@@ -7,12 +7,12 @@ import numpy as np
 
 from mahavec.core.arrays import Indices
 from mahavec.embedding.estimator import executor_of, state_of
-from mahavec.io.pixels import ImageLike, name_of
+from mahavec.io.pixels import ImageLike
 from mahavec.io.raster import Box, ImageSource
 from mahavec.mapping.fine_map import CodedBand, ReadTiles, fine_layer, step_of
 from mahavec.mapping.map_layer import UNSURE, UNUSUAL, USUAL, Layer, free_label
 from mahavec.mapping.map_picture import GREY, colours_for
-from mahavec.mapping.specimen import parts_of, tiles_to_map
+from mahavec.mapping.specimen import specimen_in
 from mahavec.mapping.tile_scorer import TileScorer
 from mahavec.models.pixel_classifier import PixelClassifier
 from mahavec.models.pixel_model import overlapping
@@ -35,9 +35,8 @@ def of_pixel_classes(
     reading = overlapping(fitted.preprocessor)
     boxes = np.array(reading.all_tiles(source), np.int64)
     whole = whole or (fitted.knows_ground and reading.mask is None)
-    parts, remarks = parts_of(tiles.scan, source, boxes, reading, None, whole)
+    parts, boxes, remarks = specimen_in(tiles.scan, source, boxes, reading, None, whole)
     tiles.remarks |= dict.fromkeys(remarks)
-    boxes = tiles_to_map(parts, boxes, reading, name_of(tiles.scan, 0))
     labels = list(map(str, fitted.head.classes))
     colours, n_classes, step = (
         colours_for(labels),
@@ -69,9 +68,8 @@ def of_defects(model: Any, source: ImageSource, tiles: ReadTiles, trim: bool, wh
     else:
         boxes, executor = np.array(reading.all_tiles(source)), replace(executor, cache=NoCache())
     scorer = TileScorer(model, tiles.scan, source)
-    parts, remarks = parts_of(tiles.scan, source, boxes, reading, scorer, whole)
+    parts, boxes, remarks = specimen_in(tiles.scan, source, boxes, reading, scorer, whole)
     tiles.remarks |= dict.fromkeys(remarks)
-    boxes = tiles_to_map(parts, boxes, reading, name_of(tiles.scan, 0))
     views, step = parts.views(boxes, source.shape), step_of(source, reading.shrinking(source))
     requests = _requests(tiles.scan, source, views[np.lexsort(views[:, :2].T)], executor)
     steps = fitted.head.outlining_steps(fitted, model.false_alarms)

@@ -198,6 +198,10 @@ def scan_area(found: ScanMap) -> int:
     return int(_parts_of(found)[1].totals.sum())
 
 
+def share_left_out(found: ScanMap) -> float:
+    return sum(found.left_out.values()) / scan_area(found)
+
+
 def is_drawn_finer(found: ScanMap) -> bool:
     """Whether its file has more pixels than its label image."""
     return _parts_of(found)[1].finest is not None

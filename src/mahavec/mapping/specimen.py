@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from mahavec.core.arrays import Array, Float64Array, Indices
-from mahavec.io.pixels import ImageLike
+from mahavec.io.pixels import ImageLike, name_of
 from mahavec.io.raster import Box, ImageSource
 from mahavec.mapping.cells import CellGrid
 from mahavec.mapping.pen import pen_marks
@@ -63,7 +63,20 @@ def is_ignored(label: object) -> bool:
     return str(label).endswith("*")
 
 
-def parts_of(
+def specimen_in(
+    scan: ImageLike,
+    source: ImageSource,
+    boxes: Indices,
+    reading: Preprocessor,
+    scorer: TileScorer | None,
+    whole: bool,
+) -> tuple[Segmentation, Indices, Remarks]:
+    """The scan's parts, those of the tiles that are to be mapped, and remarks on its mask file."""
+    parts, remarks = _segmented(scan, source, boxes, reading, scorer, whole)
+    return parts, _tiles_to_map(parts, boxes, reading, name_of(scan, 0)), remarks
+
+
+def _segmented(
     scan: ImageLike,
     source: ImageSource,
     boxes: Indices,
@@ -71,7 +84,6 @@ def parts_of(
     scorer: TileScorer | None,
     whole: bool,
 ) -> tuple[Segmentation, Remarks]:
-    """The remarks are on the scan's mask file."""
     if whole:
         return Segmentation(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2]), ()
     if reading.mask in (None, AUTOMATIC):
@@ -80,7 +92,7 @@ def parts_of(
     return Segmentation(np.where(mask, np.uint8(SPECIMEN), np.uint8(BACKGROUND)), spanned), remarks
 
 
-def tiles_to_map(parts: Segmentation, boxes: Indices, reading: Preprocessor, name: str) -> Indices:
+def _tiles_to_map(parts: Segmentation, boxes: Indices, reading: Preprocessor, name: str) -> Indices:
     shares = parts.shares(SPECIMEN, boxes)
     if not len(boxes := boxes[(shares > 0) & (shares >= reading.min_foreground)]):
         raise ValueError(

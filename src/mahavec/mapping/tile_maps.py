@@ -8,7 +8,6 @@ from scipy import ndimage
 from mahavec.core.arrays import Array, Float64Array, Indices
 from mahavec.datasets.targets import in_order
 from mahavec.exceptions import warn
-from mahavec.io.pixels import name_of
 from mahavec.io.raster import ImageSource
 from mahavec.mapping.cells import CellGrid
 from mahavec.mapping.fine_map import ReadTiles
@@ -20,8 +19,7 @@ from mahavec.mapping.specimen import (
     REASONS,
     SPECIMEN,
     Segmentation,
-    parts_of,
-    tiles_to_map,
+    specimen_in,
 )
 from mahavec.mapping.tile_scorer import TileScorer
 from mahavec.preprocessing.inspection import refusal
@@ -41,8 +39,7 @@ def of_tile_classes(
     scorer = TileScorer(model, tiles.scan, source)
     reading = scorer.fitted.preprocessor
     boxes = np.array(reading.all_tiles(source), np.int64)
-    parts, remarks = parts_of(tiles.scan, source, boxes, reading, scorer, whole)
-    boxes = tiles_to_map(parts, boxes, reading, name_of(tiles.scan, 0))
+    parts, boxes, remarks = specimen_in(tiles.scan, source, boxes, reading, scorer, whole)
     is_readable, rows, tiles.errors = scorer.score(parts.views(boxes, source.shape))
     if not is_readable.any():
         raise refusal(tiles.errors[0], tiles.scan, 0)

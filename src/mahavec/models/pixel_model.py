@@ -1,14 +1,14 @@
 """A fitted pixel classifier, and the stream from a scan's tiles to their probabilities."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mahavec.core.arrays import Float32Array
 from mahavec.embedding.branches import Branch
 from mahavec.embedding.embedding import Embedding, Facts
-from mahavec.embedding.stream import stream
+from mahavec.embedding.stream import stream, with_progress
 from mahavec.features.pixel_features import PixelFeatures, TileFeatures
 from mahavec.heads.pixels import PIXELS, PixelHead
 from mahavec.models.fitted import TrainingRecord
@@ -69,7 +69,6 @@ def overlapping(reading: Preprocessor) -> Preprocessor:
     return replace(reading, overlap=max(reading.overlap, least))
 
 
-@contextmanager
 def pixel_stream(
     reading: Preprocessor,
     branches: Sequence[Branch],
@@ -77,18 +76,10 @@ def pixel_stream(
     requests: Sequence[Request],
     executor: Executor,
     description: str,
-) -> Iterator[Iterator[TileResult]]:
+) -> AbstractContextManager[Iterator[TileResult]]:
     """Apply `step` to the features of each tile."""
     area = min(filter(None, (reading.tile, reading.max_side))) ** 2
     # A slide has more tiles than the cache has room for, and they seldom come again.
     steps, uncached = [PixelFeatures(), step], replace(executor, cache=NoCache())
-    with (
-        stream(requests, overlapping(reading), branches, steps, uncached, area) as results,
-        executor.stage(description, len(requests)) as advance,
-    ):
-
-        def noted(result: TileResult) -> TileResult:
-            advance(1 / result.tile.total)
-            return result
-
-        yield map(noted, results)
+    opened = stream(requests, overlapping(reading), branches, steps, uncached, area)
+    return with_progress(opened, executor, description, len(requests))

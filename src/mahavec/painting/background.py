@@ -16,7 +16,7 @@ from mahavec.labelling.history import START
 from mahavec.mapping.checked_points import OUTSIDE, relative_pixel_areas
 from mahavec.mapping.many_scans import map_each
 from mahavec.mapping.mapper import map_with_points
-from mahavec.mapping.scan_map import ScanMap, scan_area, shares_in_words, tally_of
+from mahavec.mapping.scan_map import ScanMap, share_left_out, shares_in_words, tally_of
 from mahavec.models.pixel_classifier import PixelClassifier, fit_pixels
 from mahavec.models.pixel_training import set_up, strokes_on
 from mahavec.painting.preview import Preview
@@ -70,6 +70,7 @@ class PaintWorker:
                 session.files.check_size(names[row], info.shape)
                 places[names[row]] = place
             except ValueError as error:
+                session.resized[names[row]] = str(error)
                 warnings.append(f"An image is left out: {error}")
         infos = {name: audit.infos[place] for name, place in places.items()}
         areas = relative_pixel_areas([info.pixel_size for info in infos.values()])
@@ -138,10 +139,9 @@ class PaintWorker:
 
 
 def _row(name: str, found: ScanMap) -> list[str]:
-    left_out = sum(found.left_out.values()) / scan_area(found)
     return [
         name,
         *shares_in_words(tally_of(found)),
         f"{found.n_checked or 'too few'}",
-        f"{left_out:.1%}",
+        f"{share_left_out(found):.1%}",
     ]

@@ -50,6 +50,7 @@ class PaintSession(Jobs):
         self.preview: Preview | None = None
         self.places: dict[str, int] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
+        self.resized: dict[str, str] = {}  # Why each of these images cannot be painted on.
         self.pixel_areas: dict[str, float] = {}
         self.is_studied = False
         self.areas: dict[str, Any] | None = None

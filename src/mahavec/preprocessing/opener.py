@@ -8,7 +8,7 @@ from mahavec.io.pixels import ImageLike, is_path
 from mahavec.io.raster import ImageSource
 from mahavec.io.regions import Region
 from mahavec.io.slides import Slide
-from mahavec.preprocessing.preprocessor import Preprocessor
+from mahavec.preprocessing.preprocessor import Preprocessor, cutout_of
 
 _KEPT_FIELDS = 4
 
@@ -35,4 +35,4 @@ class SourceOpener:
             source = self._preprocessor.open(file)
             if is_path(file) and (isinstance(source, Slide) or isinstance(image, Region)):
                 kept[str(file)] = source
-        return image.cut_from(source) if isinstance(image, Region) else source
+        return cutout_of(image, source) if isinstance(image, Region) else source

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mahavec.core.arrays import Array, Float32Array
+from mahavec.datasets.painted_sizes import check_painted_size
 from mahavec.io.levels import (
     HEADROOM,
     Level,
@@ -69,12 +70,17 @@ class Extent(Protocol):
     def pixel_size(self) -> float | None: ...
 
 
+def cutout_of(region: Region, scan: ImageSource) -> Cutout:
+    check_painted_size(region.annotations, region.scan, scan.shape)
+    return region.cut_from(scan)
+
+
 @dataclass(frozen=True)
 class Preprocessor(ReadingSettings):
     def open(self, image: ImageLike) -> ImageSource:
         if isinstance(image, Region):
             self.check_can_read([image])
-            return image.cut_from(self.open(image.scan))
+            return cutout_of(image, self.open(image.scan))
         if isinstance(image, FieldObject):
             return self.window_of(image, self.open(image.scan))
         source = image if isinstance(image, ImageSource) else self._read(image)

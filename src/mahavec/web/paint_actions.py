@@ -38,6 +38,8 @@ class Paint(BaseModel):
 
     def apply(self, session: PaintSession) -> Outcome:
         painting, name = session.files.painting, name_with(session, self.image)
+        if name in session.resized:
+            raise OutdatedError(session.resized[name])
         verb = f"painted {painting.classes.class_with(self.label)}" if self.label else "erased"
         line = shapely.linestrings([self.path[0], *self.path]).simplify(min(self.radius / 8, 1))
         stroke = Stroke(self.label, shapely.to_wkt(line, rounding_precision=1), self.radius)
