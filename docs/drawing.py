@@ -53,11 +53,11 @@ def parts_of_report(sections, height, path="report.html"):
 
 
 def confusion(names):
-    shutil.copy("figures/confusion-2.svg", FOLDER / "confusion.svg")
+    shutil.copy("fungi/confusion-2.svg", FOLDER / "confusion.svg")
 
 
 def against_truth(names):
-    shutil.copy("figures/truth.svg", FOLDER / "truth.svg")
+    shutil.copy("number/truth.svg", FOLDER / "truth.svg")
 
 
 def review(names):

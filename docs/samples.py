@@ -84,6 +84,8 @@ def write_parts(folder):
     shutil.copytree(folder / "good", folder / "parts" / "good")
     for number, kind in enumerate(10 * ("scratched", "stained")):
         save(part(rng, kind), folder / "parts" / "defective" / f"{number:02}.png")
+    for number in range(20):
+        save(part(rng, "good"), folder / "more_good" / f"{number:02}.png")
 
 
 def write_samples(folder):

@@ -113,6 +113,7 @@ def write_inspection():
     for name, seed, counts in (("parts", 0, (10, 6)), ("test", 1, (3, 3))):
         (write_parts(Path(name), *counts, seed=seed) / "spotted").rename(Path(name, "defective"))
     shutil.copytree("parts/good", "good")
+    write_image(Path("more_good/a.png"), parts(1, 0, seed=3)[0][0])
     write_image(Path("new/part_12.png"), parts(0, 1, seed=2)[0][0])
 
 

@@ -9,7 +9,7 @@ import pytest
 
 
 def panels(text):
-    return re.findall(r"─ ([A-Z][^─]*?) ─", text)
+    return re.findall(r"(?m)^([A-Z].*):$", text)
 
 
 def test_the_help_groups_the_commands_by_job(run):
@@ -23,8 +23,8 @@ def test_a_few_common_options_come_first(run, command):
     text = run(command, "--help").stdout
     assert panels(text)[:2] == ["Arguments", "Options"]
     assert panels(text)[-1].startswith("Cores")
-    common = text.partition("─ Options")[2].partition("╰")[0]
-    assert 3 <= len(re.findall(r"(?m)^│ [ *]{0,3}--", common)) <= 10
+    common = text.partition("\nOptions:")[2].partition("\n\n")[0]
+    assert 3 <= len(re.findall(r"(?m)^  -", common)) <= 10
 
 
 @pytest.mark.parametrize(
@@ -53,8 +53,8 @@ def test_predict_sums_up_the_table_that_it_wrote(run, folder, model, tmp_path):
     result = run("predict", model, folder, "-o", table := tmp_path / "answers.csv")
     counts = Counter(row["label"] for row in csv.DictReader(table.read_text().splitlines()))
     assert not result.stdout
-    assert f"The answers for {counts.total()} images (" in result.stderr
-    assert all(f"{label}: {count}" in result.stderr for label, count in counts.items())
+    assert f"The answers for {counts.total()} images are " in result.stderr
+    assert all(f"{label} ({count})" in result.stderr for label, count in counts.items())
 
 
 def test_a_result_leads_with_two_lines(run, folder, other_model):
@@ -62,3 +62,19 @@ def test_a_result_leads_with_two_lines(run, folder, other_model):
     assert re.fullmatch(r"The method .* correctly\. On new images .* \(95% interval\)\.", first)
     assert "balanced accuracy" in second
     assert not gap
+
+
+@pytest.mark.parametrize("line", ["train", "train a -o b --colour", "trian", "predict a b --top 0"])
+def test_a_malformed_command_is_refused_as_any_other(run, line):
+    assert re.fullmatch(r"error: [A-Z].*\n.*--help' .*\n", run(*line.split(), status=2).stderr)
+
+
+def test_a_file_in_the_wrong_place_is_named_for_what_it_is(run, folder, model):
+    image = next(folder.rglob("*.png"))
+    assert "comes first" in run("predict", image, model, status=1).stderr
+    assert "mahavec score" in run("evaluate", model, folder, status=1).stderr
+
+
+def test_every_option_that_takes_a_value_names_it_in_the_help(run):
+    for command in re.findall(r"(?m)^  ([a-z]+)  ", run("--help").stdout):
+        assert not re.search(r"None|<\w|\[x>", run(command, "--help").stdout), command

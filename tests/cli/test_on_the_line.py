@@ -79,7 +79,7 @@ def test_a_new_model_is_compared_with_the_old_on_images_that_trained_neither(run
     for folder in (old, new):
         shutil.copytree(folder, test, dirs_exist_ok=True)
     said = run("score", better, test, "--against", worse, "--json", tmp_path / "s.json")
-    assert "better, by more than luck" in " ".join(said.stdout.split())
+    assert "better than the other, by more than luck" in " ".join(said.stdout.split())
     change = json.loads((tmp_path / "s.json").read_text())["change"]
     assert (sorted(change["mended"]), change["broken"]) == (fair, [])
     assert (change["old"], change["new"]) == (0, 1)

@@ -130,7 +130,7 @@ def test_a_column_that_names_a_specimen(heading):
     assert partition(data) == PAIRS
     assert data.notes[1:] == [
         f"The groups come from the column {heading}: 6 groups. `group_column` sets others.",
-        "Ignored in learning: the column note.",
+        "The model does not learn from the column note.",
     ]
     assert data.metadata["note"].tolist() == ["0", "1"] * 6
 

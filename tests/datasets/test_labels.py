@@ -72,9 +72,9 @@ def test_a_doubt_about_the_label_is_refused_and_the_columns_are_said():
             table(header, *rows)
     assert table("grade,type", *rows, label_column="grade").notes == [
         "In t.csv, the images are the column image, and the labels the column grade.",
-        "Ignored in learning: the column type.",
+        "The model does not learn from the column type.",
     ]
-    assert table("grade,label", *rows).notes[1] == "Ignored in learning: the column grade."
+    assert table("grade,label", *rows).notes[1] == "The model does not learn from the column grade."
     assert set(table("scanner,type", *rows).labels) == {"round", "flat"}
     assert set(table("class_id,category", "0,x", "1,y", "0,x").labels) == {"x", "y"}
 

@@ -223,7 +223,7 @@ def test_from_no_marks_to_checked_areas_in_the_page(steel, browser, run, tmp_pat
     (steel / "broken.png").unlink()
     run("train", steel, "--pixels", "--method", "fast", "-o", model := tmp_path / "m.safetensors")
     together = run("map", model, steel, "-o", tmp_path / "maps").stdout.splitlines()[0]
-    assert together.startswith("Of 2 scans, ")
+    assert together.startswith("Over 2 scans, ")
     assert all(each.partition(" ")[2] in together for each in shown)
     features = json.loads((steel / "strokes/a.png.geojson").read_text())["features"]
     assert {each["properties"]["objectType"] for each in features} == {"annotation"}

@@ -10,7 +10,7 @@ from typer import Option
 from mahavec.cli import options
 from mahavec.cli.options import LABEL_TABLE, LOADING, Group, with_groups, without
 from mahavec.cli.paths import data_options, load_model, tell_notes
-from mahavec.cli.terminal import command, say, show_table, tell
+from mahavec.cli.terminal import command, say, show_table, shown, tell
 from mahavec.runtime.files import check_writable
 from mahavec.runtime.text import counted, first_lines
 
@@ -48,6 +48,9 @@ def count(
     """Count each class of cells or particles, and give its share by condition.
 
     It needs --objects. Repeating the command takes up the fields that are finished.
+
+    \b
+    mahavec count cells.safetensors cells/ --objects '{stem}_cp_masks.png' -o counts/
     """
     with command(quiet, scheduler):
         from mahavec.counting.checking import CheckedLabels
@@ -61,7 +64,8 @@ def count(
 
         if table["objects"] is None:
             raise ValueError(
-                "Name each image's mask with --objects, as in --objects '{stem}_cp_masks.png'. For "
+                "A count needs each image's objects. Name its mask, as in "
+                "--objects '{stem}_cp_masks.png'. For "
                 "a table of points or boxes, give that and --objects table."
             )
         estimator = load_model(model, loading | {"mask": None}, false_alarms)
@@ -102,7 +106,7 @@ def count(
                 f"Then count again with --checked {shlex.quote(str(output / 'labels.csv'))}",
                 f"If you label {CHECK} in a spreadsheet, give that.",
             )
-        say("", f"The results are in {output}. Open {output / REPORT} first.")
+        say("", f"The results are in {shown(output)}. Open {output / REPORT} first.")
         if found.failures:
             heading = (
                 f"{len(found.failures):,} of {counted(n_fields, 'field')} could not be counted:"

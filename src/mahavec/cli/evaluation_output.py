@@ -26,6 +26,8 @@ def show_headline(evaluation: Evaluation, told: Sequence[str] = ()) -> None:
     for warning in evaluation.warnings:
         if warning not in told:
             tell("warning", warning)
+    if evaluation.change:
+        _show_change(evaluation.change)
     summary = summary_of(evaluation)
     say(*summary.headline(), *as_lines(summary.shortcuts()), "", *summary.context())
 
@@ -41,29 +43,29 @@ def show_evaluation(evaluation: Evaluation) -> None:
             say(part)
         else:
             show_table(*part)
-    if evaluation.change:
-        _show_change(evaluation.change)
 
 
 def _show_change(change: Change) -> None:
     old, new, low, high = change.old, change.new, change.low, change.high
     if is_accuracy := change.measure == "accuracy":
-        figures = f"{old:.1%} to {new:.1%} (by {100 * low:+.1f} to {100 * high:+.1f} points"
+        figures = (
+            f"{old:.1%} to {new:.1%}, a change of {100 * low:+.1f} to {100 * high:+.1f} points"
+        )
     else:
-        figures = f"{old:.4g} to {new:.4g} (by {low:+.3g} to {high:+.3g}"
-    verdict = "That may be luck"
+        figures = f"{old:.4g} to {new:.4g}, a change of {low:+.3g} to {high:+.3g}"
+    verdict = "differs from the other by no more than luck"
     if change.p < 1 - LEVEL:
         way = "better" if (new > old) == is_accuracy else "worse"
-        verdict = f"This model is {way}, by more than luck"
-    lists = (("Mended", change.mended), ("Broken", change.broken))
+        verdict = f"is {way} than the other, by more than luck"
+    ways = ("Now right", "Now wrong") if is_accuracy else ("Now closer", "Now further off")
     say(
-        "",
-        f"From the other model to this one, the {change.measure.replace('_', ' ')} went from "
-        f"{figures}, with 95% confidence). {verdict} (p = {change.p:.2g}, by groups).",
+        f"This model {verdict} (p = {change.p:.2g}, by groups). The "
+        f"{change.measure.replace('_', ' ')} went from {figures} (95% interval).",
         *(
-            f"{word}: {len(names):,}{f', namely {some_of(names, 10)}' * bool(names)}."
-            for word, names in lists
+            f"{way}: {len(names):,}{f', namely {some_of(names, 10)}' * bool(names)}."
+            for way, names in zip(ways, (change.mended, change.broken), strict=True)
         ),
+        "",
     )
 
 

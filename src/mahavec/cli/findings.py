@@ -62,16 +62,17 @@ def write_findings(
 
 
 def tell_answers(
-    path: Path, findings: Sequence[ImageFinding], groups: Mapping[Path, str], model: Any
+    path: Path | None, findings: Sequence[ImageFinding], groups: Mapping[Path, str], model: Any
 ) -> None:
     """How many images or groups got each answer, and where the table is."""
     verdicts = {groups.get(f.file, f.file): f.verdict for f in findings if f.verdict}.values()
     noun = "object" if state_of(model).preprocessor.conditions.object_side else "image"
-    subject = f"The answers for {counted(len(verdicts), 'group' if groups else noun)}"
-    if state_of(model).head.categories and verdicts:
+    noun = "group" if groups else noun
+    if state_of(model).head.categories and len(verdicts) > 1:
         counts = Counter(verdict.heading for verdict in verdicts).most_common()
-        subject += f" ({some_of(f'{heading}: {count:,}' for heading, count in counts)})"
-    say_written(f"{subject} are", path, as_note=True)
+        answers = some_of(f"{heading} ({count:,})" for heading, count in counts)
+        tell("note", f"The answers for {counted(len(verdicts), noun)} are {answers}.")
+    say_written("The predictions are", path, as_note=True)
 
 
 def _warnings(findings: Sequence[ImageFinding]) -> list[str]:

@@ -60,7 +60,13 @@ def label(
     settings: Group,
     table: Group,
 ) -> None:
-    """Label images or cells in your browser, or paint strokes on them."""
+    """Label images or cells in your browser, or paint strokes on them.
+
+    \b
+    mahavec label unsorted/
+    mahavec label cells/ --objects '{stem}_cp_masks.png'
+    mahavec label steel/ --paint
+    """
     with command(quiet):
         from mahavec.web.listening import BackgroundServer, address_of, listen
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from mahavec.cli import options
 from mahavec.cli.options import LABEL_TABLE, LOADING, Group, with_groups, without
 from mahavec.cli.paths import images_for, load_model
-from mahavec.cli.terminal import command, say, show_table, tell
+from mahavec.cli.terminal import command, say, show_table, shown, tell
 from mahavec.runtime.files import check_writable
 from mahavec.runtime.text import counted, first_lines, joined, some_of
 
@@ -65,6 +65,9 @@ def map_command(
     Several scans get a folder each, and one table of areas.
     A model that was trained on whole images uses tiles of their size.
     A model of good images gives each defect's outline and size.
+
+    \b
+    mahavec map steel.safetensors steel/ -o maps/
     """
     with command(quiet, scheduler):
         from mahavec.datasets.tables import is_table
@@ -155,7 +158,7 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
     if (um2 := found.areas_um2) is not None:
         unit, size = ("mm²", 1e6) if um2.sum() >= 1e6 else ("µm²", 1)
         columns[unit] = [f"{area / size:,.6g}" for area in um2]
-    say(_in_a_line("the specimen", tally_of(found)), "")
+    say(_in_a_line("The specimen", tally_of(found)), "")
     show_table(list(columns), zip(*columns.values(), strict=True))
     if found.defects:
         say(f"The sizes of {counted(len(found.defects), 'defect')} are in {output / DEFECTS}.")
@@ -167,7 +170,7 @@ def _map_one(scan: Path, map_one: "Callable[[Path], ScanMap]", output: Path) -> 
         say(f"{sum(shares.values()):.1%} of the scan is in no share: {reasons}.")
         if "background" in shares:
             say(_IF_ALL_SPECIMEN)
-    say(f"The map is in {output}. Look at {output / PICTURE} first.")
+    say(f"The map is in {shown(output)}. Look at {output / PICTURE} first.")
     if um2 is None:
         tell("note", f"{scan} records no pixel size, so the areas are in pixels alone.")
     if found.step > 1 and not is_drawn_finer(found):
@@ -187,16 +190,27 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
 
     def report(scan: Path, found: "ScanMap") -> None:
         labels[:] = found.labels
-        rows.append([scan, *shares_in_words(tally_of(found)), f"{share_left_out(found):.1%}"])
+        rows.append(
+            [
+                scan,
+                *shares_in_words(tally_of(found)),
+                f"{share_left_out(found):.1%}",
+                found.n_checked or "too few",
+            ]
+        )
         if "background" in found.left_out:
             with_background.append(scan)
         if found.problems:
             damaged.append(f"{scan} has parts that could not be read, and its areas lack those.")
 
     overall, errors = map_each(scans, map_one, output, report)
-    rows += [["together", *shares_in_words(overall), ""]] * (len(rows) > 1)
-    say(_in_a_line(counted(len(scans) - len(errors), "scan"), overall), "")
-    show_table(["scan", *labels, "left out"], rows)
+    rows += [["together", *shares_in_words(overall), "", overall.n_points or "too few"]] * (
+        len(rows) > 1
+    )
+    say(_in_a_line(f"Over {counted(len(scans) - len(errors), 'scan')}, the specimen", overall), "")
+    has_points = any(isinstance(row[-1], int) for row in rows)
+    header = ["scan", *labels, "left out", *["checked points"] * has_points]
+    show_table(header, [row[: len(header)] for row in rows])
     if UNUSUAL not in labels:
         say(_of_the_check(overall.n_points))
     if with_background:
@@ -212,15 +226,17 @@ def _in_a_line(whole: str, tally: "AreaTally") -> str:
     from mahavec.mapping.scan_map import shares_in_words
 
     shares = zip(tally.shares().share, tally.labels, shares_in_words(tally), strict=False)
-    parts = [f"{words} is {label}" for share, label, words in sorted(shares)[::-1] if share > 0]
-    return f"Of {whole}, {some_of(parts) or 'nothing is in a share'}."
+    parts = [f"{label} at {words}" for share, label, words in sorted(shares)[::-1] if share > 0]
+    return f"{whole} has {some_of(parts) or 'no share of any class'}."
 
 
 def _of_the_check(n_points: int) -> str:
     from mahavec.mapping.checked_points import LEAST_POINTS
 
     if n_points:
-        return f"The shares are corrected by {n_points:,} checked points, with 95% intervals."
+        return (
+            f"Each share with a 95% interval is corrected by checked points ({n_points:,} in all)."
+        )
     return (
         "The shares are unchecked, and have the model's errors. For an interval, check at least "
         f"{LEAST_POINTS} random points in 'mahavec label --paint'."

@@ -38,7 +38,8 @@ def predict(
         Option("--output", "-o", metavar="FILE.csv", help="Write here, not to standard output."),
     ] = None,
     per: Annotated[
-        Literal["tile", "image", "group"], Option(help="What each row is about.")
+        Literal["tile", "image", "group"],
+        Option(metavar="tile|image|group", help="What each row is about."),
     ] = "image",
     group_pattern: options.GroupPattern = None,
     top: Annotated[int, Option(min=1, metavar="N", help="Give the N likeliest labels.")] = 1,
@@ -68,6 +69,9 @@ def predict(
 
     It says how sure each answer is, and flags the images that are unlike any in training.
     With --output, repeating a command that was stopped resumes it.
+
+    \b
+    mahavec predict model.safetensors new_photos/ -o predictions.csv
     """
     with command(quiet, scheduler):
         from mahavec.cli.batch_output import units_of, write_predictions
@@ -96,8 +100,7 @@ def predict(
         units = units_of(files, groups)
         findings = write_predictions(classifier, model, units, columns, output, near_copies)
         by_file = dict(zip(files, groups or (), strict=False))
-        if output:
-            tell_answers(output, findings, by_file, classifier)
+        tell_answers(output, findings, by_file, classifier)
         try:
             if report:
                 write_findings(report, findings, by_file, classifier, model)
@@ -163,7 +166,11 @@ def score(
     quiet: options.Quiet = False,
     table: Group,
 ) -> None:
-    """Test a saved model on labelled images from outside its training."""
+    """Test a saved model on labelled images from outside its training.
+
+    \b
+    mahavec score model.safetensors test/ --report report.html
+    """
     with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation

@@ -44,7 +44,7 @@ MODEL: Group = {
         None,
         "Search for the words exactly. --no-exact speeds up the paper's methods, FCFV and BDFV "
         "most. It does not affect fast or deep.",
-        show_default="exact",
+        show_default="--exact",
     ),
     "cross_fit": optional(
         bool,
@@ -58,7 +58,7 @@ MODEL: Group = {
         _METHOD,
         None,
         "Calibrate the confidences on held-out images. It changes no label.",
-        show_default="calibrate",
+        show_default="--calibrate",
     ),
     "min_recall": optional(
         str,

@@ -119,6 +119,7 @@ NearCopies = Annotated[
 Per = Annotated[
     Literal["image", "group"],
     Option(
+        metavar="image|group",
         help="The unit of every figure. With group, each specimen gets one verdict.",
         rich_help_panel=TEST_PANEL,
     ),
@@ -196,7 +197,7 @@ Scheduler = Annotated[
         rich_help_panel=MACHINE_PANEL,
     ),
 ]
-DEFAULT_METHOD = "deep; without its network, or with an option of words, fast"
+DEFAULT_METHOD = "deep"
 Method = Annotated[
     str | None, Option(metavar="NAME", help=f"{METHODS}.", show_default=DEFAULT_METHOD)
 ]
@@ -280,7 +281,7 @@ LABEL_TABLE: Group = {
         _TABLE_PANEL,
         "NAME",
         "The column or level of folders with each image's specimen; or none.",
-        show_default="all that the data says",
+        show_default="whatever the data names",
     ),
     "image_folder": optional(
         Path, _TABLE_PANEL, "FOLDER", "Where the paths count from, if not the table's folder."

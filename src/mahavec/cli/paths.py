@@ -46,6 +46,11 @@ def load_data(
     from mahavec.datasets.loading import labelled_inventory, read_together, with_groups
 
     def read(source: Path) -> "Dataset":
+        if source.suffix.lower() == ".safetensors":
+            raise ValueError(
+                f"{source} is a model, and labelled images belong in its place. To test a model, "
+                "run 'mahavec score MODEL DATA'."
+            )
         return with_groups(labelled_inventory(source, options, splits, as_classes), options)
 
     return read_together(sources, read)
@@ -77,8 +82,15 @@ def load_model(
     for_pixels: bool = False,
 ) -> Any:
     from mahavec import ImageEncoder, PixelClassifier, load
+    from mahavec.datasets.folders import is_image
     from mahavec.embedding.estimator import VectorEstimator, fit_of, takes_any_tile
 
+    if is_image(path):
+        raise ValueError(f"{path} is an image. The model comes first, and the images after it.")
+    if path.suffix.lower() == ".onnx":
+        raise ValueError(
+            f"{path} is exported for other programs. Give the model that it came from."
+        )
     model = load(path, backbone=loading["backbone"])
     if isinstance(model, ImageEncoder) and not for_vectors:
         raise ValueError(

@@ -46,10 +46,15 @@ def say(*lines: str) -> None:
         _print("\n".join(_wrapped(line, sys.stdout)) + "\n")
 
 
+def shown(path: Path) -> str:
+    """A folder's name ends in a slash, so that it does not read as a word of the sentence."""
+    return f"{path}{os.sep * path.is_dir()}"
+
+
 def say_written(subject: str, path: Path | None, as_note: bool = False) -> None:
     """Say where a file is, `as_note` if standard output is for other programs."""
     if path and (path.is_dir() or not is_stream(path)):
-        (partial(tell, "note") if as_note else say)(f"{subject} in {path}")
+        (partial(tell, "note") if as_note else say)(f"{subject} in {shown(path)}")
 
 
 def _print(text: str) -> None:
@@ -138,7 +143,7 @@ class _Bars:
         progress.start()
         try:
             yield lambda amount: progress.advance(bar, amount)
-            progress.update(bar, completed=total, note="")
+            progress.update(bar, total=total or 1, completed=total or 1, note="")
         finally:
             if outermost:
                 progress.stop()

@@ -62,7 +62,12 @@ def train(
     settings: Group,
     table: Group,
 ) -> None:
-    """Learn from labelled images, cells, strokes or good parts, and save the model."""
+    """Learn from labelled images, cells, strokes or good parts, and save the model.
+
+    \b
+    mahavec train photos/ -o model.safetensors
+    mahavec train good/ --good-only -o detector.safetensors
+    """
     settings |= {"false_alarms": false_alarms, "random_state": seed, "n_jobs": jobs}
     with command(quiet, scheduler):
         kind = "grade" if order and not target else target
@@ -233,7 +238,11 @@ def evaluate(
     settings: Group,
     table: Group,
 ) -> None:
-    """Measure how well a method would do on new specimens. It saves no model."""
+    """Measure how well a method would do on new specimens. It saves no model.
+
+    \b
+    mahavec evaluate photos/ --report report.html
+    """
     with command(quiet, scheduler):
         import mahavec
         from mahavec.cli.evaluation_output import Outputs, show_evaluation

@@ -16,6 +16,7 @@ from mahavec.runtime.text import counted, in_numerical_order, joined, percent, s
 
 Key = TypeVar("Key")
 COLUMNS = ("label", "count", "share", "low", "high", "raw_share", "n_units", "n_checked")
+_USELESS = 0.6  # An interval that is wider than this says next to nothing.
 
 
 class Condition(NamedTuple):
@@ -76,6 +77,13 @@ class Tally:
         shares = np.array([each.shares.share for each in counted_in])
         code = np.lexsort([self.totals, -np.ptp(shares, axis=0).round(6)])[0]
         least, most = (counted_in[n] for n in np.argsort(shares[:, code])[[0, -1]])
+        widths = np.array([(each.shares.high - each.shares.low)[code] for each in counted_in])
+        if self.checked.any() and (widths > _USELESS).all():
+            return [
+                "The shares are still open, after "
+                f"{counted(int(self.checked.sum()), 'checked object')}. Check more of the sample, "
+                "or count more wells."
+            ]
         low, high = (percent(each.shares.share[code]) for each in (least, most))
         found = (
             f"is {low}"

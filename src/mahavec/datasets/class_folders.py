@@ -46,7 +46,7 @@ def with_folders_as_labels(found: Inventory, root: Path, level: str | None) -> I
             f"{', '.join(levels) or NONE}."
         )
     classes = some_of(sorted(set(found.folders[level]) - {""}))
-    note = f"The labels are the folders {classes} ({level})."
+    note = f"The labels are the folders {classes} (the level {level})."
     return replace(found, labels=found.folders[level], notes=(note, *found.notes))
 
 

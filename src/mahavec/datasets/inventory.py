@@ -151,4 +151,4 @@ class Inventory:
                 and not restates(cells, self.labels)
             ):
                 parts.append(f"the folders {some_of(filter(None, names), 2)} ({name})")
-        return [f"Ignored in learning: {'; '.join(parts)}."] if parts else []
+        return [f"The model does not learn from {'; '.join(parts)}."] if parts else []

@@ -21,7 +21,7 @@ from mahavec.datasets.fields import as_fields
 from mahavec.datasets.inventory import ALL, Inventory
 from mahavec.datasets.layout import SPLIT, Columns
 from mahavec.datasets.merging import merged, without_repeats
-from mahavec.datasets.outline_files import annotations_of, holds_outlines
+from mahavec.datasets.outline_files import STROKE_HISTORY, STROKES, annotations_of, holds_outlines
 from mahavec.datasets.table_cells import TableCells, TableOptions
 from mahavec.datasets.target_columns import read_targets
 from mahavec.datasets.targets import CLASS, GRADE, LABELS, NUMBER
@@ -253,6 +253,8 @@ def _in_class_folders(root: Path, found: Inventory) -> Inventory:
                 f"{drawn} holds outlines, but is called after no scan beside it. Give it the "
                 f"scan's name, as in scan{drawn.suffix} for scan.tif, or set `annotations`."
             )
+        if (root / STROKES / STROKE_HISTORY).is_file():
+            raise ValueError(f"{root} has painted strokes, and no class folders. Use `pixels`.")
         raise ValueError(
             f"{root} has no class folders with images. Put each class's images in a folder of its "
             f"own, such as {root / 'healthy'} and {root / 'damaged'}, or give a label table. "

@@ -35,5 +35,6 @@ def bias_of(hows: Iterable[str]) -> list[str]:
     return [
         f"{guided:,} of the {counts.total():,} labels that can be tested are of images that were "
         f"not drawn at random, as the column {HOW} says. So this accuracy is biased: images chosen "
-        "for being hard lower it. Quote the one that 'mahavec label' measures on its random sample."
+        "for being hard lower it. Quote a figure from a random sample instead, as 'mahavec label' "
+        "and 'mahavec count' draw one."
     ]

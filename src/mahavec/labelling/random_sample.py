@@ -89,8 +89,9 @@ def _lack(n_groups: int, n_images: int, n_drawn: int, is_large_enough: bool) -> 
     if not is_large_enough:
         return (
             f"The page cannot measure an accuracy from {counted(n_groups, noun)}: it must set "
-            f"{_LEAST_GROUPS} aside, and keep as many to learn from. Add more; or label every "
-            "image yourself, and run 'mahavec evaluate' on the table, which tests each in turn."
+            f"{_LEAST_GROUPS} aside, and keep as many to learn from. Add more. Or label every "
+            "image yourself, and run 'mahavec evaluate' on the table; or for objects, check the "
+            "sample that 'mahavec count' draws."
         )
     if 2 * n_drawn < _LEAST_GROUPS:
         return (

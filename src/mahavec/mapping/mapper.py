@@ -157,7 +157,7 @@ def _check_can_map(model: Any, unsure_below: float | None) -> None:
     if not (fitted := fit_of(model).state).head.can_map:
         raise ValueError(
             "A map gives each place one class, and this model gives a number or several labels. "
-            "For those of each tile, use 'mahavec predict' or `assess`."
+            "For those of each tile, use 'mahavec predict', or in Python the model's assess."
         )
     if fitted.preprocessor.conditions.object_side:
         raise ValueError("This model classifies objects, and makes no map. Use 'mahavec count'.")

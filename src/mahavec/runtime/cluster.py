@@ -46,7 +46,7 @@ def connected(address: str | None) -> Iterator["Cluster | None"]:
         from distributed import Client
     except ImportError as error:
         raise ImportError(
-            f"a scheduler needs Dask ({error}).\n"
+            f"A scheduler needs Dask ({error}).\n"
             "Install mahavec's extra 'cluster': in its folder, run pip install '.[cluster]'"
         ) from error
     for name in ("distributed", "distributed.client"):  # Its failures become our errors.

@@ -28,7 +28,7 @@ def torch_device(name: Any) -> Any:
         import torch
     except ImportError as error:
         raise ImportError(
-            f"the device {str(name)!r} needs torch ({error}).\n"
+            f"The device {str(name)!r} needs torch ({error}).\n"
             "Install mahavec's extra 'deep': in its folder, run pip install '.[deep]'"
         ) from error
     try:

@@ -92,7 +92,10 @@ def _replace(folder: Path, draft: Path, earlier: Iterable[str]) -> None:
         with suppress(OSError):  # It goes only if it is empty.
             (folder / name).parent.rmdir()
     if gone := sorted({Path(name).parts[0] for name in removed} - {Path(n).parts[0] for n in new}):
-        warn(f"{folder} no longer has these results of an earlier run: {some_of(gone)}.")
+        warn(
+            f"These results of an earlier run are deleted from {folder}: {some_of(gone)}. Give "
+            "each run that you want to keep a folder of its own."
+        )
     if kept:
         warn(f"{folder} had files that may hold your changes. They are kept: {some_of(kept)}.")
 

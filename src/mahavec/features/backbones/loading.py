@@ -70,7 +70,7 @@ def load_backbone(
         if on_onnx:
             raise
         raise ImportError(
-            f"this network needs torch, transformers and timm ({error}). Only DINOv2's blocks, on "
+            f"This network needs torch, transformers and timm ({error}). Only DINOv2's blocks, on "
             "the CPU, run without them.\n"
             "Install mahavec's extra 'deep': in its folder, run pip install '.[deep]'"
         ) from error

@@ -30,6 +30,7 @@ class ClassSummary(Summary):
         subject = f"{self.name} ({varied})" if varied and not is_spelled_out else self.name
         unit = self.record.unit
         return [
+            *self._recalls_reached(),
             f"The method {subject} labelled {self.title()} of the test {unit}s correctly. On new "
             f"{unit}s of the same kind, expect {interval_text(self.result.interval)} (95% "
             "interval).",
@@ -46,7 +47,6 @@ class ClassSummary(Summary):
             *self._of_specimens(),
             *self._choices(),
             *self._of_grades(),
-            *self._recalls_reached(),
             *self._of_being_best(),
         ]
 
@@ -145,7 +145,7 @@ class ClassSummary(Summary):
                     continue
                 groups = own.audit.groups[own.images[own.truth == own.positive_class]]
                 yield (
-                    f"{name} was to find {100 * asked:g}% of {label}, and found "
+                    f"The method {name} was to find {100 * asked:g}% of {label}, and found "
                     f"{percent(result.recall[label])} ({interval_text(interval)}), with "
                     f"{percent(result.false_alarms)} false alarms. "
                     + _verdict_on_recall(asked, interval, len(set(groups)))

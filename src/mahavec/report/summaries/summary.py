@@ -30,7 +30,7 @@ class Summary(ABC):
 
     @abstractmethod
     def headline(self) -> list[str]:
-        """The result in one line of plain words, and a line that must be read with it."""
+        """The result in a line of plain words, and what must be read with it."""
 
     @abstractmethod
     def context(self) -> list[str]:

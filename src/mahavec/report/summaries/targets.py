@@ -99,9 +99,10 @@ class LabelsSummary(_MetricSummary):
     def headline(self) -> list[str]:
         recalls = {name: self.result.metrics.get(f"recall:{name}") for name in self.record.classes}
         worst_first = sorted((recall.value, name) for name, recall in recalls.items() if recall)
-        found = some_of(f"{percent(share)} of those with {name}" for share, name in worst_first)
+        found = some_of(f"{name} in {percent(share)}" for share, name in worst_first)
         return [
-            f"Of the test {self.record.unit}s, the method {self.name} found {found or 'none'}.",
+            f"Of the test {self.record.unit}s that have each label, the method {self.name} found "
+            f"{found or 'none'}.",
             f"Its mean AUC over the labels is {self._figure('mean_auc')}. {_BRACKETS}",
         ]
 
