@@ -46,7 +46,7 @@ def test_a_command_that_writes_a_file_says_so(
     result = run(*({"DATA": folder, "MODEL": other_model}.get(word, word) for word in line.split()))
     for name in re.findall(r"out\.\w+", line):
         assert Path(name).exists()
-        assert re.search(rf"(?m) (in|as) {name}$", result.stdout + result.stderr)
+        assert re.search(rf"(?m) (in|as) {name}/?$", result.stdout + result.stderr)
 
 
 def test_predict_sums_up_the_table_that_it_wrote(run, folder, model, tmp_path):

@@ -86,7 +86,7 @@ def test_options_choose_the_encoding_metric_pooling_and_pyramid(run, folder, tmp
         ("inspect nowhere", "There is no file or folder nowhere"),
         ("fetch imagenet -o out", "one of fmd, caltech101, defungi"),
         ("predict nowhere good", "There is no model file nowhere"),
-        ("predict good/down/06.png good", "is not a mahavec model"),
+        ("predict good/down/06.png good", "is an image. The model comes first"),
         ("predict model nowhere -o out", "There is no file or folder nowhere"),
         ("predict model empty -o out", "There are no images in empty"),
         ("predict model good -o model", "would be overwritten"),
