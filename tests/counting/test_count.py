@@ -95,7 +95,8 @@ def test_every_file_agrees_with_the_truth_and_with_predict(run, model, truth, mo
 def test_checked_labels_correct_the_shares_and_the_counts_stay(run, model, truth):
     """The person takes every third smooth cell for a spotted one."""
     line = ["count", model, "fields", *MASKS, "--by", "well", "-o", "out"]
-    assert "not corrected" in said(run(*line))
+    assert "not corrected" in (text := said(run(*line)))
+    assert "fields. By the model's answers alone, the share of" in text
     before, drawn = rows_of("out/counts.csv"), [r for r in rows_of("out/check.csv") if r["image"]]
     assert not any(row["label"] for row in drawn)
     answers = [truth[Path(row["image"]).name, row["object"]] for row in drawn]

@@ -90,7 +90,8 @@ class Tally:
             if low == high
             else f"runs from {low} ({least.name}) to {high} ({most.name})"
         )
-        return [f"The share of {self.classes[code]} {found}."]
+        subject = "The share" if self.checked.any() else "By the model's answers alone, the share"
+        return [f"{subject} of {self.classes[code]} {found}."]
 
     def rows(self) -> Iterator[list[object]]:
         def cell(share: float) -> str:
