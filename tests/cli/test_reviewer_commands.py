@@ -117,7 +117,7 @@ def test_suspects_and_figures_hold_the_numbers_of_the_json(run):
         point["accuracy"] for point in method["learning_curve"]
     ]
     again = run("evaluate", "photos", *QUICK, "--folds", 3, "--figures", figures)
-    assert "earlier run: learning-curve.csv, learning-curve.svg" in again.stderr
+    assert ": learning-curve.csv, learning-curve.svg" in again.stderr
 
 
 def test_the_new_outputs_are_checked_first_and_overwrite_no_input(run, folder, model):

@@ -165,7 +165,7 @@ def test_from_label_images_to_checked_areas_by_the_commands(run, micrographs, tm
 
     points = write_points(folder / "points.csv", truths, 100)
     assert (
-        "300 checked points"
+        "checked points (300 in all)"
         in run("map", model, folder, "-o", tmp_path / "maps", "--checked", points).stdout
     )
     true = np.bincount(np.ravel(list(truths.values())))[1:] / (3 * np.prod(SHAPE))

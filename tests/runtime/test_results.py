@@ -25,7 +25,7 @@ def test_a_run_replaces_the_last_and_keeps_what_is_the_users(tmp_path):
         (tmp_path / name).write_text("mine")
     with (
         pytest.warns(mv.MahavecWarning, match="b.ome.tif as b-kept-1.ome.tif"),
-        pytest.warns(mv.MahavecWarning, match="of an earlier run: a.csv, sub"),
+        pytest.warns(mv.MahavecWarning, match="of an earlier run are deleted from .*: a.csv, sub"),
     ):
         write(tmp_path, "new", ["b.ome.tif"])
     assert held(tmp_path) == {"b.ome.tif": "new", "b-kept-1.ome.tif": "mine", "notes.txt": "mine"}

@@ -225,7 +225,8 @@ def _in_a_line(whole: str, tally: "AreaTally") -> str:
     """The largest shares."""
     from mahavec.mapping.scan_map import shares_in_words
 
-    shares = zip(tally.shares().share, tally.labels, shares_in_words(tally), strict=False)
+    labels = [f"class {label}" if label.isdecimal() else label for label in tally.labels]
+    shares = zip(tally.shares().share, labels, shares_in_words(tally), strict=False)
     parts = [f"{label} at {words}" for share, label, words in sorted(shares)[::-1] if share > 0]
     return f"{whole} has {some_of(parts) or 'no share of any class'}."
 
