@@ -65,9 +65,9 @@ def evaluate(results, root):
             partial(python, "-c", SCRIPT, root / "fmd"),
         )
     peer = "a script on transformers"
-    results.costs("`evaluate --method fast`", fast, peer, script, 1.6)
+    results.costs("`evaluate --method fast`", fast, peer, script, 2.2)
     results.costs("`evaluate`", deep, peer, script, 1.3)
-    results.costs("a second run, on other splits", again, peer, script, 0.7)
+    results.costs("a second run, on other splits", again, peer, script, 0.8)
 
 
 def calibration(results, root):
