@@ -104,9 +104,11 @@ class Outputs:
                     writers.callback(write_json, evaluation.to_dict(), self.json)
         finally:
             yield
-        say(*[""] * any(vars(self).values()))
+        if self.report or self.json or self.suspects or self.figures:
+            say("")
         say_written("The most doubtful labels are", self.suspects)
-        say(*[OF_SUSPECTS] * bool(self.suspects))
+        if self.suspects:
+            say(OF_SUSPECTS)
         say_written("The figures and their numbers are", self.figures)
         say_written("The JSON is", self.json)
         say_written("The report is", self.report)

@@ -204,9 +204,8 @@ def _map_several(scans: list[Path], map_one: "Callable[[Path], ScanMap]", output
             damaged.append(f"{scan} has parts that could not be read, and its areas lack those.")
 
     overall, errors = map_each(scans, map_one, output, report)
-    rows += [["together", *shares_in_words(overall), "", overall.n_points or "too few"]] * (
-        len(rows) > 1
-    )
+    if len(rows) > 1:
+        rows.append(["together", *shares_in_words(overall), "", overall.n_points or "too few"])
     say(_in_a_line(f"Over {counted(len(scans) - len(errors), 'scan')}, the specimen", overall), "")
     has_points = any(isinstance(row[-1], int) for row in rows)
     header = ["scan", *labels, "left out", *["checked points"] * has_points]

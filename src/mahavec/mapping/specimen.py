@@ -72,24 +72,15 @@ def specimen_in(
     whole: bool,
 ) -> tuple[Segmentation, Indices, Remarks]:
     """The scan's parts, those of the tiles that are to be mapped, and remarks on its mask file."""
-    parts, remarks = _segmented(scan, source, boxes, reading, scorer, whole)
-    return parts, _tiles_to_map(parts, boxes, reading, name_of(scan, 0)), remarks
-
-
-def _segmented(
-    scan: ImageLike,
-    source: ImageSource,
-    boxes: Indices,
-    reading: Preprocessor,
-    scorer: TileScorer | None,
-    whole: bool,
-) -> tuple[Segmentation, Remarks]:
+    remarks: Remarks = ()
     if whole:
-        return Segmentation(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2]), ()
-    if reading.mask in (None, AUTOMATIC):
-        return find_specimen(source, boxes, reading, scorer), ()
-    mask, spanned, remarks = reading.foreground_of(scan, source)
-    return Segmentation(np.where(mask, np.uint8(SPECIMEN), np.uint8(BACKGROUND)), spanned), remarks
+        parts = Segmentation(np.full((1, 1), SPECIMEN, np.uint8), source.shape[:2])
+    elif reading.mask in (None, AUTOMATIC):
+        parts = find_specimen(source, boxes, reading, scorer)
+    else:
+        mask, spanned, remarks = reading.foreground_of(scan, source)
+        parts = Segmentation(np.where(mask, np.uint8(SPECIMEN), np.uint8(BACKGROUND)), spanned)
+    return parts, _tiles_to_map(parts, boxes, reading, name_of(scan, 0)), remarks
 
 
 def _tiles_to_map(parts: Segmentation, boxes: Indices, reading: Preprocessor, name: str) -> Indices:
